@@ -1,0 +1,53 @@
+# What every wrapper includes, before project(). It sets:
+#
+#   KY_SOURCE     the unpacked upstream source
+#   KY_TOOLCHAIN  the prefix of the locked compilers, and KY_HOST that of the libraries to link
+#   KY_PREFIX     where to install: "." for conda, the package's own folder for a wheel
+#
+# and the recipe's defines. The caller gives KY_TARGET, KY_FORMAT (wheel or conda) and, to
+# cross-compile, KERNELYARD_PLATFORM in the environment.
+
+include_guard(GLOBAL)
+
+if(NOT KY_TARGET)
+  message(FATAL_ERROR "KY_TARGET is not set. Build a rendered project, or use `kernelyard build`.")
+endif()
+
+cmake_host_system_information(RESULT KY_BUILD_MACHINE QUERY OS_PLATFORM)
+if(CMAKE_HOST_APPLE)
+  set(KY_BUILD_PLATFORM "macos-${KY_BUILD_MACHINE}")
+else()
+  set(KY_BUILD_PLATFORM "linux-${KY_BUILD_MACHINE}")
+endif()
+if(DEFINED ENV{KERNELYARD_PLATFORM})
+  set(KY_PLATFORM "$ENV{KERNELYARD_PLATFORM}" CACHE STRING "The platform to build for")
+else()
+  set(KY_PLATFORM "${KY_BUILD_PLATFORM}" CACHE STRING "The platform to build for")
+endif()
+string(REGEX REPLACE "^[a-z]+-" "" KY_MACHINE "${KY_PLATFORM}")
+
+cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH KY_ROOT)
+set(KY_PLACE "${KY_ROOT}/.kernelyard/${KY_TARGET}/${KY_PLATFORM}")
+if(NOT EXISTS "${KY_PLACE}/source")
+  message(FATAL_ERROR
+    "The source is not in place. Run `kernelyard fetch ${KY_TARGET} --platform ${KY_PLATFORM}`.")
+endif()
+
+# The links' targets are the same from every build folder, which lets builds share objects.
+file(READ_SYMLINK "${KY_PLACE}/source" KY_SOURCE)
+file(READ_SYMLINK "${KY_PLACE}/toolchain" KY_TOOLCHAIN)
+file(READ_SYMLINK "${KY_PLACE}/host" KY_HOST)
+file(READ_SYMLINK "${KY_ROOT}/.kernelyard/cache" KY_CACHE)
+
+include("${CMAKE_SOURCE_DIR}/${KY_TARGET}/target.cmake")
+
+if(KY_FORMAT STREQUAL "wheel")
+  set(KY_PREFIX "${KY_MODULE}")
+else()
+  set(KY_PREFIX ".")
+endif()
+
+include("${CMAKE_CURRENT_LIST_DIR}/KernelyardCpuLevels.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/KernelyardToolchain.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/KernelyardLibrary.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/KernelyardPackage.cmake")

@@ -1,0 +1,83 @@
+# Shared libraries: what they export, where they look for others, and upstream's tests of them.
+
+# kernelyard_library(<target> [FROM <static target>] [EXPORT <pattern>...] [DECLARED_IN <header>])
+#
+# Installs the shared library <target>, under the recipe's `library` name. With FROM, it first
+# makes <target> out of a static library. EXPORT lists the symbols to export, with * as a wildcard;
+# DECLARED_IN narrows them to the functions that the header declares.
+function(kernelyard_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "FROM;DECLARED_IN" "EXPORT")
+  if(arg_FROM)
+    file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/empty.c" CONTENT "typedef int empty;\n")
+    add_library(${target} SHARED "${CMAKE_BINARY_DIR}/empty.c")
+    target_link_libraries(${target} PRIVATE "$<LINK_LIBRARY:WHOLE_ARCHIVE,${arg_FROM}>")
+  endif()
+  string(REGEX REPLACE "^lib(.*)\\.so$" "\\1" name "${KY_LIBRARY}")
+  set(rpath "")
+  if(KY_FORMAT STREQUAL "conda")
+    file(RELATIVE_PATH up "/${KY_LIBDIR}" "/lib")
+    set(rpath "$ORIGIN/${up}")
+  endif()
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME "${name}" EXCLUDE_FROM_ALL FALSE
+    INSTALL_RPATH "${rpath}" BUILD_WITH_INSTALL_RPATH TRUE)
+  set_property(TARGET ${target} PROPERTY VERSION)
+  set_property(TARGET ${target} PROPERTY SOVERSION)
+  target_link_options(${target} PRIVATE "LINKER:--no-undefined")
+
+  if(arg_DECLARED_IN)
+    _kernelyard_declared("${arg_DECLARED_IN}" arg_EXPORT)
+  endif()
+  if(arg_EXPORT)
+    _kernelyard_export_only(${target} ${arg_EXPORT})
+  endif()
+  install(TARGETS ${target} LIBRARY DESTINATION "${KY_LIBDIR}" COMPONENT libraries)
+endfunction()
+
+# Replaces the patterns in the list `variable` by the header's functions that match them. The
+# header is preprocessed first, since macros may spell its declarations.
+function(_kernelyard_declared header variable)
+  execute_process(COMMAND "${CMAKE_C_COMPILER}" -E -P -x c "${header}" OUTPUT_VARIABLE text
+    COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL "[A-Za-z_0-9]+[ \t\n]*\\([ \t\n]*[^*]" calls "${text}")
+  list(TRANSFORM calls REPLACE "[ \t\n]*\\(.*" "")
+  list(JOIN ${variable} "|" wanted)
+  string(REPLACE "*" ".*" wanted "${wanted}")
+  list(FILTER calls INCLUDE REGEX "^(${wanted})$")
+  list(REMOVE_DUPLICATES calls)
+  if(NOT calls)
+    message(FATAL_ERROR "${header} declares no function that matches ${${variable}}")
+  endif()
+  set(${variable} "${calls}" PARENT_SCOPE)
+endfunction()
+
+function(_kernelyard_export_only target)
+  set(script "${CMAKE_BINARY_DIR}/${target}.exports")
+  list(JOIN ARGN ";\n    " symbols)
+  file(CONFIGURE OUTPUT "${script}" @ONLY
+    CONTENT "{\n  global:\n    @symbols@;\n  local: *;\n};\n")
+  # -Bsymbolic keeps the library's calls inside it when another build of it is loaded too.
+  target_link_options(${target} PRIVATE "LINKER:--version-script=${script}" "LINKER:-Bsymbolic")
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${script}")
+endfunction()
+
+# kernelyard_ctest(DIRECTORY <upstream's binary folder> TARGETS <program>... [MATCHING <regex>])
+#
+# Runs upstream's ctest programs as part of the build, wherever this machine can run them.
+function(kernelyard_ctest)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "DIRECTORY;MATCHING" "TARGETS")
+  _kernelyard_can_run(runnable)
+  if(NOT runnable)
+    message(STATUS "Upstream's tests are not run: this machine cannot run "
+      "${KY_PLATFORM} ${KY_CPU_LEVEL} code")
+    return()
+  endif()
+  if(NOT arg_MATCHING)
+    set(arg_MATCHING ".")
+  endif()
+  set_property(TARGET ${arg_TARGETS} APPEND PROPERTY BUILD_RPATH "${KY_HOST}/lib")
+  add_custom_target(kernelyard-ctest ALL
+    COMMAND "${CMAKE_CTEST_COMMAND}" --test-dir "${arg_DIRECTORY}" --tests-regex "${arg_MATCHING}"
+      --output-on-failure --no-tests=error
+    DEPENDS ${arg_TARGETS} VERBATIM)
+endfunction()

@@ -1,0 +1,47 @@
+# Everything in a package besides the library itself.
+
+# kernelyard_package([NAME <name> HEADERS <file or folder>...])
+#
+# Call it last. It adds the other CPU levels, the manifest and the licences. With NAME it also
+# installs the headers, and a config through which find_package(<name>) gives <name>::<name>.
+function(kernelyard_package)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME" "HEADERS")
+  if(NOT KY_MAIN_BUILD)
+    return()
+  endif()
+  if(KY_CPU_LEVEL)
+    _kernelyard_other_levels()
+    _kernelyard_cpu_probe()
+  endif()
+
+  if(KY_FORMAT STREQUAL "wheel")
+    install(FILES "${KY_PLACE}/manifest.json" DESTINATION "${KY_PREFIX}")
+    set(licences "${SKBUILD_METADATA_DIR}/licenses")
+  else()
+    install(FILES "${KY_PLACE}/manifest.json" DESTINATION "share/kernelyard/${KY_TARGET}")
+    set(licences "${CMAKE_BINARY_DIR}/licenses")
+  endif()
+  install(DIRECTORY "${KY_PLACE}/licenses/" DESTINATION "${licences}")
+
+  foreach(header IN LISTS arg_HEADERS)
+    if(IS_DIRECTORY "${header}")
+      install(DIRECTORY "${header}/" DESTINATION "${KY_PREFIX}/include")
+    else()
+      install(FILES "${header}" DESTINATION "${KY_PREFIX}/include")
+    endif()
+  endforeach()
+  if(arg_NAME)
+    _kernelyard_config("${arg_NAME}")
+  endif()
+endfunction()
+
+function(_kernelyard_config name)
+  include(CMakePackageConfigHelpers)
+  set(config "${CMAKE_BINARY_DIR}/config/${name}Config")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Config.cmake.in" "${config}.cmake" @ONLY)
+  string(REGEX MATCH "^[0-9]+(\\.[0-9]+)*" release "${KY_VERSION}")
+  write_basic_package_version_file("${config}Version.cmake"
+    VERSION "${release}" COMPATIBILITY SameMinorVersion)
+  install(FILES "${config}.cmake" "${config}Version.cmake"
+    DESTINATION "${KY_LIBDIR}/cmake/${name}")
+endfunction()

@@ -1,0 +1,8 @@
+/* The x86-64 level of the running CPU, 0 to 3. It counts only what the kernel has enabled too. */
+int kernelyard_cpu_level(void) {
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("x86-64-v4")) return 3;
+    if (__builtin_cpu_supports("x86-64-v3")) return 2;
+    if (__builtin_cpu_supports("x86-64-v2")) return 1;
+    return 0;
+}

@@ -1,0 +1,5 @@
+"""`python -m kernelyard`."""
+
+from kernelyard.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,46 @@
+"""Conda packages, from conda-build."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelyard import files
+from kernelyard.build.wheel import COMPILE_REMEDY
+from kernelyard.cache import Cache
+from kernelyard.steps import Step
+from kernelyard.toolchain.install import local_channel
+from kernelyard.toolchain.lock import Pin
+from kernelyard.toolchain.tools import tools
+
+
+def build_conda(
+    cache: Cache,
+    step: Step,
+    recipe: Path,
+    out: Path,
+    *,
+    pins: Sequence[Pin],
+    subdir: str | None = None,
+) -> None:
+    """Build `recipe` into `out/conda/<subdir>/`, from the locked packages and no others."""
+    channel = local_channel(cache, pins)
+    with cache.scratch("conda") as scratch:
+        # conda does not lock its package cache, so each build has its own.
+        settings = {"pkgs_dirs": [str(scratch / "pkgs")], "add_pip_as_python_dependency": False}
+        files.write(scratch / ".condarc", json.dumps(settings).encode())
+        command: list[str | Path] = [tools(cache) / "bin/conda-build", recipe]
+        command += ["--override-channels", "--channel", channel.as_uri()]
+        command += ["--croot", scratch / "croot", "--output-folder", scratch / "out"]
+        command += ["--error-overlinking", "--no-test", "--no-anaconda-upload"]
+        command += ["--package-format", "2", "--zstd-compression-level", "12"]
+        if subdir:
+            command += ["--variants", json.dumps({"target_platform": subdir})]
+        step.run(
+            command,
+            cwd=scratch,
+            env={"HOME": scratch, "XDG_CONFIG_HOME": scratch, "XDG_CACHE_HOME": scratch},
+            remedy=f"{COMPILE_REMEDY} For overlinking, add the library's package to `libraries`, "
+            "or its soname to `external`.",
+        )
+        for package in scratch.glob("out/*/*.conda"):
+            files.copy(package, out / "conda" / package.parent.name / package.name)

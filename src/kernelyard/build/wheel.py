@@ -1,0 +1,78 @@
+"""Wheels, from scikit-build-core and auditwheel: on this machine, or through cibuildwheel."""
+
+import os
+import shutil
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from kernelyard.build.place import place_of
+from kernelyard.cache import Cache
+from kernelyard.errors import InputError
+from kernelyard.platforms import host_platform
+from kernelyard.recipe import Target
+from kernelyard.render.wheel import repair_arguments
+from kernelyard.steps import Step, clean_environment
+from kernelyard.toolchain.tools import tools
+
+COMPILE_REMEDY = "Correct the source, the recipe's defines or the wrapper's CMakeLists.txt."
+
+# The earliest date that a zip file can hold. Builds at different times then give the same bytes.
+_EPOCH = {"SOURCE_DATE_EPOCH": "315532800"}
+
+
+def _path(*prefixes: Path) -> str:
+    inherited = clean_environment().get("PATH", os.defpath)
+    return os.pathsep.join([*(str(prefix / "bin") for prefix in prefixes), inherited])
+
+
+def run_backend(cache: Cache, step: Step, project: Path, out: Path, env: dict[str, str]) -> None:
+    python = tools(cache) / "bin/python"
+    step.run(
+        [python, "-m", "build", "--wheel", "--no-isolation", "--outdir", out, project],
+        cwd=project,
+        env=_EPOCH | env,
+        remedy=COMPILE_REMEDY,
+    )
+
+
+def build_native(cache: Cache, step: Step, target: Target, root: Path, out: Path) -> None:
+    machine = target.platform.machine
+    env = {
+        "PATH": _path((place_of(root, target) / "toolchain").readlink(), tools(cache)),
+        "TMPDIR": str(root),
+        "KERNELYARD_PLATFORM": target.platform.name,
+        "_PYTHON_HOST_PLATFORM": f"linux-{machine}",
+    }
+    run_backend(cache, step, root / target.project, root / "unrepaired", env)
+    arguments = repair_arguments(target, machine if target.platform == host_platform() else None)
+    step.run(
+        [tools(cache) / "bin/auditwheel", *arguments, "-w", out, *root.glob("unrepaired/*.whl")],
+        env=_EPOCH | {"PATH": _path(tools(cache))},
+        remedy="Link the library statically, or list it under `external` in the recipe.",
+    )
+
+
+def cibuildwheel_settings() -> dict[str, str]:
+    """What chooses the container: the user's CIBW_ variables, and cibuildwheel's version."""
+    chosen = {name: value for name, value in os.environ.items() if name.startswith("CIBW_")}
+    return chosen | {"KERNELYARD_CIBUILDWHEEL": metadata.version("cibuildwheel")}
+
+
+def build_in_container(cache: Cache, step: Step, target: Target, root: Path, out: Path) -> None:
+    if target.platform != host_platform():
+        raise InputError(
+            f"cibuildwheel builds {target} only on that platform",
+            "Cross-compile it with --builder native.",
+        )
+    settings = cibuildwheel_settings()
+    engine = settings.get("CIBW_CONTAINER_ENGINE", "docker" if shutil.which("docker") else "podman")
+    # With the cache at its own path, the container shares compiled objects with the host.
+    settings["CIBW_CONTAINER_ENGINE"] = f"{engine}; create_args: --volume={cache.root}:{cache.root}"
+    step.run(
+        [sys.executable, "-m", "cibuildwheel", "--output-dir", out, target.project],
+        cwd=root,
+        env=_EPOCH | settings,
+        remedy="cibuildwheel needs a running Docker or podman (CIBW_CONTAINER_ENGINE chooses) that "
+        f"can get the image. If it got as far as compiling: {COMPILE_REMEDY}",
+    )

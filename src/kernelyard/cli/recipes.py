@@ -1,0 +1,106 @@
+"""`list`, `render`, `lock` and `fetch`."""
+
+import json
+
+from kernelyard.cache import Cache
+from kernelyard.cli import options as shared
+from kernelyard.cli.options import Commands, Options
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.platforms import PLATFORMS, can_build, host_platform
+
+
+def register(commands: Commands) -> None:
+    parser = shared.command(commands, "list", list_targets, "", "'gk-*' --json")
+    shared.add_selectors(parser, required=False)
+    parser.add_argument("--json", action="store_true", help="print an array of objects")
+
+    parser = shared.command(commands, "render", render, "", "--check")
+    shared.add_repo(parser)
+    parser.add_argument("--check", action="store_true", help="write nothing; fail on drift")
+
+    parser = shared.command(commands, "lock", lock, "gk-cpu", "gk-cpu --upgrade", "--tools")
+    shared.add_selectors(parser, required=False)
+    parser.add_argument("--upgrade", action="store_true", help="solve current entries again too")
+    parser.add_argument("--tools", action="store_true", help="lock the packaging tools instead")
+
+    shared.add_selectors(shared.command(commands, "fetch", fetch, "gk-cpu"))
+
+
+def list_targets(options: Options) -> None:
+    """Show the targets, and which of them this machine can build."""
+    from kernelyard.toolchain.compilers import why_unbuildable
+
+    selected = shared.repository(options).select(options.selectors, PLATFORMS.get(options.platform))
+    reasons = [why_unbuildable(target) for target in selected]
+    cells = list(zip(selected, reasons, strict=True))
+    if options.json:
+        rows = [
+            {
+                "target": target.name,
+                "library": target.library.name,
+                "version": target.library.binary_version,
+                "platform": target.platform.name,
+                "runner": target.runner,
+                "buildable": reason is None,
+                "reason": reason,
+            }
+            for target, reason in cells
+        ]
+        print(json.dumps(rows, indent=2))
+        return
+    table = [
+        (
+            t.name,
+            t.library.binary_version,
+            t.platform.name,
+            t.runner,
+            f"no: {why}" if why else "yes",
+        )
+        for t, why in cells
+    ]
+    shared.print_table([("TARGET", "VERSION", "PLATFORM", "RUNNER", "BUILDABLE HERE"), *table])
+
+
+def render(options: Options) -> None:
+    """Write the wheel projects and conda recipes that follow from each package.toml."""
+    from kernelyard.render import drift, write
+
+    libraries = shared.repository(options).libraries
+    if not options.check:
+        for name in (name for library in libraries for name in write(library)):
+            print(name)
+    elif stale := [name for library in libraries for name in drift(library)]:
+        raise KernelyardError(
+            "these files differ from their recipes:\n  " + "\n  ".join(stale),
+            "Run `kernelyard render`, and commit the result.",
+        )
+
+
+def lock(options: Options) -> None:
+    """Pin the toolchains that this machine builds with, by file name and sha256."""
+    from kernelyard.toolchain import compilers, tools
+    from kernelyard.toolchain.solve import update_lock
+
+    cache, machine = Cache.default(), host_platform()
+    if options.tools:
+        others = [tools.tools_request(each) for each in PLATFORMS.values()]
+        wanted = [tools.tools_request(machine)]
+        update_lock(cache, tools.TOOLS_LOCK, wanted, others, upgrade=options.upgrade)
+        return
+    selected = shared.repository(options).select(options.selectors, PLATFORMS.get(options.platform))
+    buildable = [target for target in selected if can_build(machine, target.platform)]
+    if not buildable:
+        raise InputError(f"{selected[0]} is not built on {machine.name}", "Lock it where it is.")
+    for target in buildable:
+        path, others = compilers.lock_path(target.library), compilers.all_requests(target.library)
+        update_lock(
+            cache, path, compilers.requests(target, machine), others, upgrade=options.upgrade
+        )
+
+
+def fetch(options: Options) -> None:
+    """Put the pinned source and toolchain in place, for stock cibuildwheel and conda-build."""
+    from kernelyard.build.place import place
+
+    for target in shared.targets(options):
+        print(place(Cache.default(), target, target.library.root))

@@ -1,0 +1,21 @@
+"""The errors that a user can meet. Each has a cause, a remedy and an exit code."""
+
+from pathlib import Path
+
+
+class KernelyardError(Exception):
+    """A build, check or gate failed."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, remedy: str, log: Path | None = None) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.remedy = remedy
+        self.log = log
+
+
+class InputError(KernelyardError):
+    """The call, or a file that it names, is wrong."""
+
+    exit_code = 2

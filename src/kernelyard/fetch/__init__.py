@@ -1,0 +1,1 @@
+"""Getting pinned upstream source into the cache."""

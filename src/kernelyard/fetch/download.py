@@ -1,0 +1,60 @@
+"""Downloads, checked against their pin and kept in the cache under it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from kernelyard.cache import Cache
+from kernelyard.errors import KernelyardError
+from kernelyard.files import sha256_file
+from kernelyard.steps import redact
+
+NETWORK_REMEDY = (
+    "Check the network, the proxy and the configured index or channel, then run it again."
+)
+_ATTEMPTS = 3
+
+
+def download(cache: Cache, sha256: str, locate: Callable[[], str]) -> Path:
+    """The file with this digest. `locate` is asked for its URL only if it is not cached."""
+
+    def make(folder: Path) -> None:
+        url = locate()
+        _save(url, folder / "file")
+        if (actual := sha256_file(folder / "file")) != sha256:
+            raise KernelyardError(
+                f"{redact(url)} has sha256 {actual}, but is pinned to {sha256}",
+                "If you trust the new file, put its digest in the recipe or run `kernelyard lock`; "
+                "otherwise check your mirror.",
+            )
+
+    def intact(folder: Path) -> bool:
+        return (folder / "file").is_file() and sha256_file(folder / "file") == sha256
+
+    return cache.entry("downloads", sha256, make, intact) / "file"
+
+
+def _save(url: str, path: Path) -> None:
+    import httpx2
+    from unearth.auth import MultiDomainBasicAuth
+    from unearth.fetchers import PyPIClient
+
+    auth = MultiDomainBasicAuth(prompting=False)
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            with (
+                PyPIClient(timeout=120, follow_redirects=True, auth=auth) as client,
+                client.get_stream(url, headers={"Accept-Encoding": "identity"}) as response,
+                path.open("wb") as file,
+            ):
+                if response.is_error:
+                    raise KernelyardError(
+                        f"cannot download {redact(url)}: HTTP {response.status_code}",
+                        NETWORK_REMEDY,
+                    )
+                file.writelines(response.iter_raw())
+        except httpx2.HTTPError as error:
+            if attempt == _ATTEMPTS:
+                cause = redact(f"cannot download {url}: {error}")
+                raise KernelyardError(cause, NETWORK_REMEDY) from error
+        else:
+            return

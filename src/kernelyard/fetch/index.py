@@ -1,0 +1,71 @@
+"""Finding a pinned file on the Python index that the user has configured."""
+
+import ast
+import os
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+from kernelyard.errors import KernelyardError
+from kernelyard.fetch.download import NETWORK_REMEDY
+from kernelyard.steps import redact
+
+
+def index_urls() -> list[str]:
+    """pip's index and extra indexes; uv's index variable goes first where pip's is not set."""
+    listing = subprocess.run(
+        [sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True, check=False
+    ).stdout
+    config = {
+        key: ast.literal_eval(value)
+        for key, _, value in (line.partition("=") for line in listing.splitlines())
+    }
+
+    def setting(name: str) -> str:
+        scopes = (":env:", "download", "install", "global")
+        return next((config[key] for s in scopes if (key := f"{s}.{name}") in config), "")
+
+    first = (
+        os.environ.get("PIP_INDEX_URL")
+        or os.environ.get("UV_DEFAULT_INDEX")
+        or os.environ.get("UV_INDEX_URL")
+        or setting("index-url")
+        or _pips_default()
+    )
+    return [first, *setting("extra-index-url").split()]
+
+
+def _pips_default() -> str:
+    ask = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
+    return subprocess.check_output([sys.executable, "-c", ask], text=True).strip()
+
+
+def locate(project: str, version: str, sha256: str) -> str:
+    """The URL of the file of this release that has this digest."""
+    import httpx2
+    from unearth import PackageFinder
+
+    urls = index_urls()
+    # Plain HTTP is accepted, since the file is checked against its pin.
+    plain = [urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")]
+    finder = PackageFinder(index_urls=urls, trusted_hosts=plain, ignore_compatibility=True)
+    try:
+        links = [each.link for each in finder.find_matches(f"{project}=={version}", True)]
+    except httpx2.HTTPError as error:
+        cause = redact(f"cannot reach the index {urls[0]} for {project}: {error}")
+        raise KernelyardError(cause, NETWORK_REMEDY) from error
+    if not links:
+        raise KernelyardError(
+            redact(f"the index {urls[0]} offers no {project} {version}"),
+            "Check the name and version in the recipe, and that the index accepts your login.",
+        )
+    links.sort(key=lambda link: link.is_wheel)
+    digests = [(link.hash_option or {}).get("sha256", [""])[0] for link in links]
+    for wanted in (sha256, ""):
+        if wanted in digests:
+            return links[digests.index(wanted)].url_without_fragment
+    raise KernelyardError(
+        f"no file of {project} {version} has the pinned sha256 {sha256}; "
+        f"{links[0].filename} has {digests[0]}",
+        "If you trust that file, put its digest in the recipe; otherwise check your mirror.",
+    )

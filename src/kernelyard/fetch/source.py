@@ -1,0 +1,114 @@
+"""Unpacked, patched source trees, one cache entry for each pin."""
+
+import shutil
+import tarfile
+import zipfile
+from pathlib import Path, PurePosixPath
+
+from kernelyard import files
+from kernelyard.cache import Cache
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch import index
+from kernelyard.fetch.download import NETWORK_REMEDY, download
+from kernelyard.recipe import Library
+from kernelyard.recipe.model import Source
+from kernelyard.steps import Step, step
+
+MAX_UNPACKED_BYTES = 16 << 30
+
+
+def source_key(library: Library, source: Source) -> str:
+    """Changes whenever the tree that `fetch_source` gives would."""
+    patches = [_beside(library, name).read_bytes() for name in source.patches]
+    local = {}
+    if source.path:
+        folder = _beside(library, source.path)
+        local = {str(p.relative_to(folder)): files.sha256_file(p) for p in files.walk(folder)}
+    return files.digest(source.sha256, source.commit, local, source.include, patches)
+
+
+def fetch_source(cache: Cache, library: Library, source: Source) -> Path:
+    def make(folder: Path) -> None:
+        name = source.pypi or library.name
+        with step(cache, f"Fetch {name}") as current, cache.scratch("source") as scratch:
+            tree = _obtain(cache, current, library, source, scratch / "tree")
+            for part in source.include or [each.name for each in tree.iterdir()]:
+                if not (tree / part).exists():
+                    raise InputError(
+                        f"the source of {name} has no {part}", "Correct `include` in the recipe."
+                    )
+                (folder / part).parent.mkdir(parents=True, exist_ok=True)
+                (tree / part).rename(folder / part)
+            for patch in source.patches:
+                current.run(
+                    ["git", "apply", "--verbose", "--ignore-whitespace", _beside(library, patch)],
+                    cwd=folder,
+                    env={"GIT_CEILING_DIRECTORIES": folder.parent},
+                    remedy=f"Bring {patch} up to date with this source.",
+                )
+
+    return cache.entry("sources", source_key(library, source), make)
+
+
+def _beside(library: Library, name: str) -> Path:
+    path = library.recipe_dir / name
+    if not path.exists():
+        raise InputError(f"{path} does not exist", "Correct the path in the recipe's source.")
+    return path
+
+
+def _obtain(cache: Cache, current: Step, library: Library, source: Source, tree: Path) -> Path:
+    if source.path:
+        skip = shutil.ignore_patterns(".git", ".kernelyard")
+        return Path(shutil.copytree(_beside(library, source.path), tree, ignore=skip))
+    tree.mkdir()
+    if source.git and source.commit:
+        for words in (
+            ["init", "--quiet"],
+            ["fetch", "--depth=1", "--", source.git, source.commit],
+            ["checkout", "--quiet", source.commit],
+        ):
+            no_prompt = {"GIT_TERMINAL_PROMPT": "0"}
+            current.run(["git", *words], cwd=tree, env=no_prompt, remedy=NETWORK_REMEDY)
+        shutil.rmtree(tree / ".git")
+        return tree
+    sha256, version = source.sha256 or "", library.recipe.package.version
+    archive = download(
+        cache, sha256, lambda: source.url or index.locate(source.pypi or "", version, sha256)
+    )
+    _unpack(archive, tree, source.include)
+    top = list(tree.iterdir())
+    has_own_folder = len(top) == 1 and top[0].is_dir()
+    named = any(PurePosixPath(part).parts[:1] == (top[0].name,) for part in source.include if top)
+    return top[0] if has_own_folder and not named else tree
+
+
+def _unpack(archive: Path, tree: Path, include: list[str]) -> None:
+    total = 0
+
+    def wanted(name: str, size: int) -> bool:
+        """Whether a member is in `include`, with or without the archive's top folder."""
+        nonlocal total
+        forms = (f"{name}/", f"{name.partition('/')[2]}/")
+        if include and not any(f.startswith(f"{part}/") for f in forms for part in include):
+            return False
+        total += size
+        if total > MAX_UNPACKED_BYTES:
+            raise KernelyardError(
+                f"the source unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB",
+                "Narrow it with `include` in the recipe.",
+            )
+        return True
+
+    try:
+        if tarfile.is_tarfile(archive):
+            with tarfile.open(archive) as tar:
+                tar.extractall(tree, (m for m in tar if wanted(m.name, m.size)), filter="data")
+        else:
+            with zipfile.ZipFile(archive) as zipped:
+                members = [m for m in zipped.infolist() if wanted(m.filename, m.file_size)]
+                zipped.extractall(tree, members)
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
+        raise KernelyardError(
+            f"cannot unpack the source: {error}", "Pin a sound tar or zip archive."
+        ) from error

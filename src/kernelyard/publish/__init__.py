@@ -1,0 +1,5 @@
+"""Publishing tested artifacts."""
+
+from kernelyard.publish.site import publish_site
+
+__all__ = ["publish_site"]

@@ -1,0 +1,82 @@
+"""Finding a recipe repository, loading its libraries, and selecting targets from it."""
+
+import fnmatch
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kernelyard import strict
+from kernelyard.errors import InputError
+from kernelyard.platforms import Platform
+from kernelyard.recipe.model import FORMAT, Recipe
+from kernelyard.recipe.target import Library, Target
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+_RECIPES = "recipes/*/package.toml"
+
+
+def bundled_root() -> Path:
+    """The recipes that come with the tool: its checkout's, or the copy in its wheel."""
+    checkout = _PACKAGE.parent.parent
+    return checkout if (checkout / "cmake/Kernelyard.cmake").exists() else _PACKAGE / "bundled"
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @classmethod
+    def find(cls, named: Path | None = None) -> "Repository":
+        """The one named, else the one around the working directory, else the bundled one."""
+        if chosen := named or os.environ.get("KERNELYARD_REPO"):
+            if not any(Path(chosen).glob(_RECIPES)):
+                raise InputError(
+                    f"{chosen} holds no {_RECIPES}",
+                    "Point --repo or KERNELYARD_REPO at the folder that holds recipes/.",
+                )
+            return cls(Path(chosen).resolve())
+        around = (folder for folder in (Path.cwd(), *Path.cwd().parents))
+        return cls(next((each for each in around if any(each.glob(_RECIPES))), bundled_root()))
+
+    @cached_property
+    def libraries(self) -> list[Library]:
+        return [self._load(path) for path in sorted(self.root.glob(_RECIPES))]
+
+    def _load(self, path: Path) -> Library:
+        remedy = "Correct the recipe; docs/recipes.md describes every key."
+        recipe = strict.read(Recipe, path, version=FORMAT, remedy=remedy)
+        if recipe.package.name != path.parent.name:
+            raise InputError(
+                f"{path}: `package.name` is {recipe.package.name!r}, "
+                f"but its folder is {path.parent.name!r}",
+                "Give both the same name.",
+            )
+        return Library(self.root, recipe)
+
+    def select(self, selectors: Sequence[str], platform: Platform | None = None) -> list[Target]:
+        """The targets that the selectors name (all, given none), on one platform or on all."""
+        everything = [target for library in self.libraries for target in library.targets()]
+        chosen = []
+        for selector in selectors or ["*"]:
+            named = [target for target in everything if _matches(target, selector)]
+            if not named:
+                names = sorted({name for t in everything for name in (t.name, t.library.name)})
+                raise InputError(
+                    f"no target or library matches `{selector}`{strict.near_miss(selector, names)}",
+                    "`kernelyard list` shows them all.",
+                )
+            here = [target for target in named if platform in (None, target.platform)]
+            if platform and selectors and not here:
+                others = ", ".join(sorted({target.platform.name for target in named}))
+                raise InputError(
+                    f"`{selector}` has no target for {platform.name}",
+                    f"Pass --platform with one of: {others}.",
+                )
+            chosen += here
+        return [target for target in everything if target in chosen]
+
+
+def _matches(target: Target, selector: str) -> bool:
+    return any(fnmatch.fnmatchcase(name, selector) for name in (target.name, target.library.name))

@@ -1,0 +1,128 @@
+"""A library and its targets, and every name that follows from the recipe."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from kernelyard.platforms import PLATFORMS, Platform
+from kernelyard.recipe.model import Recipe, TargetSettings
+from kernelyard.runtime.cpu import LEVELS
+
+
+def _with_post(version: str, post: int) -> str:
+    return f"{version}.post{post}" if post else version
+
+
+@dataclass(frozen=True)
+class Library:
+    root: Path
+    """The repository that holds it."""
+    recipe: Recipe
+
+    @property
+    def name(self) -> str:
+        return self.recipe.package.name
+
+    @property
+    def recipe_dir(self) -> Path:
+        return self.root / "recipes" / self.name
+
+    @property
+    def wrapper_dir(self) -> Path:
+        return self.root / "wheels" / self.name
+
+    @property
+    def front(self) -> str:
+        return f"kernelyard-{self.name}"
+
+    @property
+    def front_module(self) -> str:
+        return self.front.replace("-", "_")
+
+    @property
+    def front_version(self) -> str:
+        return _with_post(self.recipe.package.version, self.recipe.package.front_revision)
+
+    @property
+    def binary_version(self) -> str:
+        return _with_post(self.recipe.package.version, self.recipe.package.post)
+
+    def targets(self) -> list["Target"]:
+        """Every target, on each of its platforms."""
+        return [each for variant in self.recipe.targets for each in self.variant(variant)]
+
+    def variant(self, variant: str) -> list["Target"]:
+        """One target, on each of its platforms."""
+        names = dict.fromkeys(self.recipe.targets[variant].platforms)
+        return [Target(self, variant, PLATFORMS[name]) for name in names]
+
+
+@dataclass(frozen=True)
+class Target:
+    """One target on one platform: a cell of the matrix."""
+
+    library: Library
+    variant: str
+    platform: Platform
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.platform.name})"
+
+    @property
+    def name(self) -> str:
+        return f"{self.library.name}-{self.variant}"
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.library.recipe
+
+    @cached_property
+    def settings(self) -> TargetSettings:
+        return self.recipe.settings(self.variant)
+
+    @property
+    def distribution(self) -> str:
+        return f"kernelyard-{self.name}"
+
+    @property
+    def module(self) -> str:
+        """The wheel's folder in site-packages."""
+        return self.distribution.replace("-", "_")
+
+    @property
+    def conda_name(self) -> str:
+        return self.recipe.package.conda_name or self.distribution
+
+    @property
+    def conda_build_number(self) -> int:
+        """The solver prefers a higher number, so priority counts before rebuilds."""
+        return self.settings.priority * 1000 + self.recipe.package.build_number
+
+    @property
+    def conda_build_string(self) -> str:
+        return f"{self.variant.replace('-', '_')}_{self.recipe.package.build_number}"
+
+    @property
+    def cpu_levels(self) -> list[str]:
+        """The x86-64 levels to build, lowest first; none on other machines."""
+        if self.platform.machine != "x86_64":
+            return []
+        return [level for level in LEVELS if level in (self.settings.cpu_levels or LEVELS[:1])]
+
+    @property
+    def runner(self) -> str:
+        return self.platform.runner
+
+    @property
+    def manylinux(self) -> str:
+        return "manylinux_" + self.recipe.toolchain.glibc.replace(".", "_")
+
+    @property
+    def project(self) -> str:
+        """The rendered wheel project, relative to the repository."""
+        return f"wheels/{self.library.name}/{self.name}"
+
+    @property
+    def conda_recipe(self) -> str:
+        """The rendered conda recipe, relative to the repository."""
+        return f"recipes/{self.library.name}/conda/{self.name}"

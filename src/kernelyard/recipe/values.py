@@ -1,0 +1,64 @@
+"""The kinds of value that a recipe may hold, each checked once, here."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from packaging.licenses import canonicalize_license_expression
+from packaging.requirements import Requirement
+from packaging.version import Version
+from pydantic import AfterValidator, Field
+
+from kernelyard.platforms import PLATFORMS
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value, re.ASCII):
+            raise ValueError(f"should be {expected}")
+        return value
+
+    return AfterValidator(check)
+
+
+def _version(value: str) -> str:
+    version = Version(value)
+    if version.local or version.epoch or version.is_postrelease:
+        raise ValueError("should have no epoch, local or post part; use `post` for the last")
+    return str(version)
+
+
+def _inside(value: str) -> str:
+    path = PurePosixPath(value)
+    if not value or path.is_absolute() or ".." in path.parts or re.search(r"[\\;\n]", value):
+        raise ValueError("should be a relative path with forward slashes, and no `..` or `;`")
+    return path.as_posix()
+
+
+def _platform(value: str) -> str:
+    if value not in PLATFORMS:
+        raise ValueError(f"should be one of {', '.join(PLATFORMS)}")
+    return value
+
+
+Name = Annotated[
+    str, matching(r"[a-z0-9]+(-[a-z0-9]+)*", "lower-case letters and digits, joined by dashes")
+]
+Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
+Count = Annotated[int, Field(ge=0, lt=1000)]
+Sha256 = Annotated[str, matching(r"[0-9a-fA-F]{64}", "64 hex digits"), AfterValidator(str.lower)]
+Commit = Annotated[str, matching(r"[0-9a-f]{40}", "a full commit id, 40 hex digits")]
+Url = Annotated[str, matching(r"(https?|file|ssh)://\S+", "an http, https, ssh or file URL")]
+Dotted = Annotated[str, matching(r"\d+(\.\d+)*", 'a version in quotes, such as "2.28"')]
+FileName = Annotated[str, matching(r"\w[\w.+-]*", "a file name")]
+Glob = Annotated[str, matching(r"[\w*][\w.+*?-]*", "a library's name, with * and ? allowed")]
+CMakeName = Annotated[str, matching(r"[A-Za-z_]\w*", "a CMake variable's name")]
+CondaSpec = Annotated[
+    str, matching(r"[\w{}][\w{}.*,|<>=! +-]*", 'a conda package and version, such as "zlib >=1.3"')
+]
+UpstreamVersion = Annotated[str, AfterValidator(_version)]
+InnerPath = Annotated[str, AfterValidator(_inside)]
+PlatformName = Annotated[str, AfterValidator(_platform)]
+PipSpec = Annotated[str, AfterValidator(lambda value: str(Requirement(value)))]
+Licence = Annotated[str, AfterValidator(lambda value: canonicalize_license_expression(value))]
+CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]

@@ -1,0 +1,58 @@
+"""The files that follow from a recipe: wheel projects, conda recipes and the front's metadata."""
+
+from kernelyard import files
+from kernelyard.recipe import Library
+from kernelyard.render import cmake, conda, pure, wheel
+from kernelyard.render.text import NOTICE
+
+
+def render_target(library: Library, variant: str) -> dict[str, bytes]:
+    """One target's files, for all its platforms, by path in the repository."""
+    cells = library.variant(variant)
+    first = cells[0]
+    return {
+        f"{first.project}/pyproject.toml": wheel.pyproject(cells),
+        f"{first.project}/target.cmake": cmake.target_cmake(cells),
+        f"{first.conda_recipe}/meta.yaml": conda.meta(cells),
+        f"{first.conda_recipe}/conda_build_config.yaml": conda.variants(cells),
+    }
+
+
+def render(library: Library) -> dict[str, bytes]:
+    rendered = pure.front_files(library)
+    for variant in library.recipe.targets:
+        rendered |= render_target(library, variant)
+    return rendered
+
+
+def drift(library: Library) -> list[str]:
+    """The files that differ from what the recipe gives, or that it no longer gives."""
+    rendered = render(library)
+    changed = [
+        name
+        for name, content in rendered.items()
+        if not (library.root / name).is_file()
+        or (library.root / name).read_bytes().replace(b"\r\n", b"\n") != content
+    ]
+    folders = (library.recipe_dir / "conda", library.wrapper_dir)
+    orphans = [
+        name
+        for path in (path for folder in folders for path in files.walk(folder))
+        if (name := path.relative_to(library.root).as_posix()) not in rendered
+        and path.read_bytes().startswith(NOTICE.encode())
+    ]
+    return sorted(changed + orphans)
+
+
+def write(library: Library) -> list[str]:
+    """Bring the library's rendered files up to date, and return those that changed."""
+    rendered, changed = render(library), drift(library)
+    for name in changed:
+        path = library.root / name
+        if name in rendered:
+            files.write(path, rendered[name])
+        else:
+            path.unlink()
+            if not any(path.parent.iterdir()):
+                path.parent.rmdir()
+    return changed

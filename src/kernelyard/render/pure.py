@@ -1,0 +1,131 @@
+"""The pure-Python packages: each library's front, and the runtime."""
+
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+from kernelyard import files, runtime
+from kernelyard.recipe import Library
+from kernelyard.render.conda import TO_ROOT
+from kernelyard.render.text import Jinja, conda_yaml, toml
+from kernelyard.render.wheel import REQUIRES_PYTHON, build_system
+
+RUNTIME = "kernelyard-runtime"
+_RUNTIME_RANGE = f">={runtime.__version__},<{int(runtime.__version__.partition('.')[0]) + 1}"
+
+
+@dataclass(frozen=True)
+class PurePackage:
+    name: str
+    version: str
+    summary: str
+    project: str
+    """Its project's folder, relative to the repository."""
+    conda_recipe: str
+    requires: list[str] = field(default_factory=list)
+    extras: dict[str, list[str]] = field(default_factory=dict)
+    conda_requires: list[str] = field(default_factory=list)
+    conda_constrains: list[str] = field(default_factory=list)
+
+    @property
+    def module(self) -> str:
+        return self.name.replace("-", "_")
+
+    def rendered(self) -> dict[str, bytes]:
+        return {
+            f"{self.project}/pyproject.toml": self._pyproject(),
+            f"{self.conda_recipe}/meta.yaml": self._meta(),
+        }
+
+    def _pyproject(self) -> bytes:
+        wheel = {"cmake": False, "packages": [self.module], "reproducible": True}
+        project = {
+            "name": self.name,
+            "version": self.version,
+            "description": self.summary,
+            "readme": {"content-type": "text/plain", "text": self.summary},
+            "license": "MIT",
+            "requires-python": REQUIRES_PYTHON,
+            "dependencies": self.requires,
+            "optional-dependencies": self.extras,
+        }
+        tool = {"scikit-build": {"wheel": wheel}}
+        return toml({"build-system": build_system(), "project": project, "tool": tool})
+
+    def _meta(self) -> bytes:
+        install = Jinja('"{{ PYTHON }} -m pip install . --no-deps --no-build-isolation"')
+        return conda_yaml(
+            {
+                "package": {"name": self.name, "version": self.version},
+                "source": {"path": f"{TO_ROOT}/{self.project}"},
+                "build": {"number": 0, "string": "py_0", "noarch": "python", "script": install},
+                "requirements": {
+                    "host": [f"python {REQUIRES_PYTHON}", "pip", "scikit-build-core"],
+                    "run": [f"python {REQUIRES_PYTHON}", *self.conda_requires],
+                    "run_constrained": self.conda_constrains,
+                },
+                "about": {"summary": self.summary, "license": "MIT"},
+            }
+        )
+
+
+def front_package(library: Library) -> PurePackage:
+    version = library.binary_version
+    extras = {}
+    for variant in library.recipe.targets:
+        cells = library.variant(variant)
+        markers = " or ".join(f"({cell.platform.marker})" for cell in cells)
+        extras[variant] = [f"{cells[0].distribution}=={version}; {markers}"]
+    binaries = sorted({f"{target.conda_name} =={version}" for target in library.targets()})
+    # Where targets are packages of their own, the user names the ones to install.
+    needed, optional = (binaries, []) if len(binaries) == 1 else ([], binaries)
+    return PurePackage(
+        name=library.front,
+        version=library.front_version,
+        summary=library.recipe.package.summary,
+        project=f"wheels/{library.name}/front",
+        conda_recipe=f"recipes/{library.name}/conda/front",
+        requires=[RUNTIME + _RUNTIME_RANGE],
+        extras=extras,
+        conda_requires=[f"{RUNTIME} {_RUNTIME_RANGE}", *needed],
+        conda_constrains=optional,
+    )
+
+
+def front_files(library: Library) -> dict[str, bytes]:
+    """What is rendered for the front; its Python code is written by hand."""
+    firsts = [library.variant(variant)[0] for variant in library.recipe.targets]
+    description = {
+        "format": 1,
+        "name": library.name,
+        "version": library.recipe.package.version,
+        "targets": [
+            {
+                "name": target.name,
+                "extra": target.variant,
+                "conda": f"{target.conda_name}=*={target.conda_build_string.rpartition('_')[0]}_*",
+            }
+            for target in sorted(firsts, key=lambda each: -each.settings.priority)
+        ],
+    }
+    package = front_package(library)
+    listing = f"{package.project}/{package.module}/library.json"
+    return package.rendered() | {listing: files.json_bytes(description)}
+
+
+def runtime_package() -> PurePackage:
+    return PurePackage(
+        name=RUNTIME,
+        version=runtime.__version__,
+        summary="Host detection and binary selection for kernelyard's packages",
+        project="wheels/runtime",
+        conda_recipe="recipes/runtime/conda/runtime",
+    )
+
+
+def runtime_files() -> dict[str, bytes]:
+    """The runtime's whole project, made from the tool's own copy of it."""
+    package = runtime_package()
+    code = files.read_tree(Path(runtime.__file__).parent, f"{package.project}/{package.module}")
+    licence = metadata.distribution("kernelyard").read_text("licenses/LICENSE") or ""
+    return package.rendered() | code | {f"{package.project}/LICENSE": licence.encode()}

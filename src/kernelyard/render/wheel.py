@@ -1,0 +1,90 @@
+"""A target's `pyproject.toml`, for scikit-build-core and cibuildwheel."""
+
+import shlex
+from collections.abc import Sequence
+
+from kernelyard.recipe import Target
+from kernelyard.render.text import toml
+from kernelyard.toolchain.tools import tool_version
+
+REQUIRES_PYTHON = ">=3.10"
+
+# The wheel is tagged py3-none, so any one interpreter builds it.
+_BUILD_PYTHON = "cp311"
+_PASSED = ["CCACHE_DISABLE", "CCACHE_MAXSIZE", "CMAKE_BUILD_PARALLEL_LEVEL"]
+_PASSED += ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST"]
+
+
+def build_system() -> dict[str, object]:
+    return {
+        "requires": [f"scikit-build-core=={tool_version('scikit-build-core')}"],
+        "build-backend": "scikit_build_core.build",
+    }
+
+
+def repair_arguments(target: Target, machine: str | None) -> list[str]:
+    """auditwheel's arguments. For another machine's wheel it accepts only `--plat auto`."""
+    plat = [f"{target.manylinux}_{machine}", "--only-plat"] if machine else ["auto"]
+    excluded = [word for soname in target.settings.external for word in ("--exclude", soname)]
+    return ["repair", "--plat", *plat, *excluded]
+
+
+def pyproject(cells: Sequence[Target]) -> bytes:
+    target = cells[0]
+    package = target.recipe.package
+    return toml(
+        {
+            "build-system": build_system(),
+            "project": {
+                "name": target.distribution,
+                "version": target.library.binary_version,
+                "description": f"{package.summary} ({target.variant} binary)",
+                "readme": {
+                    "content-type": "text/plain",
+                    "text": f"Install {target.library.front}[{target.variant}], which loads it.",
+                },
+                "license": package.license,
+                "requires-python": REQUIRES_PYTHON,
+                "dependencies": target.settings.wheel_requires,
+                "urls": {"Upstream": package.homepage},
+            },
+            "tool": {"scikit-build": _scikit_build(target), "cibuildwheel": _cibuildwheel(cells)},
+        }
+    )
+
+
+def _scikit_build(target: Target) -> dict[str, object]:
+    return {
+        "cmake": {
+            "source-dir": "..",
+            "version": ">=3.26",
+            "define": {"KY_TARGET": target.name, "KY_FORMAT": "wheel"},
+        },
+        "ninja": {"make-fallback": False},
+        "wheel": {
+            "py-api": "py3",
+            "reproducible": True,
+            "build-tag": str(target.recipe.package.build_number or "") or None,
+        },
+    }
+
+
+def _cibuildwheel(cells: Sequence[Target]) -> dict[str, object]:
+    target = cells[0]
+    linux = [cell.platform.machine for cell in cells if cell.platform.is_linux]
+    toolchain = f"/project/.kernelyard/{target.name}/linux-$(uname -m)/toolchain/bin"
+    tools = "/project/.kernelyard/tools/bin"
+    repair = shlex.join(repair_arguments(target, "MACHINE")).replace("MACHINE", "$(uname -m)")
+    return {
+        "build": [f"{_BUILD_PYTHON}-manylinux_{machine}" for machine in linux],
+        **{f"manylinux-{machine}-image": target.manylinux for machine in linux},
+        "linux": {
+            "before-all": "sh {project}/cmake/enter-container.sh",
+            # The container's user may not be the cache's owner, who must still be able to use it.
+            "environment": {"PATH": f"{toolchain}:$PATH", "CCACHE_UMASK": "000"},
+            "environment-pass": _PASSED,
+            "repair-wheel-command": (
+                f"PATH={tools}:$PATH auditwheel {repair} -w {{dest_dir}} {{wheel}}"
+            ),
+        },
+    }

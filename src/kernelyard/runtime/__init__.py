@@ -1,0 +1,11 @@
+"""Host detection and binary selection for kernelyard's packages.
+
+Published as `kernelyard_runtime`. It depends on nothing, uses relative imports only, and is
+imported at every `load()`, so it keeps to the standard library's light modules.
+"""
+
+from .installed import Binary, LoadError
+from .library import Library
+
+__all__ = ["Binary", "Library", "LoadError"]
+__version__ = "1.0"

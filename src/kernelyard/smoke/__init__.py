@@ -1,0 +1,1 @@
+"""Smoke tests of installed artifacts, and the receipts that record them."""

@@ -1,0 +1,80 @@
+"""The pytest plugin of a smoke run. It is copied beside the tests, and runs in their environment.
+
+A test says what it has shown through the `smoke` fixture. That counts only if the test passes.
+"""
+
+import json
+import os
+import platform
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+RUN = json.loads(Path(__file__).with_name("run.json").read_bytes())
+_runtime = import_module("kernelyard_runtime.installed")
+_claims: dict[str, list[dict[str, Any]]] = {}
+_outcomes: dict[str, str] = {}
+
+
+class Smoke:
+    """The artifact under test, and what one test claims about it."""
+
+    def __init__(self, test: str) -> None:
+        self.target: str = RUN["target"]
+        self.format: str = RUN["format"]
+        self.launcher: list[str] = RUN["launcher"]
+        """What to put before `sys.executable` to start a child: the emulator, if there is one."""
+        self.package = _runtime.Installed.find(self.target)
+        assert self.package, f"{self.target} is not installed"
+        assert self.package.prefix.resolve().is_relative_to(Path(RUN["root"]).resolve())
+        self.manifest: dict[str, Any] = self.package.manifest
+        self._claims = _claims.setdefault(test, [])
+
+    def selected(self, binary: Any) -> None:
+        """The front chose `binary` on this host."""
+        self._claim(binary, "selected", "real")
+
+    def loaded(self, binary: Any, environment: str = "real") -> None:
+        """It loaded with its dependencies, and answered a call that needs no device."""
+        self._claim(binary, "loaded", environment)
+
+    def computed(self, binary: Any, environment: str = "real") -> None:
+        """It gave the right answer, on the backend that it is for."""
+        self._claim(binary, "computed", environment)
+
+    def _claim(self, binary: Any, what: str, environment: str) -> None:
+        file = Path(binary.path).relative_to(self.package.prefix).as_posix()
+        assert file in [each["file"] for each in self.manifest["binaries"]]
+        self._claims.append({"file": file, "what": what, "environment": environment})
+
+
+@pytest.fixture
+def smoke(request: pytest.FixtureRequest) -> Smoke:
+    assert "LD_LIBRARY_PATH" not in os.environ
+    return Smoke(request.node.nodeid)
+
+
+@pytest.fixture(params=RUN["binaries"])
+def binary(request: pytest.FixtureRequest, smoke: Smoke) -> Any:
+    """Each of the artifact's binaries that this CPU can run, loaded."""
+    runnable = {entry["file"]: entry for entry in smoke.package.runnable()}
+    if request.param not in runnable:
+        pytest.skip(f"this CPU cannot run {request.param}")
+    return _runtime.Binary(smoke.package, runnable[request.param])
+
+
+def pytest_runtest_logreport(report: pytest.TestReport) -> None:
+    if _outcomes.get(report.nodeid, "passed") == "passed":
+        _outcomes[report.nodeid] = "skipped" if hasattr(report, "wasxfail") else report.outcome
+
+
+def pytest_sessionfinish() -> None:
+    passed = [test for test, outcome in _outcomes.items() if outcome == "passed"]
+    result = {
+        "python": platform.python_version(),
+        "outcomes": list(_outcomes.values()),
+        "claims": [claim for test in passed for claim in _claims.get(test, ())],
+    }
+    Path(__file__).with_name("result.json").write_text(json.dumps(result))

@@ -1,0 +1,84 @@
+"""Receipts: what one smoke run showed about one artifact."""
+
+import os
+import platform
+from pathlib import Path
+from typing import Literal, get_args
+
+from kernelyard import files, strict
+from kernelyard.artifact import Artifact
+from kernelyard.platforms import host_platform
+from kernelyard.strict import Model
+
+FORMAT = 1
+
+Depth = Literal["unrun", "loaded", "computed"]
+DEPTHS: tuple[Depth, ...] = get_args(Depth)
+Environment = Literal["real", "emulated", "stand-in"]
+
+
+class Host(Model):
+    platform: str
+    cpu: str
+    libc: str
+    emulator: str | None
+
+    @classmethod
+    def here(cls, emulator: str | None) -> "Host":
+        info = Path("/proc/cpuinfo")
+        lines = info.read_text().splitlines() if info.exists() else []
+        names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+        is_linux = host_platform().is_linux
+        return cls(
+            platform=host_platform().name,
+            cpu=next(names, platform.machine()),
+            libc=(os.confstr("CS_GNU_LIBC_VERSION") if is_linux else None) or platform.platform(),
+            emulator=emulator,
+        )
+
+
+class Evidence(Model):
+    file: str
+    depth: Depth
+    environment: Environment
+
+
+class Receipt(Model):
+    format: Literal[1]
+    artifact: str
+    sha256: str
+    target: str
+    platform: str
+    created: str
+    host: Host
+    python: str
+    fresh: bool
+    """Whether the environment was made for this run."""
+    installed_with: dict[str, str]
+    """The front and the runtime that were tested with it, by location, with their sha256."""
+    tests: dict[str, int]
+    """How many passed, failed and were skipped."""
+    passed: bool
+    selected: str | None
+    """The binary that the front chose on this host."""
+    binaries: list[Evidence]
+
+    def save(self, dist: Path) -> Path:
+        """A later run on the same kind of host replaces this one; other hosts' runs add to it."""
+        run = files.digest(self.host.model_dump(), self.fresh)[:8]
+        path = dist / "receipts" / f"{Path(self.artifact).name}.{self.sha256[:12]}.{run}.json"
+        files.write(path, files.json_bytes(self.model_dump()))
+        return path
+
+
+def receipts_in(dist: Path) -> list[Receipt]:
+    remedy = "Delete it, and run `kernelyard smoke` again."
+    return [
+        strict.read(Receipt, path, version=FORMAT, remedy=remedy)
+        for path in sorted(dist.glob("receipts/*.json"))
+    ]
+
+
+def receipts_for(artifact: Artifact, receipts: list[Receipt]) -> list[Receipt]:
+    """The runs that tested these exact bytes."""
+    return [r for r in receipts if artifact.sha256 in (r.sha256, *r.installed_with.values())]

@@ -1,0 +1,125 @@
+"""Long steps: each has a title and a log, and runs its commands through one runner.
+
+A step announces itself on the `kernelyard` logger, with itself as the record's `step` and
+"started", "done" or "failed" as its `state`. The CLI turns those records into progress.
+"""
+
+import logging
+import os
+import re
+import shlex
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelyard.cache import Cache
+from kernelyard.errors import KernelyardError
+
+logger = logging.getLogger("kernelyard")
+
+# What a child inherits: how to reach the network, never how to compile or where to find libraries.
+_INHERITED = re.compile(
+    r"PATH|HOME|USER|LOGNAME|TMPDIR|XDG_\w+|(?i:\w+_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SS\w+"
+    r"|SSH_AUTH_SOCK|NETRC|PIP_(?!TARGET|PREFIX|USER|REQUIRE_\w+)\w+|DOCKER_\w+|CONTAINERS?_\w+"
+    r"|CCACHE_(DISABLE|MAXSIZE|STATSLOG)|CMAKE_BUILD_PARALLEL_LEVEL"
+)
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|(?<=/t/)[\w-]{16,}(?=/)")
+_ERROR_LINE = re.compile(r"\berror\b ?[:(]|\wError\b|^CMake Error|^E  |undefined reference", re.I)
+_EXCERPT_LINES = 5
+
+
+def redact(text: str) -> str:
+    """`text` without the passwords and tokens that URLs carry."""
+    return _CREDENTIALS.sub(lambda found: "***@" if found[0].endswith("@") else "***", text)
+
+
+def clean_environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    return kept | {"LC_ALL": "C.UTF-8", "PYTHONNOUSERSITE": "1", "PYTHONUNBUFFERED": "1"}
+
+
+def new_log(cache: Cache, title: str) -> Path:
+    slug = re.sub(r"\W+", "-", title.lower()).strip("-")[:80]
+    return cache.folder("logs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{slug}.log"
+
+
+@dataclass(frozen=True)
+class Step:
+    title: str
+    log: Path
+    started: float
+
+    def note(self, text: str) -> None:
+        with self.log.open("a", encoding="utf-8") as log:
+            log.write(redact(text) + "\n")
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        *,
+        remedy: str,
+        cwd: Path | None = None,
+        env: Mapping[str, str | Path] | None = None,
+    ) -> str:
+        """Run `command` in a clean environment plus `env`, and return what it printed."""
+        words = [str(word) for word in command]
+        added = {name: str(value) for name, value in (env or {}).items()}
+        settings = [f"{name}={shlex.quote(value)}" for name, value in added.items()]
+        self.note(f"$ cd {cwd or Path.cwd()}\n$ {' '.join([*settings, shlex.join(words)])}")
+        try:
+            process = subprocess.Popen(
+                words,
+                cwd=cwd,
+                env=clean_environment() | added,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+                errors="replace",
+                umask=0o022,
+            )
+        except OSError as error:
+            raise KernelyardError(f"cannot run {words[0]}: {error.strerror}", remedy) from error
+        lines = []
+        with process, self.log.open("a", buffering=1, encoding="utf-8") as log:
+            try:
+                for line in map(redact, process.stdout or ()):
+                    log.write(line)
+                    lines.append(line)
+            except BaseException:
+                process.terminate()
+                raise
+        if process.returncode:
+            raise KernelyardError(
+                f"{self.title} failed (exit {process.returncode}):\n{_excerpt(lines)}", remedy
+            )
+        return "".join(lines)
+
+
+def _excerpt(lines: list[str]) -> str:
+    """The output from its first error on or, where no line looks like one, its end."""
+    said = [line.strip() for line in lines if line.strip()]
+    errors = (index for index, line in enumerate(said) if _ERROR_LINE.search(line))
+    shown = said[next(errors, -_EXCERPT_LINES) :][:_EXCERPT_LINES]
+    return "\n".join(f"  {line[:300]}" for line in shown)
+
+
+@contextmanager
+def step(cache: Cache, title: str) -> Iterator[Step]:
+    current = Step(title, new_log(cache, title), time.monotonic())
+    current.note(title)
+    logger.info("%s", title, extra={"step": current, "state": "started"})
+    state = "failed"
+    try:
+        yield current
+        state = "done"
+    except KernelyardError as error:
+        if error.log is None:
+            current.note(error.cause)
+            error.log = current.log
+        raise
+    finally:
+        logger.info("%s: %s", title, state, extra={"step": current, "state": state})

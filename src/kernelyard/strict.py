@@ -1,0 +1,101 @@
+"""Frozen, strict models, and reading them from files with errors that name the key."""
+
+import difflib
+import json
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from kernelyard.errors import InputError
+
+MAX_FILE_BYTES = 4 << 20
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        strict=True,
+        extra="forbid",
+        defer_build=True,
+        use_attribute_docstrings=True,
+    )
+
+
+class TomlModel(Model):
+    """A model whose keys are written with dashes."""
+
+    model_config = ConfigDict(alias_generator=lambda name: name.replace("_", "-"))
+
+
+M = TypeVar("M", bound=Model)
+
+
+def read(model: type[M], path: Path, *, version: int, remedy: str) -> M:
+    """Load a TOML or JSON file whose `format` key may be `version` at most."""
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB", remedy)
+        text = path.read_text(encoding="utf-8-sig")
+        data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{path} is nested too deeply", remedy) from error
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", remedy) from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}", remedy) from error
+    return validate(model, data, str(path), version=version, remedy=remedy)
+
+
+def validate(model: type[M], data: object, where: str, *, version: int, remedy: str) -> M:
+    found = data.get("format") if isinstance(data, dict) else None
+    if isinstance(found, int) and found > version:
+        raise InputError(
+            f"{where} has format {found}, and this kernelyard reads up to {version}",
+            "Upgrade kernelyard.",
+        )
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        problems = [_describe(problem, model) for problem in error.errors()]
+        raise InputError(f"{where}: " + "\n  ".join(problems[:10]), remedy) from error
+
+
+def near_miss(word: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(word.lower(), known, n=1)
+    return f"; did you mean `{close[0]}`?" if close else ""
+
+
+def _describe(problem: Mapping[str, Any], model: type[Model]) -> str:
+    location = [str(part) for part in problem["loc"] if part != "[key]"]
+    key = ".".join(location)
+    if problem["type"] == "extra_forbidden":
+        known = sorted(_keys_at(model.model_json_schema(), location[:-1]))
+        return f"unknown key `{key}`{near_miss(location[-1], known)}"
+    if problem["type"] == "missing":
+        return f"`{key}` is missing"
+    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
+    if not isinstance(problem["input"], dict):
+        message += f" (it is {problem['input']!r:.80})"
+    return f"`{key}`: {message}" if key else message
+
+
+def _keys_at(schema: dict[str, Any], location: list[str]) -> Iterator[str]:
+    def descend(node: dict[str, Any], rest: list[str]) -> Iterator[str]:
+        if "$ref" in node:
+            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
+        for option in node.get("anyOf", ()):
+            yield from descend(option, rest)
+        properties = node.get("properties", {})
+        if not rest:
+            yield from properties
+        elif child := (
+            properties.get(rest[0]) or node.get("additionalProperties") or node.get("items")
+        ):
+            yield from descend(child, rest[1:])
+
+    return descend(schema, location)

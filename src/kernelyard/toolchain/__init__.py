@@ -1,0 +1,1 @@
+"""Locked conda-forge environments: compilers for each target, and the packaging tools."""

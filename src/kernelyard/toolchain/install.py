@@ -1,0 +1,101 @@
+"""Turning locked packages into a local channel, and into an installed environment."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kernelyard import files
+from kernelyard.cache import Cache
+from kernelyard.errors import KernelyardError
+from kernelyard.fetch.download import NETWORK_REMEDY, download
+from kernelyard.steps import redact, step
+from kernelyard.toolchain.channel import channel_url
+from kernelyard.toolchain.lock import Pin
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
+
+_PARALLEL_DOWNLOADS = 6
+
+
+def pins_key(pins: Sequence[Pin]) -> str:
+    return files.digest(sorted({(pin.file, pin.sha256) for pin in pins}))
+
+
+def local_channel(cache: Cache, pins: Sequence[Pin]) -> Path:
+    """A channel of exactly these packages. Whatever solves from it is locked, and offline."""
+
+    def make(folder: Path) -> None:
+        base = channel_url()
+
+        def obtain(pin: Pin) -> Path:
+            path = folder / pin.file
+            path.parent.mkdir(exist_ok=True)
+            os.link(download(cache, pin.sha256, lambda: f"{base}/{pin.file}"), path)
+            return path
+
+        with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
+            list(pool.map(obtain, set(pins)))
+        index_folder(folder)
+
+    return cache.entry("channels", pins_key(pins), make)
+
+
+def index_folder(folder: Path) -> None:
+    """Write the repodata of a private channel; published ones are conda-index's work."""
+    from rattler.index import index_fs
+
+    (folder / "noarch").mkdir(exist_ok=True)
+    asyncio.run(index_fs(folder, write_zst=False, write_shards=False))
+
+
+def environment(cache: Cache, title: str, subdir: str, pins: Sequence[Pin]) -> Path:
+    """The prefix that holds these packages, installed on first use."""
+    key = pins_key(pins)
+
+    def make(folder: Path) -> None:
+        with step(cache, f"Install {title}"):
+            records = _records(local_channel(cache, pins))
+            install(cache, records, subdir, folder, final=cache.path("envs", key))
+
+    return cache.entry("envs", key, make)
+
+
+def install(
+    cache: Cache,
+    records: list["RepoDataRecord"],
+    subdir: str,
+    prefix: Path,
+    *,
+    final: Path | None = None,
+) -> None:
+    """Link `records` into `prefix`, ready to be used from `final` if it is to be moved there."""
+    import rattler
+
+    installing = rattler.install(
+        records,
+        prefix,
+        cache_dir=cache.folder("packages"),
+        platform=rattler.Subdir(subdir),
+        show_progress=False,
+        alternative_target_prefix=final,
+    )
+    try:
+        asyncio.run(installing)
+    except rattler.exceptions.InstallerError as error:
+        cause = redact(f"cannot install conda packages: {error}")
+        raise KernelyardError(cause, NETWORK_REMEDY) from error
+
+
+def _records(channel: Path) -> list["RepoDataRecord"]:
+    import rattler
+
+    origin = rattler.Channel(channel.as_uri())
+    return [
+        record
+        for repodata in sorted(channel.glob("*/repodata.json"))
+        for record in rattler.RepoData.from_path(repodata).into_repo_data(origin)
+    ]

@@ -1,0 +1,89 @@
+"""Lock files: conda packages by file name and digest, with no URL."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import tomlkit
+from pydantic import Field
+
+from kernelyard import files, strict
+from kernelyard.errors import InputError
+from kernelyard.recipe.values import Sha256, matching
+
+FORMAT = 1
+_REMEDY = "Run `kernelyard lock`, and commit the result."
+
+PackageFile = Annotated[
+    str, matching(r"[\w-]+/\w[\w.+!-]*\.(conda|tar\.bz2)", "a package's subdir and file name")
+]
+
+
+@dataclass(frozen=True)
+class Request:
+    """An environment to solve, for one conda subdir."""
+
+    name: str
+    subdir: str
+    specs: tuple[str, ...]
+
+    @property
+    def key(self) -> str:
+        return f"{self.name} {self.subdir}"
+
+
+@dataclass(frozen=True)
+class Pin:
+    file: str
+    """`<subdir>/<file name>`."""
+    sha256: str
+
+    @property
+    def parts(self) -> list[str]:
+        """Name, version and build string."""
+        stem = self.file.partition("/")[2].removesuffix(".conda").removesuffix(".tar.bz2")
+        return stem.rsplit("-", 2)
+
+
+class Environment(strict.TomlModel):
+    specs: list[str]
+    packages: list[PackageFile]
+
+
+class Lock(strict.TomlModel):
+    format: Literal[1]
+    environments: dict[str, Environment] = Field(default={})
+    sha256: dict[PackageFile, Sha256] = Field(default={})
+
+    def pins(self, request: Request) -> list[Pin] | None:
+        """What the request is locked to, or None if it is missing or was locked for other specs."""
+        locked = self.environments.get(request.key)
+        if locked is None or locked.specs != list(request.specs):
+            return None
+        if not all(name in self.sha256 for name in locked.packages):
+            return None
+        return [Pin(name, self.sha256[name]) for name in locked.packages]
+
+
+def read_lock(path: Path) -> Lock:
+    if not path.exists():
+        return Lock(format=1)
+    return strict.read(Lock, path, version=FORMAT, remedy=f"Restore or delete it. {_REMEDY}")
+
+
+def locked(path: Path, request: Request) -> list[Pin]:
+    pins = read_lock(path).pins(request)
+    if pins is None:
+        raise InputError(f"{path} has no current entry for `{request.key}`", _REMEDY)
+    return pins
+
+
+def write_lock(path: Path, solved: Mapping[Request, list[Pin]]) -> None:
+    environments = {}
+    for request in sorted(solved, key=lambda each: each.key):
+        packages = tomlkit.item(sorted(pin.file for pin in solved[request])).multiline(True)
+        environments[request.key] = {"specs": list(request.specs), "packages": packages}
+    digests = dict(sorted((pin.file, pin.sha256) for pins in solved.values() for pin in pins))
+    text = tomlkit.dumps({"format": FORMAT, "environments": environments, "sha256": digests})
+    files.write(path, f"# Written by `kernelyard lock`.\n{text}".encode())

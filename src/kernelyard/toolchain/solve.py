@@ -1,0 +1,76 @@
+"""Solving conda environments, and keeping lock files current."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import rattler
+from rattler import exceptions
+
+from kernelyard.cache import Cache
+from kernelyard.errors import KernelyardError
+from kernelyard.fetch.download import NETWORK_REMEDY
+from kernelyard.steps import redact, step
+from kernelyard.toolchain.channel import channel_url
+from kernelyard.toolchain.lock import Pin, Request, read_lock, write_lock
+
+# The oldest machines that a locked environment must run on.
+_BUILD_MACHINES = {
+    "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
+    "osx": {"__unix": "0", "__osx": "13.0"},
+}
+
+
+def solve(
+    cache: Cache,
+    subdir: str,
+    specs: Sequence[str],
+    *,
+    virtual: Mapping[str, str] | None = None,
+    first: Sequence[Path] = (),
+) -> list[rattler.RepoDataRecord]:
+    """Solve from the local channels in `first`, then conda-forge."""
+    virtual = virtual or _BUILD_MACHINES[subdir.partition("-")[0]]
+    solving = rattler.solve(
+        [*(folder.as_uri() for folder in first), channel_url()],
+        specs,
+        gateway=rattler.Gateway(cache_dir=cache.folder("repodata")),
+        platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
+        virtual_packages=[
+            rattler.GenericVirtualPackage(
+                rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
+            )
+            for name, version in virtual.items()
+        ],
+    )
+    try:
+        return asyncio.run(solving)
+    except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
+        raise KernelyardError(
+            f"cannot solve for {subdir}: {str(error).strip():.600}",
+            "Correct the packages in the recipe, or use a channel that has them.",
+        ) from error
+    except exceptions.GatewayError as error:
+        cause = redact(f"cannot read the conda channel {channel_url()}: {error}")
+        raise KernelyardError(cause, NETWORK_REMEDY) from error
+
+
+def update_lock(
+    cache: Cache,
+    path: Path,
+    wanted: Sequence[Request],
+    others: Sequence[Request],
+    *,
+    upgrade: bool = False,
+) -> None:
+    """Solve what is stale in `wanted` (all, to `upgrade`), and keep what is current in `others`."""
+    lock = read_lock(path)
+    solved = {each: pins for each in (*others, *wanted) if (pins := lock.pins(each)) is not None}
+    for request in dict.fromkeys(wanted):
+        if upgrade or request not in solved:
+            with step(cache, f"Lock {request.key}"):
+                solved[request] = [
+                    Pin(f"{record.subdir}/{record.file_name}", (record.sha256 or b"").hex())
+                    for record in solve(cache, request.subdir, request.specs)
+                ]
+    write_lock(path, solved)

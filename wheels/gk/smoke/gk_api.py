@@ -1,0 +1,119 @@
+"""As much of gk.h as the smoke tests call, through ctypes."""
+
+import ctypes
+from contextlib import ExitStack
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
+
+import numpy as np
+
+F32, F16, Q8_0 = 0, 1, 8
+
+
+class InitParams(ctypes.Structure):
+    _fields_ = (("mem_size", c_size_t), ("mem_buffer", c_void_p), ("no_alloc", c_bool))
+
+
+class Feature(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("value", c_char_p))
+
+
+P = c_void_p
+SIGNATURES = {
+    "init": (P, InitParams),
+    "free": (None, P),
+    "new_tensor_2d": (P, P, c_int, c_int64, c_int64),
+    "nbytes": (c_size_t, P),
+    "set_input": (None, P),
+    "set_output": (None, P),
+    "mul_mat": (P, P, P, P),
+    "new_graph": (P, P),
+    "build_forward_expand": (None, P, P),
+    "device_count": (c_int,),
+    "device_get": (P, c_int),
+    "device_backend": (c_char_p, P),
+    "device_features": (ctypes.POINTER(Feature), P),
+    "device_init_backend": (P, P),
+    "device_buffer_type": (P, P),
+    "backend_free": (None, P),
+    "backend_tensor_set": (None, P, P, c_size_t, c_size_t),
+    "backend_tensor_get": (None, P, P, c_size_t, c_size_t),
+    "backend_graph_compute": (c_int, P, P),
+    "gallocr_new": (P, P),
+    "gallocr_alloc_graph": (c_bool, P, P),
+    "gallocr_free": (None, P),
+}
+
+
+class Gk:
+    """The library's functions, typed and without their `gk_` prefix."""
+
+    def __init__(self, cdll):
+        for name, (result, *arguments) in SIGNATURES.items():
+            setattr(self, name, ctypes.CFUNCTYPE(result, *arguments)((f"gk_{name}", cdll)))
+
+    def devices(self):
+        """The first device of each backend, by the backend's name."""
+        found = [self.device_get(index) for index in range(self.device_count())]
+        return {self.device_backend(device).decode(): device for device in reversed(found)}
+
+    def features(self, device):
+        found = {}
+        for feature in self.device_features(device):
+            if feature.name is None:
+                break
+            found[feature.name.decode()] = feature.value.decode()
+        return found
+
+
+class Graph(ExitStack):
+    """One computation on one device, with no scheduler that could move it to another."""
+
+    def __init__(self, gk, device):
+        super().__init__()
+        self.gk, self.device, self.inputs = gk, device, []
+        self.context = self.own(gk.init(InitParams(16 << 20, None, True)), gk.free)
+
+    def own(self, handle, free):
+        assert handle
+        self.callback(free, handle)
+        return handle
+
+    def tensor(self, kind, shape, data):
+        rows, columns = shape
+        tensor = self.gk.new_tensor_2d(self.context, kind, columns, rows)
+        assert self.gk.nbytes(tensor) == data.nbytes
+        self.gk.set_input(tensor)
+        self.inputs.append((tensor, np.ascontiguousarray(data)))
+        return tensor
+
+    def prepare(self, result):
+        """Allocate and upload; return the backend and the graph to give it."""
+        gk = self.gk
+        gk.set_output(result)
+        graph = gk.new_graph(self.context)
+        gk.build_forward_expand(graph, result)
+        backend = self.own(gk.device_init_backend(self.device), gk.backend_free)
+        allocator = self.own(gk.gallocr_new(gk.device_buffer_type(self.device)), gk.gallocr_free)
+        assert gk.gallocr_alloc_graph(allocator, graph)
+        for tensor, data in self.inputs:
+            gk.backend_tensor_set(tensor, data.ctypes.data, 0, data.nbytes)
+        return backend, graph
+
+    def compute(self, result):
+        assert self.gk.backend_graph_compute(*self.prepare(result)) == 0
+        values = np.empty(self.gk.nbytes(result) // 4, np.float32)
+        self.gk.backend_tensor_get(result, values.ctypes.data, 0, values.nbytes)
+        return values
+
+
+def encode(kind, weights):
+    """`weights` in a GGUF type: its bytes, and the values that those stand for."""
+    if kind == Q8_0:
+        groups = weights.reshape(-1, 32)
+        blocks = np.empty(len(groups), [("scale", "<f2"), ("steps", "i1", 32)])
+        blocks["scale"] = np.abs(groups).max(axis=1) / 127
+        scale = blocks["scale"].astype(np.float64)[:, None]
+        blocks["steps"] = np.clip(np.rint(groups / scale), -127, 127)
+        return blocks, (blocks["steps"] * scale).reshape(weights.shape)
+    stored = weights.astype({F32: np.float32, F16: np.float16}[kind])
+    return stored, stored.astype(np.float64)
