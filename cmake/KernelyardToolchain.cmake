@@ -31,7 +31,7 @@ endif()
 # The toolchain's folder is named after its lock entry, so the name stands for the compiler.
 cmake_path(GET KY_TOOLCHAIN FILENAME toolchain_id)
 set(KY_CCACHE "${KY_TOOLCHAIN}/bin/ccache" "cache_dir=${KY_CACHE}/ccache"
-  "base_dir=${CMAKE_BINARY_DIR}" "compiler_check=string:${toolchain_id}")
+  "base_dir=${CMAKE_BINARY_DIR}" "compiler_check=string:${toolchain_id}" sloppiness=locale)
 foreach(language C CXX)
   set(CMAKE_${language}_COMPILER_LAUNCHER ${KY_CCACHE})
   set(CMAKE_${language}_FLAGS_INIT

@@ -25,8 +25,10 @@ def build_conda(
     """Build `recipe` into `out/conda/<subdir>/`, from the locked packages and no others."""
     channel = local_channel(cache, pins)
     with cache.scratch("conda") as scratch:
-        # conda does not lock its package cache, so each build has its own.
-        settings = {"pkgs_dirs": [str(scratch / "pkgs")], "add_pip_as_python_dependency": False}
+        # conda does not lock its package cache. So each build unpacks into one of its own, and the
+        # first that succeeds leaves it for later builds to read.
+        own, shared = scratch / "pkgs", cache.path("conda-packages", channel.name)
+        settings = {"pkgs_dirs": [str(own), str(shared)], "add_pip_as_python_dependency": False}
         files.write(scratch / ".condarc", json.dumps(settings).encode())
         command: list[str | Path] = [tools(cache) / "bin/conda-build", recipe]
         command += ["--override-channels", "--channel", channel.as_uri()]
@@ -38,9 +40,10 @@ def build_conda(
         step.run(
             command,
             cwd=scratch,
-            env={"HOME": scratch, "XDG_CONFIG_HOME": scratch, "XDG_CACHE_HOME": scratch},
+            env={"HOME": scratch, "XDG_CONFIG_HOME": scratch, "PYTHONWARNINGS": "ignore"},
             remedy=f"{COMPILE_REMEDY} For overlinking, add the library's package to `libraries`, "
             "or its soname to `external`.",
         )
+        cache.entry("conda-packages", channel.name, own.replace)
         for package in scratch.glob("out/*/*.conda"):
             files.copy(package, out / "conda" / package.parent.name / package.name)
