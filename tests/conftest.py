@@ -22,7 +22,7 @@ class Release:
 @pytest.fixture(scope="session")
 def gk_release(tmp_path_factory):
     """gk-cpu, released from its real source. Do not change it."""
-    folder = tmp_path_factory.mktemp("gk release")
+    folder = tmp_path_factory.mktemp("gk")
     release = Release(folder / "dist", folder / "site")
     kernelyard("release", "gk-cpu", "--dist", release.dist, "--to", release.site, cwd=CHECKOUT)
     return release

@@ -87,8 +87,12 @@ class Artifact:
                 return
             with self.path.open("rb") as file:
                 for tar, member in stream_conda_component(self.path, file, component):
-                    if member.isfile() and wanted(member.name):
-                        yield member.name, tar.extractfile(member).read()
+                    if (
+                        wanted(member.name)
+                        and member.isfile()
+                        and (data := tar.extractfile(member))
+                    ):
+                        yield member.name, data.read()
         except (zipfile.BadZipFile, tarfile.TarError, LookupError, EOFError) as error:
             raise KernelyardError(f"{self.path} is damaged: {error}", _REBUILD) from error
 

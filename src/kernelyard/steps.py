@@ -13,6 +13,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 
 from kernelyard.cache import Cache
@@ -104,7 +105,8 @@ def _excerpt(lines: list[str]) -> str:
     said = [line.strip() for line in lines if line.strip()]
     errors = (index for index, line in enumerate(said) if _ERROR_LINE.search(line))
     shown = said[next(errors, -_EXCERPT_LINES) :][:_EXCERPT_LINES]
-    return "\n".join(f"  {line[:300]}" for line in shown)
+    before_traceback = takewhile(lambda line: not line.startswith("Traceback"), shown)
+    return "\n".join(f"  {line[:300]}" for line in before_traceback)
 
 
 @contextmanager

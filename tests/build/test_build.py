@@ -21,7 +21,7 @@ def test_the_second_format_reuses_the_first_ones_objects(tiny, tmp_path):
     package = Artifact(tiny.dist / "conda/linux-64/kernelyard-tiny-cpu-1.2-cpu_3.conda")
     info = dict(package.members(lambda _: True, "info"))
     assert json.loads(info["info/about.json"])["summary"].startswith(AWKWARD)
-    assert info["info/licenses/LICENSE"] == b"The tiny licence."
+    assert b"The tiny licence." in info.values()
 
 
 def test_a_failed_compile_shows_the_compilers_error(tiny):

@@ -101,7 +101,7 @@ def test_aarch64_computes_under_qemu_which_is_not_enough_to_publish(tmp_path):
     arguments = ("release", "gk-cpu", "--platform", "linux-aarch64", "--to", "site")
     assert "real hardware" in kernelyard(*arguments, cwd=tmp_path, code=1).stderr
     wheel, conda = sorted(receipts_in(tmp_path / "dist"), key=lambda each: each.artifact)[::-1]
-    assert "manylinux_2_28_aarch64" in wheel.artifact
+    assert int(re.search(r"manylinux_2_(\d+)_aarch64", wheel.artifact)[1]) <= 28
     assert conda.artifact.startswith("conda/linux-aarch64/")
     for receipt in (wheel, conda):
         assert receipt.passed

@@ -1,7 +1,6 @@
 """A local image that is enough of a manylinux image for cibuildwheel, with no registry."""
 
 import os
-import resource
 import ssl
 
 from kernelyard.cache import Cache
@@ -16,11 +15,8 @@ IMAGE = "localhost/kernelyard-test-manylinux:1"
 def container_environment(folder):
     """The variables that point cibuildwheel at the image, which is made if it is missing."""
     podman = program("podman")
-    limits = [
-        f"{name}={soft}:{soft}"
-        for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC))
-        for soft in resource.getrlimit(kind)[:1]
-    ]
+    # podman's default limits are higher than a sandbox may grant.
+    limits = ["nofile=1024:1024", "nproc=1024:1024"]
     certificates = os.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile
     (folder / "containers.conf").write_text(
         f"""

@@ -2,6 +2,7 @@
 
 import io
 import re
+from typing import cast
 
 from kernelyard.artifact import Artifact
 from kernelyard.errors import KernelyardError
@@ -17,6 +18,7 @@ def check(artifact: Artifact) -> None:
 
 
 def _problems(artifact: Artifact) -> list[str]:
+    from elftools.elf.dynamic import DynamicSegment
     from elftools.elf.elffile import ELFFile
 
     manifest = artifact.manifest
@@ -28,7 +30,7 @@ def _problems(artifact: Artifact) -> list[str]:
             continue
         names.append(name)
         for dynamic in ELFFile(io.BytesIO(content)).iter_segments("PT_DYNAMIC"):
-            for tag in dynamic.iter_tags():
+            for tag in cast(DynamicSegment, dynamic).iter_tags():
                 rpath = getattr(tag, "rpath", None) or getattr(tag, "runpath", "$ORIGIN")
                 if not all(entry.startswith("$ORIGIN") for entry in rpath.split(":")):
                     problems.append(f"{name} has the rpath {rpath}")

@@ -74,6 +74,7 @@ def install(
 ) -> None:
     """Link `records` into `prefix`, ready to be used from `final` if it is to be moved there."""
     import rattler
+    from rattler.exceptions import InstallerError
 
     installing = rattler.install(
         records,
@@ -85,7 +86,7 @@ def install(
     )
     try:
         asyncio.run(installing)
-    except rattler.exceptions.InstallerError as error:
+    except InstallerError as error:
         cause = redact(f"cannot install conda packages: {error}")
         raise KernelyardError(cause, NETWORK_REMEDY) from error
 
