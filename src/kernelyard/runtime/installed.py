@@ -6,12 +6,13 @@ import ctypes
 import json
 import os
 import sys
-from pathlib import Path
+from functools import cached_property
 
 from .cpu import LEVELS, cpu_level
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from pathlib import Path
     from typing import Any
 
 MANIFEST_FORMAT = 1
@@ -21,42 +22,62 @@ class LoadError(ImportError):
     """No installed binary can be used. The message says why, and what to do."""
 
 
+def read_json(path: str) -> dict[str, Any]:
+    with open(path, "rb") as file:
+        content: dict[str, Any] = json.load(file)
+    return content
+
+
+def _path(text: str) -> Path:
+    from pathlib import Path  # It takes longer to import than a library takes to load.
+
+    return Path(text)
+
+
 class Binary:
     """A loaded library."""
 
     def __init__(self, package: Installed, entry: dict[str, Any]) -> None:
+        self.package = package
         self.target: str = package.target
-        self.prefix: Path = package.prefix
-        self.path: Path = package.prefix / entry["file"]
         self.cpu_level: str | None = entry["cpu_level"]
-        self.cdll = ctypes.CDLL(str(self.path))
+        self._file = os.path.join(package.folder, entry["file"])
+        self.cdll = ctypes.CDLL(self._file)
+
+    @property
+    def path(self) -> Path:
+        return _path(self._file)
 
     def __repr__(self) -> str:
-        return f"<Binary {self.target} at {self.path}>"
+        return f"<Binary {self.target} at {self._file}>"
 
 
 class Installed:
-    """A binary package on this machine. Its manifest's paths are relative to `prefix`."""
+    """A binary package on this machine. Its manifest's paths are relative to its prefix."""
 
-    def __init__(self, target: str, prefix: Path, manifest: Path) -> None:
+    def __init__(self, target: str, folder: str, manifest: str) -> None:
         self.target = target
-        self.prefix = prefix
-        self._manifest = manifest
+        self.folder = os.path.abspath(folder)
+        self._manifest = os.path.join(self.folder, manifest)
 
     @classmethod
     def find(cls, target: str) -> Installed | None:
         """The target's wheel, from the first `sys.path` entry with it, else its conda package."""
-        folder = f"kernelyard-{target}".replace("-", "_")
-        wheels = [(os.path.join(entry, folder), "manifest.json") for entry in sys.path]
+        module = f"kernelyard-{target}".replace("-", "_")
+        wheels = [(os.path.join(entry, module), "manifest.json") for entry in sys.path]
         in_conda = f"share/kernelyard/{target}/manifest.json"
-        for prefix, name in (*wheels, (sys.prefix, in_conda), (sys.base_prefix, in_conda)):
-            if os.path.isfile(os.path.join(prefix, name)):
-                return cls(target, Path(prefix).absolute(), Path(prefix, name).absolute())
+        for folder, name in (*wheels, (sys.prefix, in_conda), (sys.base_prefix, in_conda)):
+            if os.path.isfile(os.path.join(folder, name)):
+                return cls(target, folder, name)
         return None
 
     @property
+    def prefix(self) -> Path:
+        return _path(self.folder)
+
+    @cached_property
     def manifest(self) -> dict[str, Any]:
-        manifest: dict[str, Any] = json.loads(self._manifest.read_bytes())
+        manifest = read_json(self._manifest)
         if manifest["format"] > MANIFEST_FORMAT:
             raise LoadError("its manifest is newer than this kernelyard-runtime; upgrade that")
         return manifest
@@ -67,7 +88,7 @@ class Installed:
         binaries: list[dict[str, Any]] = manifest["binaries"]
         if not manifest["cpu_probe"]:
             return binaries
-        level = cpu_level(str(self.prefix / manifest["cpu_probe"]))
+        level = cpu_level(os.path.join(self.folder, manifest["cpu_probe"]))
         allowed = LEVELS[: LEVELS.index(level) + 1]
         fitting = [entry for entry in binaries if entry["cpu_level"] in allowed]
         if not fitting:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
-from pathlib import Path
 
-from .installed import Binary, Installed, LoadError
+from .installed import Binary, Installed, LoadError, read_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from pathlib import Path
 
 
 class Library:
     """A library, as described by the `library.json` beside its front's `__init__.py`."""
 
     def __init__(self, front_file: str) -> None:
-        description = json.loads(Path(front_file).with_name("library.json").read_bytes())
+        description = read_json(os.path.join(os.path.dirname(front_file), "library.json"))
         self.name: str = description["name"]
         self.version: str = description["version"]
         self.targets = {each["name"]: each for each in description["targets"]}
@@ -35,7 +37,7 @@ class Library:
     def prefix(self) -> Path:
         """The folder that holds a target's `include/` and `lib/`, found without loading it."""
         if self._loaded:
-            return self._loaded.prefix
+            return self._loaded.package.prefix
         for package in self.installed():
             return package.prefix
         raise LoadError(f"no binary of {self.name} is installed.\n{self._remedy()}")

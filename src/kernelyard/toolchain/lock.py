@@ -1,5 +1,6 @@
 """Lock files: conda packages by file name and digest, with no URL."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,6 +70,11 @@ class Lock(strict.TomlModel):
 def read_lock(path: Path) -> Lock:
     if not path.exists():
         return Lock(format=1)
+    return _parse(path, files.sha256_file(path))
+
+
+@functools.cache
+def _parse(path: Path, _content: str) -> Lock:
     return strict.read(Lock, path, version=FORMAT, remedy=f"Restore or delete it. {_REMEDY}")
 
 
