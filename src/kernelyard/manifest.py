@@ -14,6 +14,8 @@ class BinaryPromise(Model):
     """Relative to the wheel's own folder, or to the conda prefix."""
     cpu_level: str | None
     device_code: list[str] = Field(default=[])
+    dispatches: bool = False
+    """Whether it checks the CPU at run time, and so may hold instructions above `cpu_level`."""
 
 
 class ToolchainPackage(Model):
@@ -40,3 +42,13 @@ class Manifest(Model):
     binaries: list[BinaryPromise]
     cpu_probe: str | None
     """The library that reports the CPU's level, on x86-64."""
+    hardware: str = "cpu"
+    from_dependencies: dict[str, str] = Field(default={})
+    """Sonames that other wheels provide, each with its folder in site-packages."""
+    opens: list[str] = Field(default=[])
+    """Its own libraries that are opened at run time."""
+    audit_waivers: dict[str, str] = Field(default={})
+    headers: dict[str, dict[str, str | list[str]]] = Field(default={})
+    """Other sources that are compiled in, by name."""
+    stand_in: bool = False
+    """Whether a stand-in toolchain or source made it. Such a package is never published."""

@@ -74,6 +74,10 @@ class Settings(TomlModel):
 
     library: v.FileName | None = None
     """The file under `lib/` that the front loads."""
+    hardware: v.Hardware = "cpu"
+    """The kind of device that it computes on."""
+    devices: list[v.Device] = Field(default=[])
+    """The device architectures that it holds code for."""
     defines: dict[v.CMakeName, str | bool | int] = Field(default={})
     """CMake cache variables."""
     cpu_levels: list[v.CpuLevel] = Field(default=[])
@@ -84,6 +88,14 @@ class Settings(TomlModel):
     """conda-forge packages, for the target's platform, to link against."""
     external: list[v.Glob] = Field(default=[])
     """Sonames that the host provides, and that are never bundled."""
+    from_dependencies: dict[v.FileName, v.InnerPath] = Field(default={})
+    """Sonames that `wheel-requires` provide, each with its folder in site-packages."""
+    opens: list[v.InnerPath] = Field(default=[])
+    """The package's own libraries that its code opens at run time, such as `lib/plugin.so`."""
+    dispatches: bool = False
+    """Whether its code checks the CPU at run time, and so may hold instructions above its level."""
+    audit_waivers: dict[v.Name, v.Line] = Field(default={})
+    """Audit rules whose findings are accepted, each with the reason."""
     wheel_requires: list[v.PipSpec] = Field(default=[])
     """What the wheel depends on."""
     conda_requires: list[v.CondaSpec] = Field(default=[])

@@ -111,7 +111,12 @@ class Target:
 
     @property
     def runner(self) -> str:
-        return self.platform.runner
+        """The kind of machine that tests it: a hosted runner, or a name for its hardware."""
+        settings = self.settings
+        if settings.hardware == "cpu":
+            return self.platform.runner
+        only = settings.devices if len(settings.devices) == 1 else []
+        return "-".join([self.platform.name, settings.hardware, *only])
 
     @property
     def manylinux(self) -> str:

@@ -62,3 +62,7 @@ PlatformName = Annotated[str, AfterValidator(_platform)]
 PipSpec = Annotated[str, AfterValidator(lambda value: str(Requirement(value)))]
 Licence = Annotated[str, AfterValidator(lambda value: canonicalize_license_expression(value))]
 CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
+Hardware = Literal["cpu", "cuda", "vulkan", "hip", "metal", "ascend"]
+Device = Annotated[
+    str, matching(r"sm_\d+[af]?|gfx\w+|ascend\w+", "a device such as sm_90, gfx1100 or ascend910b3")
+]

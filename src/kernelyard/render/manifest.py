@@ -1,5 +1,7 @@
 """A target's manifest, from its recipe and its lock."""
 
+from itertools import zip_longest
+
 from kernelyard.manifest import BinaryPromise, Manifest, ToolchainPackage
 from kernelyard.recipe import Target
 from kernelyard.steps import redact
@@ -7,11 +9,16 @@ from kernelyard.toolchain.compilers import Toolchain
 
 
 def manifest(target: Target, toolchain: Toolchain) -> Manifest:
-    name, levels = target.settings.library, target.cpu_levels
-    binaries = [BinaryPromise(file=f"lib/{name}", cpu_level=levels[0] if levels else None)]
-    binaries += [
-        BinaryPromise(file=f"lib/glibc-hwcaps/{level}/{name}", cpu_level=level)
-        for level in levels[1:]
+    settings, levels = target.settings, target.cpu_levels
+    folders = ["lib", *(f"lib/glibc-hwcaps/{level}" for level in levels[1:])]
+    binaries = [
+        BinaryPromise(
+            file=f"{folder}/{settings.library}",
+            cpu_level=level,
+            device_code=settings.devices,
+            dispatches=settings.dispatches,
+        )
+        for folder, level in zip_longest(folders, levels)
     ]
     source = target.recipe.source.model_dump(exclude_defaults=True)
     return Manifest(
@@ -27,7 +34,11 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
             for p in toolchain.build
         ],
         glibc=target.recipe.toolchain.glibc if target.platform.is_linux else None,
-        external=target.settings.external,
+        hardware=settings.hardware,
+        external=settings.external,
+        from_dependencies=settings.from_dependencies,
+        opens=settings.opens,
+        audit_waivers=settings.audit_waivers,
         binaries=binaries,
         cpu_probe=f"lib/kernelyard/{target.name}/cpu_probe.so" if levels else None,
     )
