@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from kernelyard.cache import Cache
-from kernelyard.cli import building, publishing, recipes
+from kernelyard.cli import auditing, building, publishing, recipes
 from kernelyard.cli.progress import show_progress
 from kernelyard.errors import KernelyardError
 from kernelyard.steps import new_log, redact
@@ -23,7 +23,7 @@ def make_parser() -> argparse.ArgumentParser:
         "Exit 2: the call or its input is wrong.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (recipes, building, publishing):
+    for group in (recipes, building, auditing, publishing):
         group.register(commands)
     return parser
 
