@@ -1,6 +1,7 @@
 # What every wrapper includes, before project(). It sets:
 #
 #   KY_SOURCE     the unpacked upstream source
+#   KY_HEADERS_x  each of the recipe's [headers.x]
 #   KY_TOOLCHAIN  the prefix of the locked compilers, and KY_HOST that of the libraries to link
 #   KY_PREFIX     where to install: "." for conda, the package's own folder for a wheel
 #
@@ -38,6 +39,10 @@ file(READ_SYMLINK "${KY_PLACE}/source" KY_SOURCE)
 file(READ_SYMLINK "${KY_PLACE}/toolchain" KY_TOOLCHAIN)
 file(READ_SYMLINK "${KY_PLACE}/host" KY_HOST)
 file(READ_SYMLINK "${KY_ROOT}/.kernelyard/cache" KY_CACHE)
+file(GLOB names RELATIVE "${KY_PLACE}/headers" "${KY_PLACE}/headers/*")
+foreach(name IN LISTS names)
+  file(READ_SYMLINK "${KY_PLACE}/headers/${name}" KY_HEADERS_${name})
+endforeach()
 
 include("${CMAKE_SOURCE_DIR}/${KY_TARGET}/target.cmake")
 
@@ -49,5 +54,8 @@ endif()
 
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardCpuLevels.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardToolchain.cmake")
+if(KY_HARDWARE STREQUAL "cuda")
+  include("${CMAKE_CURRENT_LIST_DIR}/KernelyardCuda.cmake")
+endif()
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardLibrary.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardPackage.cmake")

@@ -17,6 +17,13 @@ function(kernelyard_library target)
   if(KY_FORMAT STREQUAL "conda")
     file(RELATIVE_PATH up "/${KY_LIBDIR}" "/lib")
     set(rpath "$ORIGIN/${up}")
+  else()
+    # A library for another CPU level is configured without the wheel's folder above it.
+    string(REGEX REPLACE "^(${KY_MODULE}/)?lib" "/${KY_MODULE}/lib" installed "${KY_LIBDIR}")
+    foreach(folder IN LISTS KY_DEPENDENCY_FOLDERS)
+      file(RELATIVE_PATH up "${installed}" "/${folder}")
+      list(APPEND rpath "$ORIGIN/${up}")
+    endforeach()
   endif()
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME "${name}" EXCLUDE_FROM_ALL FALSE

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The build script of every rendered conda recipe: conda-build.sh LIBRARY TARGET
+# The build script of every rendered conda recipe: conda-build.sh LIBRARY TARGET [VARIABLE TO KEEP]...
 #
 # It compiles with the locked toolchain that `kernelyard fetch` put in place, and without the flags
 # that conda's compiler packages export. The wheel's build does the same, so the two share objects.
@@ -17,7 +17,7 @@ toolchain=$(readlink "$root/.kernelyard/$2/$platform/toolchain") || {
 }
 
 kept=("PATH=$toolchain/bin:$PATH" "KERNELYARD_PLATFORM=$platform")
-for name in HOME TMPDIR SOURCE_DATE_EPOCH CMAKE_BUILD_PARALLEL_LEVEL "${!CCACHE_@}"; do
+for name in HOME TMPDIR SOURCE_DATE_EPOCH CMAKE_BUILD_PARALLEL_LEVEL "${!CCACHE_@}" "${@:3}"; do
   if [ -n "${!name:-}" ]; then kept+=("$name=${!name}"); fi
 done
 

@@ -43,6 +43,10 @@ class Manifest(Model):
     cpu_probe: str | None
     """The library that reports the CPU's level, on x86-64."""
     hardware: str = "cpu"
+    cuda: str | None = None
+    """The CUDA that it was built with. The driver must support that major version."""
+    vendor: str | None = None
+    """The version or the image of a vendor's compiler."""
     from_dependencies: dict[str, str] = Field(default={})
     """Sonames that other wheels provide, each with its folder in site-packages."""
     opens: list[str] = Field(default=[])

@@ -47,7 +47,10 @@ def test_a_binary_of_another_version_is_refused(installed):
 
 
 def test_a_binary_above_the_cpus_level_is_not_loaded(installed):
-    edit_manifest(installed, binaries=[{"file": "lib/libtiny.so", "cpu_level": "x86-64-v3"}])
+    edit_manifest(
+        installed,
+        binaries=[{"file": "lib/libtiny.so", "cpu_level": "x86-64-v3", "device_code": []}],
+    )
     said = refusal(installed, KERNELYARD_CPU_LEVEL="x86-64-v2")
     assert "needs a x86-64-v3 CPU, and this one is x86-64-v2" in said
 

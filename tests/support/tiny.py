@@ -1,6 +1,5 @@
 """A recipe repository with one tiny, real C library."""
 
-import re
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,14 +69,20 @@ FILES = {
 class Tiny:
     root: Path
 
+    files = FILES
+    locked_as = ("gk", {"gk-cpu": "tiny-cpu"})
+
     @classmethod
     def create(cls, root):
-        """Its source is unique, so nothing of it is cached. It borrows gk-cpu's locked GCC."""
-        for name, text in FILES.items():
+        """Its source is unique, so nothing of it is cached. It borrows a real recipe's lock."""
+        for name, text in cls.files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(dedent(text).lstrip().replace("NONCE", uuid.uuid4().hex))
-        lock = (CHECKOUT / "recipes/gk/toolchain.lock").read_text()
-        (root / "recipes/tiny/toolchain.lock").write_text(re.sub(r"\bgk-cpu ", "tiny-cpu ", lock))
+        lender, names = cls.locked_as
+        lock = (CHECKOUT / f"recipes/{lender}/toolchain.lock").read_text()
+        for theirs, ours in names.items():
+            lock = lock.replace(f'"{theirs} ', f'"{ours} ')
+        (root / "recipes/tiny/toolchain.lock").write_text(lock)
         return cls(root)
 
     @property

@@ -1,7 +1,7 @@
 """Conda packages, from conda-build."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from kernelyard import files
@@ -21,6 +21,7 @@ def build_conda(
     *,
     pins: Sequence[Pin],
     subdir: str | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> None:
     """Build `recipe` into `out/conda/<subdir>/`, from the locked packages and no others."""
     channel = local_channel(cache, pins)
@@ -40,7 +41,12 @@ def build_conda(
         step.run(
             command,
             cwd=scratch,
-            env={"HOME": scratch, "XDG_CONFIG_HOME": scratch, "PYTHONWARNINGS": "ignore"},
+            env={
+                "HOME": scratch,
+                "XDG_CONFIG_HOME": scratch,
+                "PYTHONWARNINGS": "ignore",
+                **(env or {}),
+            },
             remedy=f"{COMPILE_REMEDY} For overlinking, add the library's package to `libraries`, "
             "or its soname to `external`.",
         )

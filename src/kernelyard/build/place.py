@@ -9,13 +9,13 @@ from kernelyard.fetch.source import fetch_source
 from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
 from kernelyard.render.manifest import manifest
-from kernelyard.toolchain.compilers import toolchain, why_unbuildable
+from kernelyard.toolchain.compilers import Toolchain, toolchain, why_unbuildable
 from kernelyard.toolchain.install import environment
 from kernelyard.toolchain.tools import tools
 
 
-def require_buildable(target: Target) -> None:
-    if reason := why_unbuildable(target):
+def require_buildable(target: Target, *, in_image: bool = False) -> None:
+    if reason := why_unbuildable(target, in_image=in_image):
         raise KernelyardError(
             f"{target} cannot be built here: {reason}",
             "`kernelyard list` shows what this machine can build.",
@@ -26,20 +26,17 @@ def place_of(root: Path, target: Target) -> Path:
     return root / ".kernelyard" / target.name / target.platform.name
 
 
-def place(cache: Cache, target: Target, root: Path) -> Path:
+def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = None) -> Path:
     """Fill the target's folder under `root/.kernelyard`, with links into the cache."""
-    require_buildable(target)
+    require_buildable(target, in_image=True)
+    locked, folder = locked or toolchain(target), place_of(root, target)
     source = fetch_source(cache, target.library, target.recipe.source)
-    licences = {}
-    for name in target.recipe.package.license_files:
-        if not (source / name).is_file():
-            raise InputError(
-                f"the source of {target.library.name} has no licence file {name}",
-                "Correct `license-files` in the recipe.",
-            )
-        licences[f"licenses/{name}"] = (source / name).read_bytes()
+    licences = _licences(source, target.recipe.package.license_files, "licenses")
+    for name, headers in target.recipe.headers.items():
+        tree = fetch_source(cache, target.library, headers)
+        licences |= _licences(tree, headers.license_files, f"licenses/{name}")
+        files.symlink(folder / "headers" / name, tree)
 
-    locked, folder = toolchain(target), place_of(root, target)
     compilers = environment(
         cache, f"the toolchain of {target}", host_platform().subdir, locked.build
     )
@@ -52,3 +49,15 @@ def place(cache: Cache, target: Target, root: Path) -> Path:
     described = files.json_bytes(manifest(target, locked).model_dump())
     files.write_tree(folder, licences | {"manifest.json": described})
     return folder
+
+
+def _licences(tree: Path, names: list[str], under: str) -> dict[str, bytes]:
+    for name in names:
+        if not (tree / name).is_file():
+            raise InputError(
+                f"the source has no licence file {name}", "Correct `license-files` in the recipe."
+            )
+    # A wheel may hold only one folder whose name ends in .dist-info.
+    return {
+        f"{under}/{name.replace('.dist-info', '')}": (tree / name).read_bytes() for name in names
+    }

@@ -18,7 +18,7 @@ from kernelyard.recipe.repository import bundled_root
 from kernelyard.render import pure, render_target
 from kernelyard.render.manifest import manifest
 from kernelyard.steps import step
-from kernelyard.toolchain.compilers import toolchain
+from kernelyard.toolchain.compilers import toolchain, vendor_variables
 from kernelyard.toolchain.install import pins_key
 from kernelyard.toolchain.tools import tools, tools_pins
 
@@ -30,27 +30,37 @@ def build_target(
     cache: Cache, target: Target, form: Format, dist: Path, builder: Builder = "native"
 ) -> list[Artifact]:
     """Build and check the target's binary package, and put it in `dist`."""
-    require_buildable(target)
-    tree, locked = _project_tree(target), toolchain(target)
     in_container = form == "wheel" and builder == "cibuildwheel"
+    require_buildable(target, in_image=in_container)
+    tree, locked = _project_tree(target), toolchain(target, in_image=in_container)
 
     def make(root: Path, out: Path) -> None:
-        place(cache, target, root)
+        place(cache, target, root, locked)
         with step(cache, f"Build {target} {form}") as current:
             if form == "conda":
                 recipe, subdir = root / target.conda_recipe, target.platform.subdir
                 pins = locked.build + locked.host
-                build_conda(cache, current, recipe, out, pins=pins, subdir=subdir)
-            elif in_container:
+                build_conda(
+                    cache,
+                    current,
+                    recipe,
+                    out,
+                    pins=pins,
+                    subdir=subdir,
+                    env=vendor_variables(target),
+                )
+            elif in_container or not target.platform.is_linux:
                 wheel.build_in_container(cache, current, target, root, out)
             else:
                 wheel.build_native(cache, current, target, root, out)
             for artifact in artifacts_in(out):
                 check(artifact)
 
+    sources = (target.recipe.source, *target.recipe.headers.values())
     inputs = (
         manifest(target, locked).model_dump(),
-        source_key(target.library, target.recipe.source),
+        [source_key(target.library, each) for each in sources],
+        vendor_variables(target),
         target.recipe.package.license_files,
         pins_key(locked.host),
         wheel.cibuildwheel_settings() if in_container else None,

@@ -13,6 +13,7 @@ from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
 from kernelyard.render.wheel import repair_arguments
 from kernelyard.steps import Step, clean_environment
+from kernelyard.toolchain.compilers import vendor_variables
 from kernelyard.toolchain.tools import tools
 
 COMPILE_REMEDY = "Correct the source, the recipe's defines or the wrapper's CMakeLists.txt."
@@ -43,6 +44,7 @@ def build_native(cache: Cache, step: Step, target: Target, root: Path, out: Path
         "TMPDIR": str(root),
         "KERNELYARD_PLATFORM": target.platform.name,
         "_PYTHON_HOST_PLATFORM": f"linux-{machine}",
+        **vendor_variables(target),
     }
     run_backend(cache, step, root / target.project, root / "unrepaired", env)
     arguments = repair_arguments(target, machine if target.platform == host_platform() else None)

@@ -41,6 +41,13 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
         default="native",
         help="what builds the wheels (default: native, with no container)",
     )
+    parser.add_argument(
+        "--device",
+        action="append",
+        default=[],
+        metavar="ARCH",
+        help="compile only for this one of the target's devices, such as sm_90; may be repeated",
+    )
 
 
 def build(options: Options) -> None:
@@ -54,8 +61,16 @@ def build_selected(options: Options) -> list["Artifact"]:
     from kernelyard.build.place import require_buildable
 
     cache, targets = Cache.default(), shared.targets(options)
+    offered = dict.fromkeys(device for target in targets for device in target.settings.devices)
+    if unknown := [device for device in options.device if device not in offered]:
+        raise InputError(
+            f"no selected target has the device {unknown[0]}",
+            f"Give --device one of the recipe's `devices`: {', '.join(offered) or 'it has none'}.",
+        )
+    targets = [target.narrowed(options.device) for target in targets]
     for target in targets:
-        require_buildable(target)
+        in_image = options.builder == "cibuildwheel" and options.format == "wheel"
+        require_buildable(target, in_image=in_image)
     built = []
     for target in targets:
         for form in shared.formats(options):

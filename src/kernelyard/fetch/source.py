@@ -72,7 +72,7 @@ def _obtain(cache: Cache, current: Step, library: Library, source: Source, tree:
             current.run(["git", *words], cwd=tree, env=no_prompt, remedy=NETWORK_REMEDY)
         shutil.rmtree(tree / ".git")
         return tree
-    sha256, version = source.sha256 or "", library.recipe.package.version
+    sha256, version = source.sha256 or "", source.version or library.recipe.package.version
     archive = download(
         cache, sha256, lambda: source.url or index.locate(source.pypi or "", version, sha256)
     )

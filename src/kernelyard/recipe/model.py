@@ -1,6 +1,7 @@
 """`package.toml`: the one description of a library."""
 
-from typing import Literal, Self
+import re
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,7 +20,7 @@ class Package(TomlModel):
     """One line for package indexes."""
     license: v.Licence
     """An SPDX expression for everything compiled in."""
-    license_files: list[v.InnerPath] = Field(min_length=1)
+    license_files: list[v.InnerPath] = Field(default=[])
     """Licence texts to ship, as paths in the source."""
     homepage: v.Url | None = None
     """Upstream's home page."""
@@ -29,6 +30,8 @@ class Package(TomlModel):
     """Raise it when the binary packages' metadata changes; it becomes `.postN`."""
     front_revision: v.Count = 0
     """Raise it when the front changes; it becomes the front's `.postN`."""
+    abi_break: v.Line | None = None
+    """Why this version may break the ABI of the last published one."""
     conda_name: v.Name | None = None
     """One conda name for all targets, when they provide the same files."""
 
@@ -36,6 +39,8 @@ class Package(TomlModel):
 class Source(TomlModel):
     pypi: v.FileName | None = None
     """A project on the configured Python index; `sha256` says which of its files."""
+    version: v.UpstreamVersion | None = None
+    """The release of `pypi`; the package's version by default."""
     url: v.Url | None = None
     """A tar or zip archive."""
     git: v.Url | None = None
@@ -62,11 +67,37 @@ class Source(TomlModel):
         return self
 
 
+class Headers(Source):
+    """Another project's files that are compiled in."""
+
+    license: v.Licence
+    """Its SPDX expression."""
+    license_files: list[v.InnerPath] = Field(min_length=1)
+    """Its licence texts to ship."""
+
+
+class Vendor(TomlModel):
+    """A compiler that conda-forge does not have, and so must be on the machine or in an image."""
+
+    program: v.FileName
+    """Its name on PATH. What it prints for `--version` is part of the cache's key."""
+    remedy: v.Line
+    """How to get it."""
+    image: v.Line | None = None
+    """The container image that has it, for cibuildwheel."""
+    variables: list[v.CMakeName] = Field(default=[])
+    """Environment variables that it needs passed on."""
+
+
 class Toolchain(TomlModel):
     gcc: v.Dotted = "14"
     """The version of conda-forge's GCC."""
     glibc: v.Dotted = "2.28"
     """The oldest glibc to run on: the sysroot, the manylinux tag and the `__glibc` bound."""
+    cuda: v.Dotted = "13.0"
+    """For `cuda` targets. In settings, `{cuda}` is its major version, `{cuda+1}` the next."""
+    macos: v.Dotted = "13.0"
+    """The oldest macOS to run on."""
 
 
 class Settings(TomlModel):
@@ -78,6 +109,8 @@ class Settings(TomlModel):
     """The kind of device that it computes on."""
     devices: list[v.Device] = Field(default=[])
     """The device architectures that it holds code for."""
+    vendor: Vendor | None = None
+    """A vendor's compiler that the build needs."""
     defines: dict[v.CMakeName, str | bool | int] = Field(default={})
     """CMake cache variables."""
     cpu_levels: list[v.CpuLevel] = Field(default=[])
@@ -118,6 +151,8 @@ class Recipe(TomlModel):
     """The version of this file's format."""
     package: Package
     source: Source
+    headers: dict[v.CMakeName, Headers] = Field(default={})
+    """Each is unpacked for the wrapper, as `KY_HEADERS_<name>`."""
     toolchain: Toolchain = Field(default_factory=Toolchain)
     build: Settings = Field(default_factory=Settings)
     targets: dict[v.Name, TargetSettings] = Field(min_length=1)
@@ -136,9 +171,33 @@ class Recipe(TomlModel):
                 merged[name] = common
         return own.model_copy(update=merged)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_in_cuda(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or not isinstance(chosen := data.get("toolchain", {}), dict):
+            return data
+        version = str(chosen.get("cuda", Toolchain.model_fields["cuda"].default))
+        major = int(found[0]) if (found := re.match(r"\d{1,3}", version)) else 0
+
+        def fill(value: Any) -> Any:
+            if isinstance(value, dict):
+                return {fill(key): fill(each) for key, each in value.items()}
+            if isinstance(value, list):
+                return [fill(each) for each in value]
+            if isinstance(value, str):
+                return value.replace("{cuda}", str(major)).replace("{cuda+1}", str(major + 1))
+            return value
+
+        return data | {key: fill(data[key]) for key in ("build", "targets") if key in data}
+
     @model_validator(mode="after")
     def _targets_are_whole(self) -> Self:
+        if not (self.package.license_files or self.headers):
+            raise ValueError("`package.license-files` is missing")
         for variant in self.targets:
-            if self.settings(variant).library is None:
+            settings = self.settings(variant)
+            if settings.hardware in ("cuda", "hip") and not settings.devices:
+                raise ValueError(f"[targets.{variant}] needs `devices`, such as sm_90 or gfx1100")
+            if settings.library is None:
                 raise ValueError(f"`library` is missing from [build] and [targets.{variant}]")
         return self

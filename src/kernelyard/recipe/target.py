@@ -1,6 +1,7 @@
 """A library and its targets, and every name that follows from the recipe."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -80,6 +81,26 @@ class Target:
     def settings(self) -> TargetSettings:
         return self.recipe.settings(self.variant)
 
+    def narrowed(self, devices: Sequence[str]) -> "Target":
+        """The same target, with code for only those of its devices that are named."""
+        kept = [device for device in self.settings.devices if device in devices]
+        if not kept:
+            return self
+        own = self.recipe.targets[self.variant].model_copy(update={"devices": kept})
+        common = self.recipe.build.model_copy(update={"devices": []})
+        changes = {"build": common, "targets": self.recipe.targets | {self.variant: own}}
+        library = replace(self.library, recipe=self.recipe.model_copy(update=changes))
+        return replace(self, library=library)
+
+    @property
+    def cuda(self) -> str | None:
+        return self.recipe.toolchain.cuda if self.settings.hardware == "cuda" else None
+
+    @property
+    def library_file(self) -> str:
+        name = self.settings.library or ""
+        return name if self.platform.is_linux else name.removesuffix(".so") + ".dylib"
+
     @property
     def distribution(self) -> str:
         return f"kernelyard-{self.name}"
@@ -95,8 +116,12 @@ class Target:
 
     @property
     def conda_build_number(self) -> int:
-        """The solver prefers a higher number, so priority counts before rebuilds."""
-        return self.settings.priority * 1000 + self.recipe.package.build_number
+        """The solver prefers a higher number, so priority counts before rebuilds.
+
+        It sees no hardware but the CPU and CUDA, so it must not prefer a build for any other.
+        """
+        visible = self.settings.hardware in ("cpu", "cuda")
+        return visible * self.settings.priority * 1000 + self.recipe.package.build_number
 
     @property
     def conda_build_string(self) -> str:

@@ -12,6 +12,12 @@ def target_cmake(cells: Sequence[Target]) -> bytes:
         "KY_VERSION": target.recipe.package.version,
         "KY_MODULE": target.module,
         "KY_LIBRARY": target.settings.library,
+        "KY_HARDWARE": target.settings.hardware,
+        "KY_DEVICES": ";".join(target.settings.devices),
+        "KY_DEPENDENCY_FOLDERS": ";".join(
+            dict.fromkeys(target.settings.from_dependencies.values())
+        ),
+        "KY_MACOS": target.recipe.toolchain.macos,
         "KY_CPU_LEVELS": ";".join(level for cell in cells for level in cell.cpu_levels),
     }
     lines = [f"set({name} {cmake_string(value)})" for name, value in facts.items()]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from kernelyard.recipe import Target
-from kernelyard.render.text import Jinja, conda_yaml
+from kernelyard.render.text import NOTICE, Jinja, conda_yaml
 
 TO_ROOT = "../../../.."
 """From a rendered conda recipe to the repository."""
@@ -13,18 +13,22 @@ def meta(cells: Sequence[Target]) -> bytes:
     target = cells[0]
     package, settings = target.recipe.package, target.settings
     script = f'bash "$RECIPE_DIR/{TO_ROOT}/cmake/conda-build.sh" {package.name} {target.name}'
+    variables = settings.vendor.variables if settings.vendor else []
+    cuda_host = ["cuda-cudart-dev", f"cuda-version {target.cuda}.*"] if target.cuda else []
+    cuda_run = [f"__cuda >={target.cuda.partition('.')[0]}"] if target.cuda else []
     return conda_yaml(
         {
             "package": {"name": target.conda_name, "version": target.library.binary_version},
             "build": {
                 "number": target.conda_build_number,
                 "string": target.conda_build_string,
-                "script": script,
+                "script": " ".join([script, *variables]),
                 "script_env": [
                     "CCACHE_DISABLE",
                     "CCACHE_MAXSIZE",
                     "CCACHE_STATSLOG",
                     "CMAKE_BUILD_PARALLEL_LEVEL",
+                    *variables,
                 ],
                 "missing_dso_whitelist": [f"*/{soname}" for soname in settings.external],
                 "run_exports": [
@@ -37,8 +41,8 @@ def meta(cells: Sequence[Target]) -> bytes:
                     Jinja("{{ compiler('cxx') }}"),
                     Jinja("{{ stdlib('c') }}"),
                 ],
-                "host": settings.libraries,
-                "run": settings.conda_requires,
+                "host": [*cuda_host, *settings.libraries],
+                "run": [*cuda_run, *settings.conda_requires],
             },
             "about": {
                 "home": package.homepage,
@@ -52,13 +56,19 @@ def meta(cells: Sequence[Target]) -> bytes:
 
 def variants(cells: Sequence[Target]) -> bytes:
     chosen = cells[0].recipe.toolchain
-    return conda_yaml(
-        {
-            "c_compiler": ["gcc"],
-            "c_compiler_version": [chosen.gcc],
-            "cxx_compiler": ["gxx"],
-            "cxx_compiler_version": [chosen.gcc],
-            "c_stdlib": ["sysroot"],
-            "c_stdlib_version": [chosen.glibc],
-        }
-    )
+    choices = {
+        "c_compiler": ("gcc", "clang"),
+        "c_compiler_version": (chosen.gcc, None),
+        "cxx_compiler": ("gxx", "clangxx"),
+        "cxx_compiler_version": (chosen.gcc, None),
+        "c_stdlib": ("sysroot", "macosx_deployment_target"),
+        "c_stdlib_version": (chosen.glibc, chosen.macos),
+    }
+    # A key whose every value is deselected is an error, so each line carries its selector.
+    lines = []
+    for key, (linux, macos) in choices.items():
+        lines.append(f"{key}:" if macos else f"{key}:  # [linux]")
+        lines.append(f'  - "{linux}"  # [linux]')
+        if macos and not all(cell.platform.is_linux for cell in cells):
+            lines.append(f'  - "{macos}"  # [osx]')
+    return (NOTICE + "\n".join(lines) + "\n").encode()

@@ -4,6 +4,7 @@ from itertools import zip_longest
 
 from kernelyard.manifest import BinaryPromise, Manifest, ToolchainPackage
 from kernelyard.recipe import Target
+from kernelyard.recipe.model import Source
 from kernelyard.steps import redact
 from kernelyard.toolchain.compilers import Toolchain
 
@@ -13,14 +14,13 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
     folders = ["lib", *(f"lib/glibc-hwcaps/{level}" for level in levels[1:])]
     binaries = [
         BinaryPromise(
-            file=f"{folder}/{settings.library}",
+            file=f"{folder}/{target.library_file}",
             cpu_level=level,
             device_code=settings.devices,
             dispatches=settings.dispatches,
         )
         for folder, level in zip_longest(folders, levels)
     ]
-    source = target.recipe.source.model_dump(exclude_defaults=True)
     return Manifest(
         format=1,
         library=target.library.name,
@@ -28,13 +28,16 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
         platform=target.platform.name,
         version=target.recipe.package.version,
         build_number=target.recipe.package.build_number,
-        source={k: redact(v) if isinstance(v, str) else v for k, v in source.items()},
+        source=_origin(target.recipe.source),
+        headers={name: _origin(each) for name, each in target.recipe.headers.items()},
         toolchain=[
             ToolchainPackage(name=p.parts[0], version=p.parts[1], build=p.parts[2], sha256=p.sha256)
             for p in toolchain.build
         ],
         glibc=target.recipe.toolchain.glibc if target.platform.is_linux else None,
         hardware=settings.hardware,
+        cuda=target.cuda,
+        vendor=toolchain.vendor,
         external=settings.external,
         from_dependencies=settings.from_dependencies,
         opens=settings.opens,
@@ -42,3 +45,8 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
         binaries=binaries,
         cpu_probe=f"lib/kernelyard/{target.name}/cpu_probe.so" if levels else None,
     )
+
+
+def _origin(source: Source) -> dict[str, str | list[str]]:
+    given = source.model_dump(exclude_defaults=True)
+    return {key: redact(value) if isinstance(value, str) else value for key, value in given.items()}

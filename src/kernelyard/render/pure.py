@@ -103,6 +103,10 @@ def front_files(library: Library) -> dict[str, bytes]:
             {
                 "name": target.name,
                 "extra": target.variant,
+                "platforms": target.settings.platforms,
+                "hardware": target.settings.hardware,
+                "devices": target.settings.devices,
+                "cuda": target.cuda,
                 "conda": f"{target.conda_name}=*={target.conda_build_string.rpartition('_')[0]}_*",
             }
             for target in sorted(firsts, key=lambda each: -each.settings.priority)

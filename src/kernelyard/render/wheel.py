@@ -25,7 +25,8 @@ def build_system() -> dict[str, object]:
 def repair_arguments(target: Target, machine: str | None) -> list[str]:
     """auditwheel's arguments. For another machine's wheel it accepts only `--plat auto`."""
     plat = [f"{target.manylinux}_{machine}", "--only-plat"] if machine else ["auto"]
-    excluded = [word for soname in target.settings.external for word in ("--exclude", soname)]
+    unbundled = [*target.settings.external, *target.settings.from_dependencies]
+    excluded = [word for soname in unbundled for word in ("--exclude", soname)]
     return ["repair", "--plat", *plat, *excluded]
 
 
@@ -70,21 +71,43 @@ def _scikit_build(target: Target) -> dict[str, object]:
 
 
 def _cibuildwheel(cells: Sequence[Target]) -> dict[str, object]:
-    target = cells[0]
-    linux = [cell.platform.machine for cell in cells if cell.platform.is_linux]
+    settings: dict[str, object] = {
+        "build": [
+            f"{_BUILD_PYTHON}-{'manylinux' if p.is_linux else 'macosx'}_{p.machine}"
+            for p in (cell.platform for cell in cells)
+        ]
+    }
+    for cell in cells:
+        if cell.platform.is_linux:
+            image = cell.settings.vendor.image if cell.settings.vendor else None
+            settings[f"manylinux-{cell.platform.machine}-image"] = image or cell.manylinux
+            settings["linux"] = _in_container(cell)
+        else:
+            settings["macos"] = _on_macos(cell)
+    return settings
+
+
+def _in_container(target: Target) -> dict[str, object]:
     toolchain = f"/project/.kernelyard/{target.name}/linux-$(uname -m)/toolchain/bin"
     tools = "/project/.kernelyard/tools/bin"
     repair = shlex.join(repair_arguments(target, "MACHINE")).replace("MACHINE", "$(uname -m)")
     return {
-        "build": [f"{_BUILD_PYTHON}-manylinux_{machine}" for machine in linux],
-        **{f"manylinux-{machine}-image": target.manylinux for machine in linux},
-        "linux": {
-            "before-all": "sh {project}/cmake/enter-container.sh",
-            # The container's user may not be the cache's owner, who must still be able to use it.
-            "environment": {"PATH": f"{toolchain}:$PATH", "CCACHE_UMASK": "000"},
-            "environment-pass": _PASSED,
-            "repair-wheel-command": (
-                f"PATH={tools}:$PATH auditwheel {repair} -w {{dest_dir}} {{wheel}}"
-            ),
+        "before-all": "sh {project}/cmake/enter-container.sh",
+        # The container's user may not be the cache's owner, who must still be able to use it.
+        "environment": {"PATH": f"{toolchain}:$PATH", "CCACHE_UMASK": "000"},
+        "environment-pass": _PASSED,
+        "repair-wheel-command": f"PATH={tools}:$PATH auditwheel {repair} -w {{dest_dir}} {{wheel}}",
+    }
+
+
+def _on_macos(target: Target) -> dict[str, object]:
+    toolchain = f"$(pwd)/.kernelyard/{target.name}/{target.platform.name}/toolchain/bin"
+    return {
+        "environment": {
+            "PATH": f"{toolchain}:$PATH",
+            "MACOSX_DEPLOYMENT_TARGET": target.recipe.toolchain.macos,
         },
+        "repair-wheel-command": (
+            "delocate-wheel --require-archs {delocate_archs} -w {dest_dir} {wheel}"
+        ),
     }

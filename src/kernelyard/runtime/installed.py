@@ -42,6 +42,7 @@ class Binary:
         self.target: str = package.target
         self.cpu_level: str | None = entry["cpu_level"]
         self._file = os.path.join(package.folder, entry["file"])
+        package.preload()
         self.cdll = ctypes.CDLL(self._file)
 
     @property
@@ -58,6 +59,8 @@ class Installed:
     def __init__(self, target: str, folder: str, manifest: str) -> None:
         self.target = target
         self.folder = os.path.abspath(folder)
+        self.locator = [target, self.folder, manifest]
+        """The arguments that make it again, in another process."""
         self._manifest = os.path.join(self.folder, manifest)
 
     @classmethod
@@ -94,6 +97,28 @@ class Installed:
         if not fitting:
             raise LoadError(f"it needs a {binaries[0]['cpu_level']} CPU, and this one is {level}")
         return sorted(fitting, key=lambda entry: -LEVELS.index(entry["cpu_level"]))
+
+    def dependencies(self) -> dict[str, str]:
+        """The file of each library that another package provides, by soname."""
+        is_wheel = os.path.dirname(self._manifest) == self.folder
+        found = {}
+        for soname, folder in self.manifest["from_dependencies"].items():
+            roots = (os.path.dirname(self.folder), *sys.path) if is_wheel else (self.folder,)
+            paths = (os.path.join(root, folder if is_wheel else "lib", soname) for root in roots)
+            path = next(filter(os.path.isfile, paths), None)
+            if path is None:
+                raise LoadError(f"{soname} is missing: it was installed without its dependencies")
+            found[soname] = os.path.abspath(path)
+        return found
+
+    def preload(self) -> None:
+        """Load those libraries by path, in the recipe's order.
+
+        An rpath does not reach another `sys.path` root, nor always through symlinks, and the loader
+        would then take the system's copy without a word.
+        """
+        for path in self.dependencies().values():
+            ctypes.CDLL(path)
 
     def load(self) -> Binary:
         return Binary(self, self.runnable()[0])

@@ -93,5 +93,7 @@ def _conda_environment(
             files.copy(package.path, channel / package.location.removeprefix("conda/"))
         index_folder(channel)
         specs += [package.name for package in packages]
-        records = solve(cache, target.platform.subdir, specs, first=[channel])
+        # A CUDA package must also load where there is no driver.
+        cuda = {"__cuda": target.cuda} if target.cuda else {}
+        records = solve(cache, target.platform.subdir, specs, virtual=cuda, first=[channel])
         install(cache, records, target.platform.subdir, root)

@@ -30,7 +30,7 @@ def solve(
     first: Sequence[Path] = (),
 ) -> list[rattler.RepoDataRecord]:
     """Solve from the local channels in `first`, then conda-forge."""
-    virtual = virtual or _BUILD_MACHINES[subdir.partition("-")[0]]
+    virtual = {**_BUILD_MACHINES[subdir.partition("-")[0]], **(virtual or {})}
     solving = rattler.solve(
         [*(folder.as_uri() for folder in first), channel_url()],
         specs,

@@ -1,0 +1,108 @@
+"""NVIDIA GPUs: what the driver reports, and which machine code each one runs."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from . import child, hardware
+
+_COMPUTE_CAPABILITY = (75, 76)  # CUdevice_attribute: major, minor
+_NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
+_ARCH = re.compile(r"sm_?(\d+)(\d)([af]?)")
+
+
+class Gpu(NamedTuple):
+    name: str
+    arch: str
+
+
+class Driver(NamedTuple):
+    version: tuple[int, int] | None
+    """The newest CUDA that it supports, if that is known."""
+    gpus: list[Gpu]
+    problem: str | None = None
+    """Why there are no GPUs."""
+
+
+def runs(device: str, code: str) -> bool:
+    """Machine code runs on its own and later minor versions; with an `a`, on its own alone."""
+    have, need = _ARCH.fullmatch(device), _ARCH.fullmatch(code)
+    if not (have and need) or have[1] != need[1]:
+        return False
+    return have[2] == need[2] if need[3] == "a" else have[2] >= need[2]
+
+
+def driver() -> Driver:
+    """The GPUs that this process would see. The driver itself applies CUDA_VISIBLE_DEVICES."""
+    named = hardware.named("sm")
+    if named is None:
+        return _detect(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    gpus = [Gpu(f"the GPU in {hardware.OVERRIDE}", arch) for arch in named]
+    return Driver(None, gpus, None if gpus else f"{hardware.OVERRIDE} names no NVIDIA GPU")
+
+
+def describe() -> str:
+    found = driver()
+    gpus = found.problem or ", ".join(f"{gpu.name} ({gpu.arch})" for gpu in found.gpus)
+    if found.version is None:
+        return gpus
+    return f"{gpus}; the driver supports CUDA {found.version[0]}.{found.version[1]}"
+
+
+def misfit(promise: Mapping[str, Any]) -> str | None:
+    found, major = driver(), int(promise["cuda"].partition(".")[0])
+    if found.problem:
+        return found.problem
+    if found.version and found.version[0] < major:
+        return f"it needs a driver for CUDA {major}, and this host has {describe()}; upgrade it"
+    served = [any(runs(gpu.arch, code) for code in promise["devices"]) for gpu in found.gpus]
+    if all(served):
+        return None
+    reason = f"it has code for {', '.join(promise['devices'])}, and this host has {describe()}"
+    if any(served):
+        suitable = ", ".join(gpu.name for gpu, ok in zip(found.gpus, served, strict=True) if ok)
+        reason += f". To use it, set CUDA_VISIBLE_DEVICES to show only {suitable}"
+    return reason
+
+
+@cache
+def _detect(visible: str | None) -> Driver:
+    try:
+        version, gpus, problem = child.ask(_query, seconds=30)
+    except child.ChildError as error:
+        return Driver(None, [], f"the NVIDIA driver {error}")
+    if not gpus and not problem:
+        hint = "" if visible is None else f" with CUDA_VISIBLE_DEVICES={visible!r}"
+        problem = f"the NVIDIA driver shows no GPU{hint}"
+    supported = (version // 1000, version % 1000 // 10) if version else None
+    return Driver(supported, [Gpu(*gpu) for gpu in gpus], problem)
+
+
+def _query() -> tuple[int, list[tuple[str, str]], str | None]:
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        return 0, [], f"there is no NVIDIA driver ({error})"
+
+    def number(function: Any, *arguments: int) -> int:
+        value = ctypes.c_int()
+        if status := function(ctypes.byref(value), *arguments):
+            raise OSError(f"{function.__name__} gave error {status}")
+        return value.value
+
+    version = number(cuda.cuDriverGetVersion)
+    if status := cuda.cuInit(0):
+        problem = f"the NVIDIA driver does not start (cuInit gave error {status})"
+        return version, [], None if status == _NO_DEVICE else problem
+    gpus = []
+    for index in range(number(cuda.cuDeviceGetCount)):
+        device, name = number(cuda.cuDeviceGet, index), ctypes.create_string_buffer(256)
+        cuda.cuDeviceGetName(name, len(name), device)
+        major, minor = (number(cuda.cuDeviceGetAttribute, a, device) for a in _COMPUTE_CAPABILITY)
+        gpus.append((f"GPU {index}, {name.value.decode()}", f"sm_{major}{minor}"))
+    return version, gpus, None

@@ -1,0 +1,43 @@
+"""Whether this host has the hardware that a target is for.
+
+Each kind of hardware has a module here, imported only when it is asked about, with two functions:
+`describe()` gives a line for people, and `misfit(promise)` is as below.
+"""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from typing import Any
+
+OVERRIDE = "KERNELYARD_DEVICE"
+"""Names the hardware in place of detecting it: `sm_90`, `gfx1100`, `vulkan`, `cpu`, or several."""
+
+MODULES = {"cuda": ".cuda", "hip": ".hip", "vulkan": ".vulkan", "metal": ".metal"}
+
+
+def named(prefix: str) -> list[str] | None:
+    """The devices of one kind that the override names, or None if it is not set."""
+    words = os.environ.get(OVERRIDE, "").lower().replace(",", " ").split()
+    return [word for word in words if word.startswith(prefix)] if words else None
+
+
+def describe(kind: str) -> str:
+    """This host's hardware of one kind, or why there is none."""
+    return str(import_module(MODULES[kind], __package__).describe())
+
+
+def misfit(promise: Mapping[str, Any]) -> str | None:
+    """Why this host's devices do not suit a target, or None if they do.
+
+    `promise` has `hardware`, `devices` (the architectures that it has code for) and `cuda`.
+    """
+    if promise["hardware"] == "cpu":
+        return None
+    module = import_module(MODULES[promise["hardware"]], __package__)
+    reason: str | None = module.misfit(promise)
+    return reason

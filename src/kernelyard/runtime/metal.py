@@ -1,0 +1,22 @@
+"""Metal, which every Mac with Apple silicon has."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from . import hardware
+
+
+def _present() -> bool:
+    named = hardware.named("metal")
+    return sys.platform == "darwin" if named is None else bool(named)
+
+
+def describe() -> str:
+    return "Apple GPU" if _present() else "there is no Metal outside macOS"
+
+
+def misfit(promise: Mapping[str, Any]) -> str | None:
+    return None if _present() else describe()
