@@ -77,7 +77,7 @@ def product_times(libraries: Sequence[Path], kind: int) -> list[float]:
             graph.tensor(kind, weights.shape, stored),
             graph.tensor(F32, (16, 2048), inputs),
         )
-        backend, nodes = graph.prepare(gk.mul_mat(graph.context, left, right))
+        backend, nodes = graph.prepare(graph.apply("mul_mat", left, right))
         cdll.gk_backend_cpu_set_n_threads(ctypes.c_void_p(backend), 1)
         prepared.append((gk, backend, nodes))
     best = [float("inf")] * len(libraries)

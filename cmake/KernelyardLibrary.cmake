@@ -14,7 +14,9 @@ function(kernelyard_library target)
   endif()
   string(REGEX REPLACE "^lib(.*)\\.so$" "\\1" name "${KY_LIBRARY}")
   set(rpath "")
-  if(KY_FORMAT STREQUAL "conda")
+  if(APPLE)
+    set(rpath "@loader_path")
+  elseif(KY_FORMAT STREQUAL "conda")
     file(RELATIVE_PATH up "/${KY_LIBDIR}" "/lib")
     set(rpath "$ORIGIN/${up}")
   else()
@@ -30,7 +32,7 @@ function(kernelyard_library target)
     INSTALL_RPATH "${rpath}" BUILD_WITH_INSTALL_RPATH TRUE)
   set_property(TARGET ${target} PROPERTY VERSION)
   set_property(TARGET ${target} PROPERTY SOVERSION)
-  target_link_options(${target} PRIVATE "LINKER:--no-undefined")
+  target_link_options(${target} PRIVATE "$<$<PLATFORM_ID:Linux>:LINKER:--no-undefined>")
 
   if(arg_DECLARED_IN)
     _kernelyard_declared("${arg_DECLARED_IN}" arg_EXPORT)
@@ -44,7 +46,7 @@ endfunction()
 # Replaces the patterns in the list `variable` by the header's functions that match them. The
 # header is preprocessed first, since macros may spell its declarations.
 function(_kernelyard_declared header variable)
-  execute_process(COMMAND "${CMAKE_C_COMPILER}" -E -P -x c "${header}" OUTPUT_VARIABLE text
+  execute_process(COMMAND "${CMAKE_C_COMPILER}" -E -P -w -x c "${header}" OUTPUT_VARIABLE text
     COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "[A-Za-z_0-9]+[ \t\n]*\\([ \t\n]*[^*]" calls "${text}")
   list(TRANSFORM calls REPLACE "[ \t\n]*\\(.*" "")
@@ -60,31 +62,33 @@ endfunction()
 
 function(_kernelyard_export_only target)
   set(script "${CMAKE_BINARY_DIR}/${target}.exports")
-  list(JOIN ARGN ";\n    " symbols)
-  file(CONFIGURE OUTPUT "${script}" @ONLY
-    CONTENT "{\n  global:\n    @symbols@;\n  local: *;\n};\n")
-  # -Bsymbolic keeps the library's calls inside it when another build of it is loaded too.
-  target_link_options(${target} PRIVATE "LINKER:--version-script=${script}" "LINKER:-Bsymbolic")
+  if(APPLE)
+    list(JOIN ARGN "\n_" symbols)
+    file(CONFIGURE OUTPUT "${script}" CONTENT "_@symbols@\n" @ONLY)
+    target_link_options(${target} PRIVATE "LINKER:-exported_symbols_list,${script}")
+  else()
+    list(JOIN ARGN ";\n    " symbols)
+    file(CONFIGURE OUTPUT "${script}" @ONLY
+      CONTENT "{\n  global:\n    @symbols@;\n  local: *;\n};\n")
+    # -Bsymbolic keeps the library's calls inside it when another build of it is loaded too.
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${script}" "LINKER:-Bsymbolic")
+  endif()
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${script}")
 endfunction()
 
-# kernelyard_ctest(DIRECTORY <upstream's binary folder> TARGETS <program>... [MATCHING <regex>])
+# kernelyard_ctest(DIRECTORY <upstream's binary folder> TARGETS <program>...)
 #
 # Runs upstream's ctest programs as part of the build, wherever this machine can run them.
 function(kernelyard_ctest)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "" "DIRECTORY;MATCHING" "TARGETS")
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "DIRECTORY" "TARGETS")
   _kernelyard_can_run(runnable)
   if(NOT runnable)
     message(STATUS "Upstream's tests are not run: this machine cannot run "
       "${KY_PLATFORM} ${KY_CPU_LEVEL} code")
     return()
   endif()
-  if(NOT arg_MATCHING)
-    set(arg_MATCHING ".")
-  endif()
   set_property(TARGET ${arg_TARGETS} APPEND PROPERTY BUILD_RPATH "${KY_HOST}/lib")
   add_custom_target(kernelyard-ctest ALL
-    COMMAND "${CMAKE_CTEST_COMMAND}" --test-dir "${arg_DIRECTORY}" --tests-regex "${arg_MATCHING}"
-      --output-on-failure --no-tests=error
+    COMMAND "${CMAKE_CTEST_COMMAND}" --test-dir "${arg_DIRECTORY}" --output-on-failure --no-tests=error
     DEPENDS ${arg_TARGETS} VERBATIM)
 endfunction()

@@ -1,4 +1,5 @@
-# The locked compilers and their flags. Nothing here depends on the caller's environment.
+# The compilers and their flags: the locked GCC on Linux, and Xcode's on macOS. Nothing here depends
+# on the caller's environment.
 
 foreach(name CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CUDAFLAGS CMAKE_PREFIX_PATH)
   unset(ENV{${name}})
@@ -7,6 +8,26 @@ endforeach()
 set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_PREFIX_PATH "${KY_HOST}" "${KY_TOOLCHAIN}")
+
+# The toolchain's folder is named after its lock entry, so the name stands for the compiler.
+cmake_path(GET KY_TOOLCHAIN FILENAME toolchain_id)
+set(KY_CCACHE "${KY_TOOLCHAIN}/bin/ccache" "cache_dir=${KY_CACHE}/ccache"
+  "base_dir=${CMAKE_BINARY_DIR}" "compiler_check=string:${toolchain_id}" sloppiness=locale)
+foreach(language C CXX)
+  set(CMAKE_${language}_COMPILER_LAUNCHER ${KY_CCACHE})
+  set(CMAKE_${language}_FLAGS_INIT
+    "-ffile-prefix-map=${KY_SOURCE}=upstream -ffile-prefix-map=${KY_TOOLCHAIN}=toolchain")
+  if(KY_CPU_LEVEL)
+    string(APPEND CMAKE_${language}_FLAGS_INIT " -march=${KY_CPU_LEVEL}")
+  endif()
+endforeach()
+
+if(CMAKE_HOST_APPLE)
+  set(CMAKE_C_COMPILER /usr/bin/clang)
+  set(CMAKE_CXX_COMPILER /usr/bin/clang++)
+  set(CMAKE_OSX_DEPLOYMENT_TARGET "${KY_MACOS}" CACHE STRING "" FORCE)
+  return()
+endif()
 
 set(KY_TRIPLET "${KY_MACHINE}-conda-linux-gnu")
 set(KY_SYSROOT "${KY_TOOLCHAIN}/${KY_TRIPLET}/sysroot")
@@ -27,19 +48,6 @@ if(NOT KY_PLATFORM STREQUAL KY_BUILD_PLATFORM)
       "${KY_QEMU}" -L "${KY_SYSROOT}" -E "LD_LIBRARY_PATH=${KY_HOST}/lib")
   endif()
 endif()
-
-# The toolchain's folder is named after its lock entry, so the name stands for the compiler.
-cmake_path(GET KY_TOOLCHAIN FILENAME toolchain_id)
-set(KY_CCACHE "${KY_TOOLCHAIN}/bin/ccache" "cache_dir=${KY_CACHE}/ccache"
-  "base_dir=${CMAKE_BINARY_DIR}" "compiler_check=string:${toolchain_id}" sloppiness=locale)
-foreach(language C CXX)
-  set(CMAKE_${language}_COMPILER_LAUNCHER ${KY_CCACHE})
-  set(CMAKE_${language}_FLAGS_INIT
-    "-ffile-prefix-map=${KY_SOURCE}=upstream -ffile-prefix-map=${KY_TOOLCHAIN}=toolchain")
-  if(KY_CPU_LEVEL)
-    string(APPEND CMAKE_${language}_FLAGS_INIT " -march=${KY_CPU_LEVEL}")
-  endif()
-endforeach()
 
 # conda-forge's GCC adds its own folder as an rpath. Its built-in specs do not.
 execute_process(COMMAND "${CMAKE_C_COMPILER}" -dumpspecs

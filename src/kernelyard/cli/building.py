@@ -3,7 +3,7 @@
 import argparse
 import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
@@ -29,6 +29,11 @@ def register(commands: Commands) -> None:
         help="test the wheels, offline, with this interpreter and the packages that it has",
     )
     parser.add_argument("--cpu", metavar="MODEL", help="run under qemu, as this CPU model")
+    parser.add_argument(
+        "--require-device",
+        action="store_true",
+        help="fail, rather than only load the binary, if this machine lacks the target's device",
+    )
 
 
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
@@ -90,10 +95,10 @@ def smoke(options: Options) -> None:
         if (found := shutil.which(options.python)) is None:
             raise InputError(f"{options.python} is not a program", "Give --python an interpreter.")
         python, options.format = Path(found).absolute(), "wheel"
-    smoke_selected(options, python, options.cpu)
+    smoke_selected(options, python=python, cpu=options.cpu, require_device=options.require_device)
 
 
-def smoke_selected(options: Options, python: Path | None = None, cpu: str | None = None) -> None:
+def smoke_selected(options: Options, **how: Any) -> None:
     from kernelyard.smoke import run
 
     for target in shared.targets(options):
@@ -102,9 +107,7 @@ def smoke_selected(options: Options, python: Path | None = None, cpu: str | None
         if not artifacts:
             raise run.not_built(f"current artifact of {target}", target, options.dist)
         for artifact in artifacts:
-            receipt = run.smoke(
-                Cache.default(), target, artifact, options.dist, python=python, cpu=cpu
-            )
+            receipt = run.smoke(Cache.default(), target, artifact, options.dist, **how)
             print(artifact.location)
             for each in receipt.binaries:
                 where = "" if each.depth == "unrun" else f" ({each.environment})"

@@ -135,6 +135,8 @@ class Settings(TomlModel):
     """What the conda package depends on, beyond its libraries' run exports."""
     smoke_requires: list[v.PipSpec] = Field(default=[])
     """What the smoke tests import, beyond pytest."""
+    device_requires: list[v.PipSpec] = Field(default=[])
+    """What they import only on a host that has the target's device."""
 
 
 class TargetSettings(Settings):

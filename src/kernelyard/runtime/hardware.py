@@ -41,3 +41,9 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     module = import_module(MODULES[promise["hardware"]], __package__)
     reason: str | None = module.misfit(promise)
     return reason
+
+
+def prepare(kind: str) -> None:
+    """Load the vendor's libraries that the loader would not find, if the kind's module has any."""
+    if kind != "cpu":
+        getattr(import_module(MODULES[kind], __package__), "prepare", lambda: None)()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -38,3 +40,10 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     if set(found).isdisjoint(promise["devices"]):
         return f"it has code for {', '.join(promise['devices'])}, and this host has {describe()}"
     return None
+
+
+def prepare() -> None:
+    """ROCm installs its runtime outside the loader's path."""
+    runtime = Path(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib/libamdhip64.so")
+    if runtime.exists():
+        ctypes.CDLL(str(runtime))

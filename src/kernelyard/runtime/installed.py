@@ -8,6 +8,7 @@ import os
 import sys
 from functools import cached_property
 
+from . import hardware
 from .cpu import LEVELS, cpu_level
 
 TYPE_CHECKING = False
@@ -117,6 +118,7 @@ class Installed:
         An rpath does not reach another `sys.path` root, nor always through symlinks, and the loader
         would then take the system's copy without a word.
         """
+        hardware.prepare(self.manifest["hardware"])
         for path in self.dependencies().values():
             ctypes.CDLL(path)
 

@@ -81,6 +81,13 @@ def with_conda(
     return Interpreter(root / "bin/python")
 
 
+def add_device_requirements(step: Step, target: Target, interpreter: Interpreter) -> None:
+    """These come from pip under conda too, as they do for users."""
+    if target.settings.device_requires:
+        command = [*_PIP, "--python", str(interpreter.python), "install", "--no-compile"]
+        step.run([*command, *target.settings.device_requires], remedy=_PIP_REMEDY)
+
+
 def _conda_environment(
     cache: Cache, target: Target, packages: Sequence[Artifact], root: Path
 ) -> None:

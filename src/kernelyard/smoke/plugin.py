@@ -26,11 +26,18 @@ class Smoke:
         self.format: str = RUN["format"]
         self.launcher: list[str] = RUN["launcher"]
         """What to put before `sys.executable` to start a child: the emulator, if there is one."""
+        self.has_device: bool = RUN["has_device"]
+        """Whether this host has, or claims to have, the hardware that the target is for."""
         self.package = _runtime.Installed.find(self.target)
         assert self.package, f"{self.target} is not installed"
         assert self.package.prefix.resolve().is_relative_to(Path(RUN["root"]).resolve())
         self.manifest: dict[str, Any] = self.package.manifest
         self._claims = _claims.setdefault(test, [])
+
+    def need_device(self) -> None:
+        """Skip the test on a host without the target's hardware."""
+        if not self.has_device:
+            pytest.skip(f"this host has no device for {self.target}")
 
     def selected(self, binary: Any) -> None:
         """The front chose `binary` on this host."""

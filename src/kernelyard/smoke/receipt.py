@@ -65,7 +65,8 @@ class Receipt(Model):
 
     def save(self, dist: Path) -> Path:
         """A later run on the same kind of host replaces this one; other hosts' runs add to it."""
-        run = files.digest(self.host.model_dump(), self.fresh)[:8]
+        environments = sorted({each.environment for each in self.binaries})
+        run = files.digest(self.host.model_dump(), self.fresh, environments)[:8]
         path = dist / "receipts" / f"{Path(self.artifact).name}.{self.sha256[:12]}.{run}.json"
         files.write(path, files.json_bytes(self.model_dump()))
         return path

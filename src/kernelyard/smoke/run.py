@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,12 +14,13 @@ from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.recipe import Target
 from kernelyard.render.pure import RUNTIME
+from kernelyard.runtime import hardware
 from kernelyard.smoke import environments
 from kernelyard.smoke.receipt import DEPTHS, Evidence, Host, Receipt
 from kernelyard.steps import Step, step
 
-# What says which devices a job may use.
-_PASSED = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
+# What says which devices a job may use, and where their drivers are.
+_PASSED = re.compile(r"\w+_VISIBLE_DEVICES|VK_\w+|ROCM_PATH")
 
 
 def binaries_of(target: Target, form: Format, dist: Path) -> list[Artifact]:
@@ -51,6 +53,7 @@ def smoke(
     *,
     python: Path | None = None,
     cpu: str | None = None,
+    require_device: bool = False,
 ) -> Receipt:
     """Test `artifact` in a fresh environment, or with `python`; under qemu, given a `cpu`."""
     tests = files.read_tree(target.library.wrapper_dir / "smoke")
@@ -59,6 +62,7 @@ def smoke(
             f"{target.library.wrapper_dir / 'smoke'} holds no tests",
             "Add a pytest file there; docs/recipes.md shows one.",
         )
+    has_device = _has_device(target, artifact, required=require_device)
     companions = _companions(target, artifact.format, dist)
     launcher = environments.emulator(cache, target, cpu)
     emulated = " ".join([Path(launcher[0]).name, *([cpu] if cpu else [])]) if launcher else None
@@ -73,7 +77,14 @@ def smoke(
             interpreter = environments.with_wheels(cache, current, target, packages, root)
         else:
             interpreter = environments.with_conda(cache, target, packages, root)
-        run = {"target": target.name, "format": artifact.format, "root": str(root)}
+        if has_device and not python:
+            environments.add_device_requirements(current, target, interpreter)
+        run = {
+            "has_device": has_device,
+            "target": target.name,
+            "format": artifact.format,
+            "root": str(root),
+        }
         tests["run.json"] = files.json_bytes(run | {"launcher": launcher, "binaries": promised})
         result, failure = _pytest(current, launcher, interpreter, tests, scratch / "smoke tests")
         selected = [claim["file"] for claim in result["claims"] if claim["what"] == "selected"]
@@ -104,6 +115,18 @@ def smoke(
     return receipt
 
 
+def _has_device(target: Target, artifact: Artifact, *, required: bool) -> bool:
+    built_for = artifact.manifest.binaries[0].device_code if artifact.manifest else []
+    promise = {"hardware": target.settings.hardware, "devices": built_for, "cuda": target.cuda}
+    reason = hardware.misfit(promise)
+    if reason and required:
+        raise KernelyardError(
+            f"this runner has no device for {target.name}: {reason}",
+            "Mend the runner's driver or its labels, or leave out --require-device.",
+        )
+    return reason is None
+
+
 def _companions(target: Target, form: Format, dist: Path) -> list[Artifact]:
     library, found = target.library, []
     for wanted in ((library.front, library.front_version), (RUNTIME, runtime.__version__)):
@@ -123,7 +146,7 @@ def _pytest(
 ) -> tuple[dict[str, Any], KernelyardError | None]:
     plugin = Path(__file__).with_name("plugin.py").read_bytes()
     files.write_tree(folder, {"pytest.ini": b"", **tests, "kernelyard_smoke.py": plugin})
-    env = {name: os.environ[name] for name in _PASSED if name in os.environ}
+    env = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
     env["PYTHONPATH"] = os.pathsep.join(map(str, [folder, *interpreter.path]))
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     failure = None

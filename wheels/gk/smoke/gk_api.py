@@ -6,7 +6,7 @@ from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
 
-F32, F16, Q8_0 = 0, 1, 8
+F32, F16, Q8_0, I32, I64 = 0, 1, 8, 26, 27
 
 
 class InitParams(ctypes.Structure):
@@ -21,16 +21,17 @@ P = c_void_p
 SIGNATURES = {
     "init": (P, InitParams),
     "free": (None, P),
-    "new_tensor_2d": (P, P, c_int, c_int64, c_int64),
+    "new_tensor": (P, P, c_int, c_int, ctypes.POINTER(c_int64)),
     "nbytes": (c_size_t, P),
     "set_input": (None, P),
     "set_output": (None, P),
-    "mul_mat": (P, P, P, P),
     "new_graph": (P, P),
     "build_forward_expand": (None, P, P),
     "device_count": (c_int,),
     "device_get": (P, c_int),
     "device_backend": (c_char_p, P),
+    "device_description": (c_char_p, P),
+    "device_supports_op": (c_bool, P, P),
     "device_features": (ctypes.POINTER(Feature), P),
     "device_init_backend": (P, P),
     "device_buffer_type": (P, P),
@@ -48,6 +49,7 @@ class Gk:
     """The library's functions, typed and without their `gk_` prefix."""
 
     def __init__(self, cdll):
+        self.cdll = cdll
         for name, (result, *arguments) in SIGNATURES.items():
             setattr(self, name, ctypes.CFUNCTYPE(result, *arguments)((f"gk_{name}", cdll)))
 
@@ -79,12 +81,17 @@ class Graph(ExitStack):
         return handle
 
     def tensor(self, kind, shape, data):
-        rows, columns = shape
-        tensor = self.gk.new_tensor_2d(self.context, kind, columns, rows)
+        sizes = (c_int64 * len(shape))(*reversed(shape))
+        tensor = P(self.gk.new_tensor(self.context, kind, len(shape), sizes))
         assert self.gk.nbytes(tensor) == data.nbytes
         self.gk.set_input(tensor)
         self.inputs.append((tensor, np.ascontiguousarray(data)))
         return tensor
+
+    def apply(self, operation, *operands):
+        function = self.gk.cdll[f"gk_{operation}"]
+        function.restype = P
+        return P(function(P(self.context), *operands))
 
     def prepare(self, result):
         """Allocate and upload; return the backend and the graph to give it."""
@@ -99,11 +106,11 @@ class Graph(ExitStack):
             gk.backend_tensor_set(tensor, data.ctypes.data, 0, data.nbytes)
         return backend, graph
 
-    def compute(self, result):
+    def compute(self, result, dtype=np.float32):
         assert self.gk.backend_graph_compute(*self.prepare(result)) == 0
-        values = np.empty(self.gk.nbytes(result) // 4, np.float32)
+        values = np.empty(self.gk.nbytes(result), np.uint8)
         self.gk.backend_tensor_get(result, values.ctypes.data, 0, values.nbytes)
-        return values
+        return values.view(dtype)
 
 
 def encode(kind, weights):

@@ -1,15 +1,28 @@
 """gk, prebuilt: the fastest installed `libgk` that this machine can run."""
 
+import ctypes
+
 from kernelyard_runtime import Binary, Library, LoadError
 
 __all__ = ["Binary", "LoadError", "get_cmake_dir", "get_include", "library", "load"]
 
-library = Library(__file__)
+
+def _finds_device(binary: Binary) -> bool:
+    """gk always lists the CPU, and after it only the devices that it has code for."""
+    count: int = ctypes.CFUNCTYPE(ctypes.c_int)(("gk_device_count", binary.cdll))()
+    return count > 1
 
 
-def load() -> Binary:
-    """The loaded library, with `.cdll`, `.path` and `.target`. Raises `LoadError` if none fits."""
-    return library.load()
+library = Library(__file__, finds_device=_finds_device)
+
+
+def load(backend: str | None = None) -> Binary:
+    """The loaded library, with `.cdll`, `.path` and `.target`. Raises `LoadError` if none fits.
+
+    It is the best backend that has a usable device, unless `backend` or the variable
+    KERNELYARD_GK_TARGET names one: cpu, cuda, hip, metal or vulkan. `library.verdicts` says why.
+    """
+    return library.load(backend)
 
 
 def get_include() -> str:

@@ -1,0 +1,30 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-libgk"
+  version: "0.9.7"
+build:
+  number: 4000
+  string: "cuda_0"
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-libgk', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+  host:
+    - "cuda-cudart-dev"
+    - "cuda-version 13.0.*"
+  run:
+    - "__cuda >=13"
+about:
+  home: "https://github.com/gguf-io/gk"
+  summary: "Tensor kernels for GGUF models (cuda binary)"
+  license: "MIT"
+  license_file: "build/licenses/"

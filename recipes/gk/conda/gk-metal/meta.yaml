@@ -1,0 +1,25 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-libgk"
+  version: "0.9.7"
+build:
+  number: 0
+  string: "metal_0"
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-metal"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-libgk', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+about:
+  home: "https://github.com/gguf-io/gk"
+  summary: "Tensor kernels for GGUF models (metal binary)"
+  license: "MIT"
+  license_file: "build/licenses/"

@@ -1,0 +1,30 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-libgk"
+  version: "0.9.7"
+build:
+  number: 0
+  string: "vulkan_0"
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-vulkan"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+  missing_dso_whitelist:
+    - "*/libvulkan.so.1"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-libgk', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+  host:
+    - "libvulkan-headers"
+    - "libvulkan-loader"
+about:
+  home: "https://github.com/gguf-io/gk"
+  summary: "Tensor kernels for GGUF models (vulkan binary)"
+  license: "MIT"
+  license_file: "build/licenses/"

@@ -1,0 +1,28 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-qmm"
+  version: "0.0.80.3"
+source:
+  path: "../../../../wheels/qmm/front"
+build:
+  number: 0
+  string: "py_0"
+  noarch: "python"
+  script: "{{ PYTHON }} -m pip install . --no-deps --no-build-isolation"
+requirements:
+  host:
+    - "python >=3.10"
+    - "pip"
+    - "scikit-build-core"
+  run:
+    - "python >=3.10"
+    - "kernelyard-runtime >=1.0,<2"
+  run_constrained:
+    - "kernelyard-qmm-sm100 ==0.0.80.3"
+    - "kernelyard-qmm-sm110 ==0.0.80.3"
+    - "kernelyard-qmm-sm120 ==0.0.80.3"
+    - "kernelyard-qmm-sm80 ==0.0.80.3"
+    - "kernelyard-qmm-sm90 ==0.0.80.3"
+about:
+  summary: "ejkernel's CUDA quantized matrix product, for JAX"
+  license: "MIT"

@@ -1,0 +1,10 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+set(KY_VERSION "0.9.7")
+set(KY_MODULE "kernelyard_gk_hip")
+set(KY_LIBRARY "libgk.so")
+set(KY_HARDWARE "hip")
+set(KY_DEVICES "gfx1030;gfx1100;gfx1101;gfx1102;gfx1151;gfx1200;gfx1201")
+set(KY_DEPENDENCY_FOLDERS "")
+set(KY_MACOS "13.0")
+set(KY_CPU_LEVELS "x86-64-v3")
+set(GK_NATIVE OFF CACHE STRING "From the recipe" FORCE)

@@ -1,0 +1,10 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+set(KY_VERSION "0.9.7")
+set(KY_MODULE "kernelyard_gk_metal")
+set(KY_LIBRARY "libgk.so")
+set(KY_HARDWARE "metal")
+set(KY_DEVICES "")
+set(KY_DEPENDENCY_FOLDERS "")
+set(KY_MACOS "13.0")
+set(KY_CPU_LEVELS "")
+set(GK_NATIVE OFF CACHE STRING "From the recipe" FORCE)

@@ -1,0 +1,29 @@
+"""Pointing ejkernel at the prebuilt library, in place of the compile that it would attempt."""
+
+from importlib import import_module, metadata, util
+
+from kernelyard_runtime import Binary, LoadError
+
+# This module has already imported the function by name, so it is here that it must be replaced.
+_CALLER = "ejkernel.kernels._cuda.quantized_matmul._cuda_impl"
+
+
+def is_installed() -> bool:
+    return util.find_spec("ejkernel") is not None
+
+
+def redirect(binary: Binary, version: str) -> None:
+    """The custom call's attributes are no stable interface, so the versions must be the same."""
+    try:
+        found = metadata.version("ejkernel")
+    except metadata.PackageNotFoundError:
+        found = "of no known version"
+    if found != version:
+        raise LoadError(
+            f"{binary.target} is built from ejkernel {version}, and ejkernel {found} is installed."
+            f"\nRun pip install 'ejkernel=={version}', or call register(ejkernel=False) to serve "
+            "plain JAX alone."
+        )
+    caller = import_module(_CALLER)
+    vars(caller)["build_cuda_lib"] = lambda: binary.path
+    caller._register_cuda_qmm()

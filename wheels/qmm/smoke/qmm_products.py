@@ -1,0 +1,102 @@
+"""One quantized product for each mode and layout, checked against NumPy.
+
+The weights are made as codes and decoded here, so the expected values owe nothing to ejkernel.
+"""
+
+from itertools import product
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+DEPTH, WIDTH = 256, 128
+
+
+class Case(NamedTuple):
+    mode: str
+    bits: int
+    group: int
+    rows: int
+    transpose: bool
+
+    def __str__(self):
+        return "-".join(map(str, self))
+
+
+MODES = [
+    ("affine", 4, 64),
+    ("affine", 8, 64),
+    ("nf4", 4, 64),
+    ("mxfp4", 4, 32),
+    ("mxfp8", 8, 32),
+    ("nvfp4", 4, 16),
+    ("nvfp8", 8, 16),
+]
+# One row takes the matrix-vector kernels, and many the matrix-matrix ones.
+CASES = [Case(*mode, *rest) for mode in MODES for rest in product((1, 96), (False, True))]
+
+
+def small_float(codes, exponent_bits, fraction_bits):
+    fraction = (codes & (2**fraction_bits - 1)) / 2**fraction_bits
+    exponent = (codes >> fraction_bits) & (2**exponent_bits - 1)
+    sign = 1 - 2 * (codes >> (exponent_bits + fraction_bits))
+    bias = 2 ** (exponent_bits - 1) - 1
+    return sign * (fraction + (exponent > 0)) * 2.0 ** (np.maximum(exponent, 1) - bias)
+
+
+def normal_float_4():
+    """NF4's values: quantiles of the normal distribution, 7 below zero and 8 above."""
+    below, above = (np.linspace(0.9677083, 0.5, count + 1)[:-1] for count in (7, 8))
+    quantile = np.vectorize(NormalDist().inv_cdf)
+    values = np.sort([*-quantile(below), 0, *quantile(above)])
+    return values / values.max()
+
+
+def quantized(case, shape, random):
+    """The packed codes, the scales and any zero points; and the weights that they stand for."""
+    codes = random.integers(0, 2**case.bits, shape)
+    groups = (shape[0], shape[1] // case.group)
+    scales = factors = random.uniform(0.01, 0.05, groups).astype(np.float16)
+    zeros = []
+    if case.mode == "affine":
+        zeros = [random.integers(0, 2**case.bits, groups).astype(np.float16)]
+        values = codes - zeros[0].repeat(case.group, 1)
+    elif case.mode == "nf4":
+        values = normal_float_4()[codes]
+    else:
+        if case.bits == 8:
+            codes &= 0b10111111  # Below 2, which also leaves out the code for NaN.
+        values = small_float(codes, *{4: (2, 1), 8: (4, 3)}[case.bits])
+        if case.mode.startswith("mx"):
+            exponents = random.integers(-3, 1, groups)
+            scales, factors = exponents.astype(np.uint8), 2.0**exponents
+        else:
+            scales = random.integers(0x20, 0x38, groups).astype(np.uint8)
+            factors = small_float(scales.astype(int), 4, 3)
+    words = codes.reshape(shape[0], -1, 32 // case.bits) << np.arange(0, 32, case.bits)
+    packed = words.sum(axis=2).astype(np.uint32)
+    return [packed, scales, *zeros], values * factors.repeat(case.group, 1)
+
+
+def check_product(case, platform):
+    """`platform` is ejkernel's: "cuda" for our kernel, or "xla" for its portable one."""
+    import jax
+    from ejkernel.modules import quantized_matmul
+
+    random = np.random.default_rng(0)
+    shape = (WIDTH, DEPTH) if case.transpose else (DEPTH, WIDTH)
+    operands, weights = quantized(case, shape, random)
+    inputs = random.standard_normal((case.rows, DEPTH)).astype(np.float16)
+    options = {"mode": case.mode, "bits": case.bits, "group_size": case.group}
+
+    def multiply(*arrays):
+        return quantized_matmul(*arrays, **options, transpose=case.transpose, platform=platform)
+
+    lowered = jax.jit(multiply).lower(inputs, *operands)
+    result = lowered.compile()(inputs, *operands)
+    assert ("@ejk_qmm_cuda" in lowered.as_text()) == (platform == "cuda")
+    assert platform != "cuda" or {device.platform for device in result.devices()} == {"gpu"}
+
+    expected = inputs.astype(np.float64) @ (weights.T if case.transpose else weights)
+    error = np.linalg.norm(np.asarray(result, np.float64) - expected)
+    assert error < 0.02 * np.linalg.norm(expected)
