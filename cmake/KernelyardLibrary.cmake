@@ -44,10 +44,10 @@ function(kernelyard_library target)
 endfunction()
 
 # Replaces the patterns in the list `variable` by the header's functions that match them. The
-# header is preprocessed first, since macros may spell its declarations.
+# header is preprocessed first, with any further arguments, since macros may spell its declarations.
 function(_kernelyard_declared header variable)
-  execute_process(COMMAND "${CMAKE_C_COMPILER}" -E -P -w -x c "${header}" OUTPUT_VARIABLE text
-    COMMAND_ERROR_IS_FATAL ANY)
+  execute_process(COMMAND "${CMAKE_C_COMPILER}" -E -P -w -x c ${ARGN} "${header}"
+    OUTPUT_VARIABLE text COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "[A-Za-z_0-9]+[ \t\n]*\\([ \t\n]*[^*]" calls "${text}")
   list(TRANSFORM calls REPLACE "[ \t\n]*\\(.*" "")
   list(JOIN ${variable} "|" wanted)

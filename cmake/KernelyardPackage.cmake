@@ -2,8 +2,8 @@
 
 # kernelyard_package([NAME <name> HEADERS <file or folder>...])
 #
-# Call it last. It adds the other CPU levels, the manifest and the licences. With NAME it also
-# installs the headers, and a config through which find_package(<name>) gives <name>::<name>.
+# Call it last. It adds the other CPU levels, the manifest, the SBOM and the licences. With NAME
+# it also installs the headers, and a config for find_package(<name>), which gives <name>::<name>.
 function(kernelyard_package)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME" "HEADERS")
   if(NOT KY_MAIN_BUILD)
@@ -16,9 +16,11 @@ function(kernelyard_package)
 
   if(KY_FORMAT STREQUAL "wheel")
     install(FILES "${KY_PLACE}/manifest.json" DESTINATION "${KY_PREFIX}")
+    install(FILES "${KY_PLACE}/sbom.cdx.json" DESTINATION "${SKBUILD_METADATA_DIR}/sboms")
     set(licences "${SKBUILD_METADATA_DIR}/licenses")
   else()
-    install(FILES "${KY_PLACE}/manifest.json" DESTINATION "share/kernelyard/${KY_TARGET}")
+    install(FILES "${KY_PLACE}/manifest.json" "${KY_PLACE}/sbom.cdx.json"
+      DESTINATION "share/kernelyard/${KY_TARGET}")
     set(licences "${CMAKE_BINARY_DIR}/licenses")
   endif()
   install(DIRECTORY "${KY_PLACE}/licenses/" DESTINATION "${licences}")

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,6 +53,8 @@ class Cache:
         """
         final = self.path(kind, key)
         if intact(final):
+            with suppress(OSError):
+                os.utime(final)  # Pruning goes by the time of last use.
             return final
         with FileLock(self.folder("locks") / f"{kind}-{key}"):
             if not intact(final):

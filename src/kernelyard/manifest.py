@@ -42,6 +42,8 @@ class Manifest(Model):
     binaries: list[BinaryPromise]
     cpu_probe: str | None
     """The library that reports the CPU's level, on x86-64."""
+    source_key: str = ""
+    """Stands for the unpacked source tree, local files and patches included."""
     hardware: str = "cpu"
     cuda: str | None = None
     """The CUDA that it was built with. The driver must support that major version."""

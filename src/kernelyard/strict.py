@@ -94,7 +94,10 @@ def _keys_at(schema: dict[str, Any], location: list[str]) -> Iterator[str]:
         if not rest:
             yield from properties
         elif child := (
-            properties.get(rest[0]) or node.get("additionalProperties") or node.get("items")
+            properties.get(rest[0])
+            or next(iter(node.get("patternProperties", {}).values()), None)
+            or node.get("additionalProperties")
+            or node.get("items")
         ):
             yield from descend(child, rest[1:])
 

@@ -1,9 +1,12 @@
 """A recipe repository with one tiny, real C library."""
 
+import tomllib
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
+
+import tomlkit
 
 from kernelyard.recipe import Repository
 from tests.support.commands import CHECKOUT, failure, kernelyard
@@ -113,4 +116,83 @@ class Tiny:
 
     def wheel(self):
         (path,) = self.dist.glob("kernelyard_tiny_cpu-*.whl")
+        return path
+
+
+CUDA_FILES = {
+    "recipes/tiny/package.toml": FILES["recipes/tiny/package.toml"].partition("[build]")[0]
+    + """[build]
+        library = "libtiny.so"
+        hardware = "cuda"
+        wheel-requires = ["nvidia-cuda-runtime >={cuda}.0,<{cuda+1}"]
+        from-dependencies = { "libcudart.so.{cuda}" = "nvidia/cu{cuda}/lib" }
+
+        [targets.sm80]
+        platforms = ["linux-x86_64"]
+        devices = ["sm_80"]
+
+        [targets.sm90]
+        platforms = ["linux-x86_64"]
+        devices = ["sm_90"]
+    """,
+    "upstream/tiny.cu": """
+        namespace {
+        __global__ void answer(int *out) { *out = 42; }
+        }
+
+        extern "C" const char *tiny_nonce() { return "NONCE"; }
+
+        extern "C" int tiny_runtime_version() {
+            int version = 0;
+            cudaRuntimeGetVersion(&version);
+            return version;
+        }
+
+        extern "C" int tiny_answer() {
+            int *on_device, result = 0;
+            if (cudaMalloc(&on_device, sizeof result)) return -1;
+            answer<<<1, 1>>>(on_device);
+            cudaMemcpy(&result, on_device, sizeof result, cudaMemcpyDeviceToHost);
+            cudaFree(on_device);
+            return result;
+        }
+    """,
+    "upstream/CMakeLists.txt": "add_library(tiny SHARED tiny.cu)",
+    "wheels/tiny/CMakeLists.txt": FILES["wheels/tiny/CMakeLists.txt"].replace("CXX", "CXX CUDA"),
+    "wheels/tiny/smoke/test_tiny.py": """
+        import kernelyard_tiny
+
+        def test_it_loads(smoke):
+            binary = kernelyard_tiny.load(None if smoke.has_device else smoke.target)
+            smoke.selected(binary)
+            assert binary.cdll.tiny_runtime_version() // 1000 == 13
+            smoke.loaded(binary)
+
+        def test_answer(smoke):
+            smoke.need_device()
+            binary = kernelyard_tiny.load()
+            assert binary.cdll.tiny_answer() == 42
+            smoke.computed(binary)
+    """,
+}
+
+
+class TinyCuda(Tiny):
+    """The same library as a real CUDA kernel, with a target for each of two SMs."""
+
+    files = FILES | CUDA_FILES
+    locked_as = ("gk", {"gk-cuda": "tiny-sm80"})
+
+    @classmethod
+    def create(cls, root):
+        created = super().create(root)
+        lock = created.recipe.with_name("toolchain.lock")
+        entries = tomllib.loads(lock.read_text())
+        for key, entry in list(entries["environments"].items()):
+            entries["environments"][key.replace("sm80", "sm90")] = entry
+        lock.write_text(tomlkit.dumps(entries))
+        return created
+
+    def wheel(self, variant="sm90"):
+        (path,) = self.dist.glob(f"kernelyard_tiny_{variant}-*.whl")
         return path

@@ -9,6 +9,7 @@ from kernelyard.fetch.source import fetch_source
 from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
 from kernelyard.render.manifest import manifest
+from kernelyard.render.sbom import sbom
 from kernelyard.toolchain.compilers import Toolchain, toolchain, why_unbuildable
 from kernelyard.toolchain.install import environment
 from kernelyard.toolchain.tools import tools
@@ -46,8 +47,12 @@ def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = N
     files.symlink(folder / "toolchain", compilers)
     files.symlink(folder / "host", host)
     files.symlink(folder / "source", source)
-    described = files.json_bytes(manifest(target, locked).model_dump())
-    files.write_tree(folder, licences | {"manifest.json": described})
+    described = manifest(target, locked)
+    about = {
+        "manifest.json": files.json_bytes(described.model_dump()),
+        "sbom.cdx.json": sbom(described, target.recipe.package),
+    }
+    files.write_tree(folder, licences | about)
     return folder
 
 

@@ -17,6 +17,7 @@ from kernelyard.recipe import Library, Target
 from kernelyard.recipe.repository import bundled_root
 from kernelyard.render import pure, render_target
 from kernelyard.render.manifest import manifest
+from kernelyard.render.sbom import sbom
 from kernelyard.steps import step
 from kernelyard.toolchain.compilers import toolchain, vendor_variables
 from kernelyard.toolchain.install import pins_key
@@ -56,10 +57,11 @@ def build_target(
             for artifact in artifacts_in(out):
                 check(artifact)
 
-    sources = (target.recipe.source, *target.recipe.headers.values())
+    described = manifest(target, locked)
     inputs = (
-        manifest(target, locked).model_dump(),
-        [source_key(target.library, each) for each in sources],
+        described.model_dump(),
+        sbom(described, target.recipe.package),
+        [source_key(target.library, each) for each in target.recipe.headers.values()],
         vendor_variables(target),
         target.recipe.package.license_files,
         pins_key(locked.host),

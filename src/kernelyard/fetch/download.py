@@ -33,6 +33,15 @@ def download(cache: Cache, sha256: str, locate: Callable[[], str]) -> Path:
     return cache.entry("downloads", sha256, make, intact) / "file"
 
 
+def download_unpinned(cache: Cache, url: str) -> str:
+    """Keep a file that has no pin yet, and return its digest."""
+    with cache.scratch("download") as scratch:
+        _save(url, scratch / "file")
+        sha256 = sha256_file(scratch / "file")
+        download(cache, sha256, (scratch / "file").as_uri)
+    return sha256
+
+
 def _save(url: str, path: Path) -> None:
     import httpx2
     from unearth.auth import MultiDomainBasicAuth

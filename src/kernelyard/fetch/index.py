@@ -4,11 +4,15 @@ import ast
 import os
 import subprocess
 import sys
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.download import NETWORK_REMEDY
 from kernelyard.steps import redact
+
+if TYPE_CHECKING:
+    from unearth import Package
 
 
 def index_urls() -> list[str]:
@@ -40,20 +44,28 @@ def _pips_default() -> str:
     return subprocess.check_output([sys.executable, "-c", ask], text=True).strip()
 
 
-def locate(project: str, version: str, sha256: str) -> str:
-    """The URL of the file of this release that has this digest."""
+def matches(requirement: str, urls: list[str]) -> list["Package"]:
+    """The files for any platform that satisfy `requirement`, newest first.
+
+    Pre-releases are among them, and yanked files if it names one version.
+    """
     import httpx2
     from unearth import PackageFinder
 
-    urls = index_urls()
     # Plain HTTP is accepted, since the file is checked against its pin.
     plain = [urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")]
     finder = PackageFinder(index_urls=urls, trusted_hosts=plain, ignore_compatibility=True)
     try:
-        links = [each.link for each in finder.find_matches(f"{project}=={version}", True)]
+        return list(finder.find_matches(requirement, allow_prereleases=True))
     except httpx2.HTTPError as error:
-        cause = redact(f"cannot reach the index {urls[0]} for {project}: {error}")
+        cause = redact(f"cannot reach the index {urls[0]} for {requirement}: {error}")
         raise KernelyardError(cause, NETWORK_REMEDY) from error
+
+
+def locate(project: str, version: str, sha256: str) -> str:
+    """The URL of the file of this release that has this digest."""
+    urls = index_urls()
+    links = [each.link for each in matches(f"{project}=={version}", urls)]
     if not links:
         raise KernelyardError(
             redact(f"the index {urls[0]} offers no {project} {version}"),

@@ -1,15 +1,26 @@
 """The kinds of value that a recipe may hold, each checked once, here."""
 
 import re
+from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from packaging.licenses import canonicalize_license_expression
 from packaging.requirements import Requirement
 from packaging.version import Version
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, GetJsonSchemaHandler
 
 from kernelyard.platforms import PLATFORMS
+
+
+@dataclass(frozen=True)
+class _Matching(AfterValidator):
+    """A check by pattern, which editors get too, through the JSON schema."""
+
+    pattern: str
+
+    def __get_pydantic_json_schema__(self, core: Any, handler: GetJsonSchemaHandler) -> Any:
+        return handler(core) | {"pattern": f"^(?:{self.pattern})$"}
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:
@@ -18,7 +29,7 @@ def matching(pattern: str, expected: str) -> AfterValidator:
             raise ValueError(f"should be {expected}")
         return value
 
-    return AfterValidator(check)
+    return _Matching(check, pattern)
 
 
 def _version(value: str) -> str:
@@ -58,7 +69,9 @@ CondaSpec = Annotated[
 ]
 UpstreamVersion = Annotated[str, AfterValidator(_version)]
 InnerPath = Annotated[str, AfterValidator(_inside)]
-PlatformName = Annotated[str, AfterValidator(_platform)]
+PlatformName = Annotated[
+    str, AfterValidator(_platform), Field(json_schema_extra={"enum": [*PLATFORMS]})
+]
 PipSpec = Annotated[str, AfterValidator(lambda value: str(Requirement(value)))]
 Licence = Annotated[str, AfterValidator(lambda value: canonicalize_license_expression(value))]
 CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]

@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 
+from kernelyard.fetch.source import source_key
 from kernelyard.manifest import BinaryPromise, Manifest, ToolchainPackage
 from kernelyard.recipe import Target
 from kernelyard.recipe.model import Source
@@ -29,6 +30,7 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
         version=target.recipe.package.version,
         build_number=target.recipe.package.build_number,
         source=_origin(target.recipe.source),
+        source_key=source_key(target.library, target.recipe.source),
         headers={name: _origin(each) for name, each in target.recipe.headers.items()},
         toolchain=[
             ToolchainPackage(name=p.parts[0], version=p.parts[1], build=p.parts[2], sha256=p.sha256)

@@ -107,6 +107,7 @@ def front_files(library: Library) -> dict[str, bytes]:
                 "hardware": target.settings.hardware,
                 "devices": target.settings.devices,
                 "cuda": target.cuda,
+                "cpu_level": min(target.settings.cpu_levels, default=None),
                 "conda": f"{target.conda_name}=*={target.conda_build_string.rpartition('_')[0]}_*",
             }
             for target in sorted(firsts, key=lambda each: -each.settings.priority)

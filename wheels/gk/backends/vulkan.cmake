@@ -1,6 +1,6 @@
 # In place of upstream's GK_VULKAN, whose script for embedding shaders takes quadratic time.
 
-include("${KY_ROOT}/cmake/KernelyardSpirv.cmake")
+include("${KY_ROOT}/cmake/KernelyardVulkan.cmake")
 
 file(GLOB shaders "${upstream}/src/vulkan/shaders/*.comp")
 kernelyard_spirv(gk ENVIRONMENT vulkan1.1 SHADERS ${shaders})
@@ -14,7 +14,6 @@ foreach(shader IN LISTS shaders)
 endforeach()
 configure_file(backends/vulkan_shaders.h.in spirv/gk_vulkan_shaders.h @ONLY)
 
-find_package(Vulkan REQUIRED)
 target_sources(gk PRIVATE "${upstream}/src/vulkan/gk_vulkan.cpp")
 target_compile_definitions(gk PUBLIC GK_USE_VULKAN)
-target_link_libraries(gk PRIVATE Vulkan::Vulkan)
+kernelyard_vulkan(gk)

@@ -20,8 +20,7 @@ requirements:
     - {{ compiler('c') }}
     - {{ compiler('cxx') }}
     - {{ stdlib('c') }}
-  host:
-    - "libvulkan-headers"
+  run:
     - "libvulkan-loader"
 about:
   home: "https://github.com/gguf-io/gk"
