@@ -1,46 +1,47 @@
 """What every binary artifact must satisfy before it leaves the build."""
 
-import io
 import re
-from typing import cast
 
 from kernelyard.artifact import Artifact
 from kernelyard.errors import KernelyardError
 
+_SHOWN = 6
+
 
 def check(artifact: Artifact) -> None:
-    problems = list(_problems(artifact))
+    problems = _problems(artifact)
     if problems:
+        more = [f"and {len(problems) - _SHOWN} more"] if len(problems) > _SHOWN else []
         raise KernelyardError(
-            f"{artifact.path.name} failed its checks:\n  " + "\n  ".join(problems),
-            "Correct the wrapper's CMakeLists.txt.",
+            "\n  ".join([f"{artifact.path.name} failed its audit:", *problems[:_SHOWN], *more]),
+            "Correct the wrapper's CMakeLists.txt or the recipe; docs/audit.md explains each rule.",
         )
 
 
 def _problems(artifact: Artifact) -> list[str]:
-    from elftools.elf.dynamic import DynamicSegment
-    from elftools.elf.elffile import ELFFile
+    from kernelyard.audit import RULES, audit
+    from kernelyard.audit.report import LOADER_RULES
 
     manifest = artifact.manifest
     if manifest is None:
         return ["it has no manifest: the wrapper must call kernelyard_package()"]
-    problems, names = [], []
-    for name, content in artifact.members(lambda _: True):
-        if not content.startswith(b"\x7fELF"):
-            continue
-        names.append(name)
-        for dynamic in ELFFile(io.BytesIO(content)).iter_segments("PT_DYNAMIC"):
-            for tag in cast(DynamicSegment, dynamic).iter_tags():
-                rpath = getattr(tag, "rpath", None) or getattr(tag, "runpath", "$ORIGIN")
-                if not all(entry.startswith("$ORIGIN") for entry in rpath.split(":")):
-                    problems.append(f"{name} has the rpath {rpath}")
-    problems += [
-        f"it lacks {binary.file}"
-        for binary in manifest.binaries
-        if not any(name.endswith(binary.file) for name in names)
+    (report,) = audit([artifact.path]).artifacts
+    problems = [
+        f"it lacks {promised}"
+        for promised in (*(binary.file for binary in manifest.binaries), *manifest.opens)
+        if not any(f"/{each.file}".endswith(f"/{promised}") for each in report.binaries)
     ]
     if artifact.format == "wheel" and manifest.glibc:
         tags = re.findall(r"manylinux_2_(\d+)", artifact.path.name)
         if not any(int(minor) <= int(manifest.glibc.split(".")[1]) for minor in tags):
             problems.append(f"it needs a newer glibc than {manifest.glibc}")
-    return problems
+    for rule in manifest.audit_waivers:
+        if rule in LOADER_RULES:
+            problems.append(f"the recipe waives {rule}, but the loader would refuse it regardless")
+        elif rule not in RULES:
+            problems.append(f"the recipe waives {rule}, which is no rule")
+    return problems + [
+        f"{each.rule}: {each.file}: {each.message}. {each.fix}"
+        for each in report.findings
+        if each.fails
+    ]

@@ -1,0 +1,259 @@
+"""What a new release takes away from the users of an old one, and what it adds."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from kernelyard.audit import host
+from kernelyard.audit.loader import HWCAPS
+from kernelyard.audit.read.archive import MAX_UNPACKED
+from kernelyard.audit.read.binary import Binary, Export, dotted, numbers
+from kernelyard.audit.read.device import ordered
+from kernelyard.audit.read.package import Package, read_packages
+from kernelyard.audit.read.x86 import level_name, level_number
+from kernelyard.audit.report import FORMAT
+from kernelyard.errors import InputError
+
+# What changes in a file's path from one release to the next.
+_RELEASE = re.compile(
+    r"^[^/]+\.data/|python3\.[0-9]+t?|\.(cpython-[^/.]+|abi3)|-[0-9a-f]{8}(?=[-.])"
+    r"|(?<=\.so)(\.[0-9]+)+$|[-.][0-9.]+(?=\.(so|dylib))"
+)
+_PRIVATE = re.compile(r"(^|/)([^/]*\.libs|\.dylibs)/")
+_RUNTIME = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: str
+    file: str
+    message: str
+
+
+@dataclass(frozen=True)
+class AbiDiff:
+    old: Path
+    new: Path
+    breaks: list[Change]
+    additions: list[Change]
+
+    @property
+    def ok(self) -> bool:
+        return not self.breaks
+
+    def to_json(self) -> dict[str, Any]:
+        paths = {"old": str(self.old), "new": str(self.new)}
+        return {"format": FORMAT, "ok": self.ok} | asdict(self) | paths
+
+
+class _Pair(NamedTuple):
+    old_file: str
+    old: Binary
+    file: str
+    new: Binary
+
+
+Changes = Iterator[tuple[bool, Change]]
+"""Each change, and whether it is a break."""
+
+
+def abi_diff(old: Path, new: Path, *, max_unpacked: int = MAX_UNPACKED) -> AbiDiff:
+    """Compare two artifacts or two libraries. Raises `InputError` for damaged input."""
+    before, after = _one(old, max_unpacked), _one(new, max_unpacked)
+    pairs, unpaired = _pair(before, after)
+    changes = [
+        *unpaired,
+        *(change for pair in pairs if not _PRIVATE.search(pair.file) for change in _abi(pair)),
+        *(change for pair in pairs for change in _devices(pair)),
+        *_floors(before, after),
+        *_cpu_floor(before, after, pairs),
+        *_requirements(before, after),
+    ]
+    breaks = [change for is_break, change in changes if is_break]
+    return AbiDiff(Path(old), Path(new), breaks, [c for is_break, c in changes if not is_break])
+
+
+def _one(path: Path, max_unpacked: int) -> Package:
+    packages = read_packages([path], max_unpacked)
+    if len(packages) > 1:
+        raise InputError(f"{path} holds {len(packages)} artifacts", "Name one of them.")
+    return packages[0]
+
+
+def _pair(before: Package, after: Package) -> tuple[list[_Pair], list[tuple[bool, Change]]]:
+    """Match binaries by path, then by path without versions, then by name alone."""
+    old, new = list(before.binaries()), list(after.binaries())
+    if len(old) == len(new) == 1 and "loose" in (before.format, after.format):
+        return [_Pair(*old[0], *new[0])], []
+    pairs = []
+    for attempt in range(3):
+        waiting: dict[object, list[tuple[str, Binary]]] = {}
+        for each in new:
+            waiting.setdefault(_keys(*each)[attempt], []).append(each)
+        left = []
+        for each in old:
+            if matches := waiting.get(_keys(*each)[attempt]):
+                pairs.append(_Pair(*each, *matches.pop(0)))
+            else:
+                left.append(each)
+        old, new = left, [each for rest in waiting.values() for each in rest]
+    gone = [(True, Change("binary", f, f"{f} is gone")) for f, _ in old if not _PRIVATE.search(f)]
+    return pairs, gone + [(False, Change("binary", file, f"{file} is new")) for file, _ in new]
+
+
+def _keys(file: str, binary: Binary) -> tuple[object, object, object]:
+    path = _RELEASE.sub("", file)
+    # A module that moves is imported under another name.
+    return (file, binary.machine), path, path if binary.is_extension else posixpath.basename(path)
+
+
+def _abi(pair: _Pair) -> Changes:
+    _, old, file, new = pair
+    if (old.format, old.machine) != (new.format, new.machine):
+        text = f"the machine changed from {old.machine} {old.format} to {new.machine} {new.format}"
+        yield True, Change("machine", file, text)
+    if old.kind != "library":
+        return
+    if old.soname != new.soname and not old.is_extension:
+        text = f"the soname changed from {old.soname or 'none'} to {new.soname or 'none'}"
+        yield old.soname is not None, Change("soname", file, text)
+    # The first version is the file's own name.
+    for version in old.versions[1:]:
+        if version not in new.versions:
+            yield True, Change("version", file, f"the symbol version {version} is gone")
+    for version in new.versions[1:]:
+        if version not in old.versions:
+            yield False, Change("version", file, f"the symbol version {version} is new")
+    for name, exports in sorted(old.exports.items()):
+        for was in exports:
+            if loss := _loss(name, was, new):
+                yield True, Change("symbol", file, loss)
+    for name, exports in sorted(new.exports.items()):
+        known = {each.version for each in old.exports.get(name, ())}
+        for now in exports:
+            if now.version not in known:
+                yield False, Change("symbol", file, f"{_spelled(name, now)} is new")
+
+
+def _loss(name: str, was: Export, new: Binary) -> str | None:
+    """What a program that was linked against `was` loses."""
+    fitting = (each for each in new.exports.get(name, ()) if each.answers(was.version))
+    now = min(
+        fitting, key=lambda each: (each.version != was.version, not each.oldest), default=None
+    )
+    if now is None:
+        return f"{_spelled(name, was)} is no longer exported"
+    if "untyped" in (was.kind, now.kind):
+        return None
+    if was.kind != now.kind:
+        return f"{_spelled(name, was)} changed from {was.kind} to {now.kind}"
+    if was.kind != "code" and was.size != now.size:
+        return f"{_spelled(name, was)} changed size from {was.size} to {now.size} bytes"
+    return None
+
+
+def _spelled(name: str, export: Export) -> str:
+    return f"{name}@{export.version}" if export.version else name
+
+
+def _devices(pair: _Pair) -> Changes:
+    old, new = set(pair.old.device_code), set(pair.new.device_code)
+    for code in ordered(old ^ new):
+        text = f"device code for {code} is {'gone' if code in old else 'new'}"
+        yield code in old, Change("device-code", pair.file, text)
+
+
+def _needs(package: Package) -> dict[str, tuple[tuple[int, ...], str]]:
+    """The newest version that it needs of each runtime, and the file that needs it."""
+    shipped = _shipped(package)
+    found = []
+    for file, binary in package.binaries():
+        for library, versions in binary.needed_versions.items():
+            for version in versions if library not in shipped else ():
+                if runtime := _RUNTIME.fullmatch(version):
+                    found.append((numbers(version), file, runtime[1]))
+        found += [(binary.macos, file, "macOS")] if binary.macos else []
+    return {runtime: (version, file) for version, file, runtime in sorted(found)}
+
+
+def _floors(before: Package, after: Package) -> Changes:
+    old, new = _needs(before), _needs(after)
+    was, now = before.tags.floor, after.tags.floor
+    system = "macOS" if after.tags.system == "macos" else "glibc"
+    if was and now and was != now:
+        text = f"the promised {system} floor went from {dotted(was)} to {dotted(now)}"
+        yield now > was, Change("floor", after.path.name, text)
+    # What the old release needed, or promised to need, its users already have.
+    for runtime, (version, file) in sorted(new.items()):
+        previous = old.get(runtime, ((), ""))[0]
+        if version <= previous:
+            continue
+        machine = after.members[file].binaries[0].machine
+        if runtime == "macOS":
+            covered = bool(was and version <= was)
+        else:
+            floor = was or (None if previous else host.oldest_glibc([], machine))
+            covered = bool(floor and host.allows(f"{runtime}_{dotted(version)}", machine, floor))
+        if not covered:
+            name = "glibc" if runtime == "GLIBC" else runtime
+            text = f"the {name} floor rose from {dotted(previous) or 'none'} to {dotted(version)}"
+            yield True, Change("floor", file, text)
+
+
+def _levels(package: Package, files: list[str]) -> dict[str, int]:
+    """Each file's level: the promised one or, with no promise, what its instructions take."""
+    promised = package.promise.binaries if package.promise else {}
+    stated = {f: level_number(each.cpu_level) for f, each in promised.items() if each.cpu_level}
+    if stated:
+        return {file: stated.get(file, min(stated.values())) for file in files}
+    return {file: usage.level for file, usage in package.instructions(set(files)).items()}
+
+
+def _cpu_floor(before: Package, after: Package, pairs: list[_Pair]) -> Changes:
+    def same(pair: _Pair) -> bool:
+        old, new = before.members[pair.old_file].sha256, after.members[pair.file].sha256
+        return bool(old) and old == new and not (before.promise or after.promise)
+
+    pairs = [pair for pair in pairs if not (same(pair) or HWCAPS.search(f"/{pair.file}"))]
+    old = _levels(before, [pair.old_file for pair in pairs])
+    new = _levels(after, [pair.file for pair in pairs])
+    for pair in pairs:
+        was, now = old.get(pair.old_file), new.get(pair.file)
+        if was and now and was != now:
+            text = f"the CPU floor went from {level_name(was)} to {level_name(now)}"
+            yield now > was, Change("cpu-level", pair.file, text)
+
+
+def _shipped(package: Package) -> set[str]:
+    sonames = (binary.soname or "" for _, binary in package.binaries())
+    return {posixpath.basename(name) for name in (*package.members, *sonames)}
+
+
+def _outside(package: Package) -> dict[str, str]:
+    """The libraries that it needs and does not hold, each with a file that needs it."""
+    shipped = _shipped(package)
+    return {
+        name: file
+        for file, binary in package.binaries()
+        for name in binary.needed
+        if posixpath.basename(name) not in shipped
+        and name not in binary.optional
+        and not (host.GLIBC.fullmatch(name) or name == "libgcc_s.so.1")
+    }
+
+
+def _requirements(before: Package, after: Package) -> Changes:
+    old, new = _outside(before), _outside(after)
+    for name in sorted(old.keys() ^ new.keys()):
+        text = f"{name} is {'now' if name in new else 'no longer'} needed from outside"
+        yield name in new, Change("requirement", new.get(name) or old[name], text)
+    if before.format == after.format == "conda":
+        was, now = (
+            {m[0] for spec in package.requires if (m := re.match(r"__(?!glibc|osx)\w+", spec))}
+            for package in (before, after)
+        )
+        for name in sorted(now - was):
+            yield True, Change("requirement", after.path.name, f"the host must now have {name}")

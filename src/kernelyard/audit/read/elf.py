@@ -1,0 +1,124 @@
+"""ELF files, read as the loader reads them: through program headers."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+from kernelyard.audit.read import device
+from kernelyard.audit.read.binary import Binary, DamagedError, Data, Segment, Strings, span
+from kernelyard.audit.read.elf_dynamic import Image, read_dynamic
+
+MAGIC = b"\x7fELF"
+
+# By e_machine, word size and byte order, as wheel tags spell them.
+_MACHINES = {
+    (3, 32, "<"): "i686",
+    (21, 64, "<"): "ppc64le",
+    (21, 64, ">"): "ppc64",
+    (22, 64, ">"): "s390x",
+    (40, 32, "<"): "armv7l",
+    (62, 64, "<"): "x86_64",
+    (183, 64, "<"): "aarch64",
+    (243, 64, "<"): "riscv64",
+    (258, 64, "<"): "loongarch64",
+}
+_DEVICES = {164: "hexagon", 190: "cuda", 205: "intelgt", 224: "amdgpu", 247: "bpf", 4137: "ascend"}
+_ET_REL, _ET_EXEC, _ET_DYN, _ET_CORE = 1, 2, 3, 4
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS = 1, 2, 3, 7
+_PT_GNU_STACK, _PT_GNU_PROPERTY = 0x6474E551, 0x6474E553
+_SHT_NOBITS, _SHF_EXECINSTR, _PF_X = 8, 4, 1
+_ISA_NEEDED = re.compile(rb"\x02\x80\x00\xc0\x04\x00\x00\x00(.)", re.DOTALL)
+
+
+def read_elf(data: Data) -> list[Binary]:
+    """Nothing for files that are never loaded: objects, cores and split debug information."""
+    ident = span(data, 0, 16, "header")
+    if ident[4] not in (1, 2) or ident[5] not in (1, 2) or ident[6] != 1:
+        raise DamagedError("its ELF header names no known class, byte order or version")
+    bits, order = 32 * ident[4], "<>"[ident[5] - 1]
+    header = struct.Struct(order + ("HHIQQQIHHHHHH" if bits == 64 else "HHIIIIIHHHHHH"))
+    kind, number, _, _, phoff, shoff, flags, _, phsize, phnum, shsize, shnum, names = header.unpack(
+        span(data, 16, header.size, "header")
+    )
+    if number in _DEVICES:
+        code = device.in_code_object(_DEVICES[number], data, flags, ident[8])
+        return [Binary("elf", _DEVICES[number], "device", device_code=code)]
+    if kind in (_ET_REL, _ET_CORE):
+        return []
+    if kind not in (_ET_EXEC, _ET_DYN):
+        raise DamagedError(f"its ELF type is {kind}")
+
+    layout = order + ("IIQQQQ16x8x" if bits == 64 else "IIIIII16x")
+    sections = _table(data, layout, shoff, shsize, shnum if shoff else 0, "section table")
+    code_sections = [each for each in sections if each[2] & _SHF_EXECINSTR]
+    if code_sections and all(each[1] == _SHT_NOBITS for each in code_sections):
+        return []
+
+    machine = _MACHINES.get((number, bits, order), f"elf{bits}-machine-{number}")
+    binary = Binary("elf", machine, "program" if kind == _ET_EXEC else "library")
+    layout = order + ("IIQQQQQQ" if bits == 64 else "IIIIIIII")
+    programs = _table(data, layout, phoff, phsize, phnum, "program header table")
+    if bits == 32:
+        programs = [(row[0], row[6], *row[1:6], row[7]) for row in programs]
+    _read_segments(binary, data, programs, Image(data, order, bits, binary.segments))
+
+    binary.code = [(each[4], each[5]) for each in code_sections if each[1] != _SHT_NOBITS] or [
+        (each.offset, each.size) for each in binary.segments if each.executable
+    ]
+    if sum(size for _, size in binary.code) > len(data):
+        raise DamagedError("its code sections are larger than the file")
+    binary.device_code = device.in_sections(data, _named(data, sections, names))
+    return [binary]
+
+
+def _table(
+    data: Data, layout: str, offset: int, size: int, count: int, what: str
+) -> list[tuple[Any, ...]]:
+    if not count:
+        return []
+    if size != struct.calcsize(layout):
+        raise DamagedError(f"its {what} has entries of {size} bytes")
+    return list(struct.iter_unpack(layout, span(data, offset, size * count, what)))
+
+
+def _read_segments(
+    binary: Binary, data: Data, programs: list[tuple[Any, ...]], image: Image
+) -> None:
+    dynamic, interpreted = None, False
+    for kind, flags, offset, address, _, size, memory, alignment in programs:
+        if kind == _PT_LOAD:
+            if size and offset + size > len(data):
+                raise DamagedError("a segment runs past the end of the file")
+            binary.segments.append(Segment(offset, address, size, alignment, bool(flags & _PF_X)))
+        elif kind == _PT_DYNAMIC:
+            dynamic = (address, size)
+        elif kind == _PT_INTERP:
+            interpreted = True
+        elif kind == _PT_TLS:
+            binary.tls_size = memory + -memory % max(alignment, 1)
+        elif kind == _PT_GNU_STACK:
+            binary.stack = "executable" if flags & _PF_X else "plain"
+        elif kind == _PT_GNU_PROPERTY and binary.machine == "x86_64":
+            noted = _ISA_NEEDED.search(data[offset : offset + min(size, 1024)])
+            binary.noted_level = (noted[1][0] & 15 | 1).bit_length() if noted else 1
+    if not binary.segments:
+        raise DamagedError("it has no loadable segment")
+    if dynamic:
+        read_dynamic(binary, image, *dynamic, interpreted=interpreted)
+    elif binary.kind == "library":
+        raise DamagedError("it has no dynamic section")
+
+
+def _named(
+    data: Data, sections: list[tuple[Any, ...]], names: int
+) -> Iterator[tuple[str, int, int]]:
+    """Each section's name, start and end."""
+    if not 0 < names < len(sections):
+        return
+    strings = Strings(span(data, sections[names][4], sections[names][5], "section name table"))
+    for name, kind, _, _, offset, size in sections:
+        if size and kind != _SHT_NOBITS:
+            if offset + size > len(data):
+                raise DamagedError("a section runs past the end of the file")
+            yield strings.at(name), offset, offset + size

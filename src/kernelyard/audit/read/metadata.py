@@ -1,0 +1,162 @@
+"""What a package says of itself: its tags, its dependencies and its manifest."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from kernelyard.audit.read.binary import DamagedError, numbers
+from kernelyard.audit.read.member import MANIFEST, Member
+from kernelyard.audit.read.x86 import LEVELS
+
+T = TypeVar("T")
+
+_MANIFEST_FORMAT = 1
+_LEGACY = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
+_PLATFORM = re.compile(r"(manylinux|musllinux|macosx)_([0-9]+_[0-9]+)_(\w+)|(linux)()_(\w+)")
+_MACHINES = {
+    "32": ["i686"],
+    "64": ["x86_64"],
+    "arm64": ["aarch64"],
+    "i386": ["i686"],
+    "intel": ["i686", "x86_64"],
+    "universal2": ["aarch64", "x86_64"],
+}
+
+
+@dataclass(frozen=True)
+class Tags:
+    platform: str = ""
+    """As the package spells it."""
+    system: str | None = None
+    """linux, musl, macos, any or other. None for files on disk, which promise nothing."""
+    machines: frozenset[str] = frozenset()
+    floor: tuple[int, ...] | None = None
+    """The oldest glibc or macOS."""
+    abis: frozenset[str] = frozenset()
+    """Such as cp311, abi3 or none."""
+
+
+@dataclass(frozen=True)
+class Promised:
+    cpu_level: str | None
+    devices: list[str]
+    dispatches: bool
+
+
+@dataclass(frozen=True)
+class Promise:
+    """The parts of a manifest that the audit checks, with files named as in the archive."""
+
+    binaries: dict[str, Promised] = field(default_factory=dict)
+    external: list[str] = field(default_factory=list)
+    from_dependencies: dict[str, str] = field(default_factory=dict)
+    opens: list[str] = field(default_factory=list)
+    waivers: dict[str, str] = field(default_factory=dict)
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def wheel_tags(file_name: str) -> Tags:
+    parts = file_name.removesuffix(".whl").split("-")
+    if len(parts) not in (5, 6):
+        raise DamagedError("its name is not NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl")
+    system, machines, floors = "any" if parts[-1] == "any" else "other", set(), []
+    for tag in parts[-1].split("."):
+        family, _, rest = tag.partition("_")
+        modern = f"manylinux_{_LEGACY[family]}_{rest}" if family in _LEGACY else tag
+        if match := _PLATFORM.fullmatch(modern):
+            family, floor, machine = (each for each in match.groups() if each is not None)
+            system = {"macosx": "macos", "musllinux": "musl"}.get(family, "linux")
+            machines.update(_MACHINES.get(machine, [machine]))
+            floors += [numbers(floor)] if floor else []
+    abis = frozenset(parts[-2].split("."))
+    return Tags(parts[-1], system, frozenset(machines), min(floors, default=None), abis)
+
+
+def wheel_requirements(metadata: bytes) -> list[str]:
+    headers = re.split(r"\r?\n\r?\n", metadata.decode(errors="replace"), maxsplit=1)[0]
+    return re.findall(r"(?im)^Requires-Dist:[ \t]*(\S[^\r\n]*)", headers)
+
+
+def conda_tags(index: Mapping[str, Any]) -> Tags:
+    subdir = typed(index, "subdir", "")
+    family, _, machine = subdir.partition("-")
+    systems = {"linux": "linux", "osx": "macos", "noarch": "any", "": None}
+    floors, abis = [], set()
+    for spec in strings(index, "depends"):
+        if bound := re.match(r"__(?:glibc|osx)\b.*?(?:>=|==?| )([0-9][0-9.]*)", spec):
+            floors.append((*numbers(bound[1]), 0)[:2])
+        if abi := re.match(r"python_abi .*_(cp[0-9]+t?)$", spec):
+            abis.add(abi[1])
+    machines = frozenset(_MACHINES.get(machine, [machine]) if machine else [])
+    floor = max(floors, default=None)
+    return Tags(subdir, systems.get(family, "other"), machines, floor, frozenset(abis))
+
+
+def read_promise(members: Mapping[str, Member]) -> Promise | None:
+    """Keys that the audit does not use are ignored, so a newer manifest stays readable."""
+    name = next(filter(MANIFEST.fullmatch, members), None)
+    if name is None:
+        return None
+    data = read_json(members[name])
+    if typed(data, "format", _MANIFEST_FORMAT) > _MANIFEST_FORMAT:
+        raise DamagedError(f"{name} is in a later format, which needs a newer kernelyard")
+    base = "" if name.startswith("share/") else name.removesuffix("manifest.json")
+    binaries = {}
+    for each in objects(data, "binaries"):
+        level = typed(each, "cpu_level", "")
+        if level and level not in LEVELS:
+            raise DamagedError(f"{name} promises the unknown CPU level {level!r}")
+        binaries[base + typed(each, "file", "")] = Promised(
+            level or None, strings(each, "device_code"), typed(each, "dispatches", False)
+        )
+    return Promise(
+        binaries,
+        strings(data, "external"),
+        _table(data, "from_dependencies"),
+        [base + file for file in strings(data, "opens")],
+        _table(data, "audit_waivers"),
+    )
+
+
+def read_json(member: Member) -> dict[str, Any]:
+    try:
+        data = json.loads(member.content)
+    except (ValueError, RecursionError) as error:
+        raise DamagedError(f"{member.name} is not JSON: {error}") from error
+    if not isinstance(data, dict):
+        raise DamagedError(f"{member.name} is not a JSON object")
+    return data
+
+
+def typed(data: Mapping[str, Any], key: str, default: T) -> T:
+    value = data.get(key)
+    if value is None:
+        return default
+    if not isinstance(value, type(default)):
+        raise DamagedError(f"`{key}` in its metadata should be a {type(default).__name__}")
+    return value
+
+
+def strings(data: Mapping[str, Any], key: str) -> list[str]:
+    return _all_of(str, typed(data, key, []), key)
+
+
+def objects(data: Mapping[str, Any], key: str) -> list[dict[str, Any]]:
+    return _all_of(dict, typed(data, key, []), key)
+
+
+def _table(data: Mapping[str, Any], key: str) -> dict[str, str]:
+    table: dict[str, str] = typed(data, key, {})
+    _all_of(str, list(table.values()), key)
+    return table
+
+
+def _all_of(kind: type[T], values: list[Any], key: str) -> list[T]:
+    if not all(isinstance(value, kind) for value in values):
+        raise DamagedError(f"each of `{key}` in its metadata should be a {kind.__name__}")
+    return values

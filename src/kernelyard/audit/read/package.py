@@ -1,0 +1,171 @@
+"""A wheel, a conda package or loose binaries, read once into what the rules need."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from kernelyard.audit.read import metadata, x86
+from kernelyard.audit.read.archive import MAX_UNPACKED, REFETCH, SUFFIXES, Entry, scan
+from kernelyard.audit.read.binary import Binary, DamagedError
+from kernelyard.audit.read.member import Member, held, mapped, read_file, read_member
+from kernelyard.audit.read.metadata import Promise, Tags
+from kernelyard.audit.read.python import PythonCode, read_python
+from kernelyard.errors import InputError
+
+_KINDS = "Name a wheel, a .conda or .tar.bz2 package, an ELF or Mach-O file, or a folder of them."
+
+
+class Listed(NamedTuple):
+    """A line of RECORD or paths.json."""
+
+    digest: str
+    size: str
+    placeholder: str = ""
+    """The build prefix, which conda rewrites as it installs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Package:
+    path: Path
+    format: Literal["wheel", "conda", "loose"]
+    name: str
+    members: dict[str, Member]
+    tags: Tags = field(default_factory=Tags)
+    requires: list[str] = field(default_factory=list)
+    promise: Promise | None = None
+    record_name: str = ""
+    record: dict[str, Listed] | None = None
+    max_unpacked: int = MAX_UNPACKED
+
+    @property
+    def folder(self) -> Path:
+        """What the names of loose files are relative to."""
+        return self.path.resolve() if self.path.is_dir() else self.path.resolve().parent
+
+    def binaries(self) -> Iterator[tuple[str, Binary]]:
+        return ((name, each) for name, member in self.members.items() for each in member.binaries)
+
+    def revisit(self, visit: Callable[[Entry], object], names: Collection[str]) -> None:
+        """Read some members again. Few audits need to, so no contents are kept."""
+        if names:
+            scan(self.path, visit, names.__contains__, self.max_unpacked)
+
+    @cached_property
+    def python(self) -> PythonCode:
+        parts: list[PythonCode] = []
+        if self.format != "loose":
+            names = {name for name in self.members if name.endswith((".py", ".pth"))}
+            self.revisit(lambda entry: parts.append(read_python(entry.chunks)), names)
+        return PythonCode.union(parts)
+
+    def instructions(self, names: Collection[str]) -> dict[str, x86.Usage]:
+        """What the x86-64 binaries among these files use."""
+        chosen = {n: b for n, b in self.binaries() if n in names and b.machine == "x86_64"}
+        found = {}
+
+        def visit(entry: Entry) -> None:
+            if entry.size:
+                with held(entry) as data:
+                    found[entry.name] = x86.decode(chosen[entry.name], data)
+
+        if self.format != "loose":
+            self.revisit(visit, chosen)
+            return found
+        for name, binary in chosen.items():
+            with mapped(self.folder / name) as data:
+                found[name] = x86.decode(binary, data)
+        return found
+
+
+def read_packages(paths: Sequence[Path], max_unpacked: int = MAX_UNPACKED) -> list[Package]:
+    """A folder stands for the archives under it, and one package of its loose binaries."""
+    packages = []
+    for path in dict.fromkeys(map(Path, paths)):
+        try:
+            packages += _read_path(path, max_unpacked)
+        except DamagedError as error:
+            raise InputError(f"{path} is damaged: {error}", REFETCH) from error
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}", _KINDS) from error
+    return packages
+
+
+def _read_path(path: Path, max_unpacked: int) -> list[Package]:
+    if path.is_dir():
+        found = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
+        files = [each for each in found if each.is_file()]
+        archives = [each for each in files if each.name.endswith(SUFFIXES)]
+        loose = {str(f.relative_to(path)): f for f in files if not f.is_symlink()}
+        packages = read_packages(archives, max_unpacked)
+    elif not path.is_file():
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}", _KINDS)
+    elif path.name.endswith(SUFFIXES):
+        return [_read_archive(path, max_unpacked)]
+    else:
+        packages, loose = [], {path.resolve().name: path}
+    members = {n: member for n, file in loose.items() if (member := read_file(file, n)).binaries}
+    if members:
+        packages.append(Package(path, "loose", path.name, members))
+    if not packages:
+        raise InputError(f"{path} holds no package and no loadable binary", _KINDS)
+    return packages
+
+
+def _read_archive(path: Path, max_unpacked: int) -> Package:
+    members: dict[str, Member] = {}
+    for member in sorted(scan(path, read_member, bool, max_unpacked), key=lambda each: each.name):
+        if members.setdefault(member.name, member).sha256 != member.sha256:
+            raise DamagedError(f"it holds two different files named {member.name!r}")
+    for name, member in members.items():
+        if member.hardlink is not None:
+            if member.hardlink not in members:
+                raise DamagedError(f"{name!r} is a hard link to nothing")
+            members[name] = replace(members[member.hardlink], name=name)
+    package = _wheel(path, members) if path.suffix == ".whl" else _conda(path, members)
+    return replace(package, promise=metadata.read_promise(members), max_unpacked=max_unpacked)
+
+
+def _wheel(path: Path, members: dict[str, Member]) -> Package:
+    tags = metadata.wheel_tags(path.name)
+    name = metadata.canonical(path.name.partition("-")[0])
+    folders = sorted({m[0] for each in members if (m := re.match(r"[^/]+\.dist-info/", each))})
+    if not folders:
+        raise DamagedError("it has no .dist-info folder")
+    info = next((f for f in folders if metadata.canonical(f).startswith(f"{name}-")), folders[0])
+    about = members.get(f"{info}METADATA", Member("")).content
+    record = None
+    if listing := members.get(f"{info}RECORD"):
+        try:
+            rows = csv.reader(io.StringIO(listing.content.decode(errors="replace"), newline=""))
+            record = {row[0]: Listed(*[*row, "", ""][1:3]) for row in rows if row}
+        except csv.Error as error:
+            raise DamagedError(f"its RECORD is not CSV: {error}") from error
+    requires = metadata.wheel_requirements(about)
+    return Package(path, "wheel", name, members, tags, requires, None, f"{info}RECORD", record)
+
+
+def _conda(path: Path, members: dict[str, Member]) -> Package:
+    if "info/index.json" not in members:
+        raise DamagedError("it has no info/index.json")
+    index, record = metadata.read_json(members["info/index.json"]), None
+    if listing := members.get("info/paths.json"):
+        record = {
+            metadata.typed(each, "_path", ""): Listed(
+                metadata.typed(each, "sha256", ""),
+                str(each.get("size_in_bytes", "")),
+                metadata.typed(each, "prefix_placeholder", ""),
+            )
+            for each in metadata.objects(metadata.read_json(listing), "paths")
+            if each.get("path_type") != "directory"
+        }
+    # conda installs nothing from info/.
+    files = {n: member for n, member in members.items() if not n.startswith("info/")}
+    name = metadata.canonical(metadata.typed(index, "name", path.name))
+    tags, requires = metadata.conda_tags(index), metadata.strings(index, "depends")
+    return Package(path, "conda", name, files, tags, requires, None, "info/paths.json", record)

@@ -1,0 +1,112 @@
+"""vendored-driver and duplicate-library."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from kernelyard.audit.loader import HWCAPS
+from kernelyard.audit.read.binary import Binary
+from kernelyard.audit.report import Finding, some
+from kernelyard.audit.subject import Subject
+
+
+class _Owned(NamedTuple):
+    what: str
+    names: str
+    """A pattern for its names, without `lib`, a repair tool's hash or a suffix."""
+    exports: tuple[str, ...]
+    """Any two of these give it away under another name."""
+    packages: str
+    """A pattern for the packages that are meant to ship it."""
+
+
+_OWNED = (
+    _Owned(
+        "NVIDIA's driver",
+        r"cuda|nvcuvid|nvoptix|nvidia-(ml|ptxjitcompiler|nvvm|encode|opencl|gpucomp)",
+        ("cuInit", "cuDriverGetVersion", "cuDeviceGetCount", "nvmlInit_v2", "nvmlShutdown"),
+        r"cuda-compat.*|cuda-(driver|nvml)-dev.*",
+    ),
+    _Owned(
+        "Ascend's driver",
+        r"ascend_hal|drvdsmi_host|dcmi",
+        ("halGetDeviceInfo", "halMemAlloc", "drvGetDevNum"),
+        r"ascend-driver",
+    ),
+    _Owned(
+        "PyTorch",
+        r"torch(_(cpu|cuda|hip|python))?|c10(_(cuda|hip))?",
+        ("_ZN3c1019UndefinedTensorImpl10_singletonE", "_ZN3c1015GetCPUAllocatorEv"),
+        r"(py|lib)?torch(-(cpu|gpu))?",
+    ),
+    _Owned("TensorFlow", r"tensorflow_(framework|cc)", (), r"(lib)?tensorflow.*|tf-nightly.*"),
+)
+_STEM = re.compile(r"lib(.+?)(-[0-9a-f]{6,16})*(\.[0-9]+)*\.(so|dylib)\b.*")
+
+
+def vendored(subject: Subject) -> Iterator[Finding]:
+    promise = subject.package.promise
+    if subject.package.format == "loose":
+        return
+    for file, binary in subject.host_binaries():
+        names = {posixpath.basename(each) for each in (file, binary.soname or file)}
+        stems = {match[1] for each in names if (match := _STEM.fullmatch(each))}
+        owners = [
+            owned.what
+            for owned in _OWNED
+            if not re.fullmatch(owned.packages, subject.package.name)
+            and (any(re.fullmatch(owned.names, each) for each in stems) or _exports(binary, owned))
+        ]
+        if promise and any(fnmatchcase(n, glob) for n in names for glob in promise.external):
+            owners.append("the host, by the manifest")
+        if owners:
+            message = (
+                f"it belongs to {owners[0]}: a bundled copy does not match the installed one, "
+                "and a process ends up with the wrong one or with both"
+            )
+            fix = "Leave it out (auditwheel repair --exclude), and take it from its owner."
+            yield Finding("vendored-driver", "error", file, message, fix)
+
+
+def _exports(binary: Binary, owned: _Owned) -> bool:
+    return not binary.is_extension and sum(name in binary.exports for name in owned.exports) >= 2
+
+
+def duplicates(subject: Subject) -> Iterator[Finding]:
+    copies: dict[tuple[str, str, str], dict[Binary, str]] = {}
+    for file, binary in subject.host_binaries():
+        if binary.soname and binary.kind == "library" and not binary.is_extension:
+            level = HWCAPS.search(f"/{file}")
+            key = (binary.soname, binary.machine, level[1] if level else "")
+            copies.setdefault(key, {}).setdefault(binary, file)
+    repeated = {key: files for key, files in copies.items() if len(files) > 1}
+    processes = _processes(subject) if repeated else []
+    for (soname, _, _), files in repeated.items():
+        together = max(([f for b, f in files.items() if b in each] for each in processes), key=len)
+        fix = "Ship one copy, under its soname, and point every rpath at it."
+        if len(together) > 1:
+            message = (
+                f"{some(together)} are all {soname}, and all are loaded: a process gets two sets "
+                "of its state, or whichever copy comes first"
+            )
+            yield Finding("duplicate-library", "error", together[0], message, fix)
+        else:
+            names = list(files.values())
+            message = f"{some(names)} are all {soname}, though no process needs more than one"
+            yield Finding("duplicate-library", "warning", names[0], message, fix)
+
+
+def _processes(subject: Subject) -> list[set[Binary]]:
+    """What is known to be loaded in Python's process, and in each program's."""
+    promise = subject.package.promise
+    in_python: set[Binary] = set()
+    programs = []
+    for load in subject.loads:
+        if load.root.binary.kind == "program":
+            programs.append(set(load.nodes))
+        else:
+            opened = promise and load.root.file.name in (*promise.binaries, *promise.opens)
+            in_python.update(b for b in load.nodes if opened or b is not load.root.binary)
+    return [in_python, *programs]

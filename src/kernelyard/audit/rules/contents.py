@@ -1,0 +1,114 @@
+"""file-collision, record-mismatch and size-limit."""
+
+import base64
+import posixpath
+from collections.abc import Iterator
+
+from kernelyard.audit.layout import File
+from kernelyard.audit.read.archive import Entry, digest
+from kernelyard.audit.read.package import Listed, Package
+from kernelyard.audit.report import Finding, Severity, some
+from kernelyard.audit.subject import Subject
+
+PYPI_LIMIT = 100 << 20
+
+_OTHER_ALGORITHMS = ("sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
+
+
+def collisions(subject: Subject) -> Iterator[Finding]:
+    layout = subject.layout
+    pairs: list[tuple[File, File, Severity]] = [
+        (ours, theirs, "error")
+        for ours, theirs in layout.collisions
+        if ours.owner is subject.package
+    ]
+    for other in subject.neighbours:
+        for name, member in other.members.items():
+            ours = layout.files.get(layout.place(other, name))
+            if ours and ours.owner is subject.package:
+                pairs.append((ours, File(ours.path, member, other), "warning"))
+    clashes: dict[tuple[str, Severity], list[str]] = {}
+    for ours, theirs, severity in pairs:
+        a, b = ours.member, theirs.member
+        differ = (a.sha256, a.symlink) != (b.sha256, b.symlink)
+        if differ and theirs.owner and theirs.owner.format != "loose":
+            clashes.setdefault((theirs.owner.path.name, severity), []).append(ours.name)
+    for (package, severity), names in clashes.items():
+        when = "" if severity == "error" else "if both are installed, "
+        message = (
+            f"{package} also installs {some(names)}, with other contents: {when}the later one "
+            "overwrites the earlier, and removing either breaks both"
+        )
+        fix = "Give each package a folder of its own, or move the files into one that both need."
+        yield Finding("file-collision", severity, names[0], message, fix, also=tuple(names[1:]))
+
+
+def record(subject: Subject) -> Iterator[Finding]:
+    package = subject.package
+    if package.format == "loose":
+        return
+    listing = posixpath.basename(package.record_name)
+    fix = f"Do not edit a package in place: pack it again with a tool that rewrites {listing}."
+    if package.record is None:
+        message = f"it has no {listing}, so its files cannot be verified"
+        # The oldest conda packages had none.
+        severity: Severity = "error" if package.format == "wheel" else "warning"
+        yield Finding("record-mismatch", severity, package.record_name, message, fix)
+        return
+    faults: dict[str, list[str]] = {}
+    for name, fault in _faults(package, package.record):
+        faults.setdefault(fault, []).append(name)
+    for fault, names in faults.items():
+        message = f"{listing} {fault} {some(names)}"
+        yield Finding("record-mismatch", "error", names[0], message, fix, also=tuple(names[1:]))
+
+
+def _faults(package: Package, record: dict[str, Listed]) -> Iterator[tuple[str, str]]:
+    listed = {posixpath.normpath(n): each for n, each in record.items() if not n.endswith("/")}
+    unlisted = {package.record_name + suffix for suffix in ("", ".jws", ".p7s")}
+    algorithms = {name: each.digest.partition("=")[0] for name, each in listed.items()}
+    others = {}
+
+    def rehash(entry: Entry) -> None:
+        others[entry.name] = digest(entry, algorithms[entry.name])
+
+    package.revisit(rehash, {name for name in listed if algorithms[name] in _OTHER_ALGORITHMS})
+    for name in sorted(listed.keys() - package.members.keys()):
+        if not name.startswith("info/") or package.format == "wheel":
+            yield name, "lists what the archive lacks:"
+    for name, member in package.members.items():
+        if name in unlisted:
+            continue
+        if name not in listed:
+            yield name, "does not list"
+            continue
+        stated, actual = listed[name], others.get(name, member.sha256)
+        if member.symlink is not None:
+            continue
+        if package.format == "conda":
+            right = stated.digest in ("", actual.hex())
+        else:
+            algorithm = algorithms[name] if name in others else "sha256"
+            encoded = base64.urlsafe_b64encode(actual).decode().rstrip("=")
+            right = stated.digest.rstrip("=") == f"{algorithm}={encoded}"
+        if not right:
+            if stated.digest.endswith(f"={actual.hex()}"):
+                yield name, "gives the digest in hex, not in URL-safe base64, for"
+            else:
+                yield name, f"has {'the wrong' if stated.digest else 'no'} digest for"
+        elif stated.size not in ("", str(member.size)):
+            yield name, "has the wrong size for"
+
+
+def size(subject: Subject) -> Iterator[Finding]:
+    package, limit = subject.package, subject.size_limit
+    if package.path.is_dir():
+        return
+    actual, name = package.path.stat().st_size, package.path.name
+    fix = "Strip it, compress or split its device code, or ask the destination for a higher limit."
+    if limit is not None and actual > limit:
+        message = f"it is {actual:,} bytes, and the destination takes {limit:,}"
+        yield Finding("size-limit", "error", name, message, fix)
+    elif limit is None and package.format == "wheel" and actual > PYPI_LIMIT:
+        message = f"it is {actual / 2**20:.0f} MiB, and PyPI takes {PYPI_LIMIT >> 20} by default"
+        yield Finding("size-limit", "warning", name, message, fix)

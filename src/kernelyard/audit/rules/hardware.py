@@ -1,0 +1,126 @@
+"""cpu-level and device-arch."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from kernelyard.audit.loader import HWCAPS
+from kernelyard.audit.read.device import ANY_ASCEND, ordered
+from kernelyard.audit.read.package import Package
+from kernelyard.audit.read.x86 import level_name, level_number
+from kernelyard.audit.report import Finding, some
+from kernelyard.audit.subject import Subject
+
+DEVICE = re.compile(r"sm_[0-9]{2,3}[af]?|gfx[0-9a-f]{3,4}|ascend[0-9]\w*")
+
+_CUDA = re.compile(r"(sm|compute)_([0-9]{1,3})([0-9])([af]?)")
+_GENERIC = {
+    "gfx9-generic": r"gfx90[02469c]",
+    "gfx9-4-generic": r"gfx9(42|50)",
+    "gfx10-1-generic": r"gfx101.",
+    "gfx10-3-generic": r"gfx103.",
+    "gfx11-generic": r"gfx11[05].",
+    "gfx12-generic": r"gfx120.",
+}
+# SoCs with the same AI core. The second is A2 and A3.
+_ASCEND_FAMILIES = (
+    r"ascend910(a|b|proa|prob|premiuma)",
+    r"ascend910(b[0-9]\w*|_93\w*)",
+    r"ascend310p\w*",
+    r"ascend310b\w*",
+    r"ascend(950|910_95)\w*",
+)
+
+
+def promised_levels(package: Package, asked: str | None) -> dict[str, int]:
+    """The level that each x86-64 binary must run on. Those that dispatch have none."""
+    promised = package.promise.binaries if package.promise else {}
+    stated = [each.cpu_level for each in promised.values() if each.cpu_level]
+    # What the manifest does not list is loaded with its lowest build, and dispatches as that does.
+    dispatching = any(each.dispatches for each in promised.values())
+    levels = {}
+    for file, binary in package.binaries():
+        own = promised.get(file)
+        level = asked or (own.cpu_level if own else min(stated, key=level_number, default=None))
+        if level and binary.machine == "x86_64" and not (own.dispatches if own else dispatching):
+            chosen_by_loader = HWCAPS.search(f"/{file}")
+            levels[file] = level_number(chosen_by_loader[1] if chosen_by_loader else level)
+    return levels
+
+
+def cpu_level(subject: Subject) -> Iterator[Finding]:
+    levels = promised_levels(subject.package, subject.cpu_level)
+    for file, usage in sorted(subject.package.instructions(levels).items()):
+        if above := usage.above(levels[file]):
+            promised = level_name(levels[file])
+            message = (
+                f"it uses {some(above, 6)}, which takes {level_name(usage.level)}: "
+                f"on {promised} it dies of an illegal instruction"
+            )
+            fix = (
+                f"Compile with -march={promised}, not -march=native. If it checks the CPU at run "
+                "time, set `dispatches` in its recipe, or waive the rule."
+            )
+            yield Finding("cpu-level", "error", file, message, fix)
+
+
+def runs_on(code: str, device: str) -> bool:
+    built, actual = _CUDA.fullmatch(code), _CUDA.fullmatch(device)
+    if built and actual:
+        ours, theirs = (int(built[2]), int(built[3])), (int(actual[2]), int(actual[3]))
+        if built[4] == "a":
+            return ours == theirs
+        crosses_families = built[1] == "compute" and not built[4]
+        return ours <= theirs and (crosses_families or ours[0] == theirs[0])
+    if code in _GENERIC:
+        return bool(re.fullmatch(_GENERIC[code], device))
+    kin = (re.fullmatch(each, code) and re.fullmatch(each, device) for each in _ASCEND_FAMILIES)
+    return code == device or any(kin)
+
+
+def device_arch(subject: Subject) -> Iterator[Finding]:
+    package = subject.package
+    held = {file: binary.device_code for file, binary in package.binaries() if binary.device_code}
+    everything = [code for codes in held.values() for code in codes]
+    for device in subject.devices:
+        same_maker = {
+            file: codes
+            for file, codes in held.items()
+            if any(_maker(code) == _maker(device) for code in codes)
+        }
+        if not any(runs_on(code, device) for code in everything):
+            yield _no_code(next(iter(same_maker), package.path.name), device, everything)
+            continue
+        for file, binary in subject.host_binaries():
+            if file in same_maker and not any(runs_on(c, device) for c in binary.device_code):
+                message = (
+                    f"other binaries hold code for {device}, but its own kernels "
+                    f"({some(binary.device_code, 12)}) do not run there"
+                )
+                fix = f"Compile it for {device} too, unless it is never used there."
+                yield Finding("device-arch", "warning", file, message, fix)
+    if package.promise:
+        # A promised binary's kernels may be in the libraries that it needs or opens.
+        closures = {
+            load.root.file.name: [code for each in load.nodes for code in each.device_code]
+            for load in subject.loads
+        }
+        opened = [code for file in package.promise.opens for code in closures.get(file, ())]
+        for file, promised in package.promise.binaries.items():
+            codes = closures.get(file, []) + opened
+            for device in promised.devices:
+                if not any(runs_on(code, device) for code in codes):
+                    yield _no_code(file, device, codes)
+
+
+def _maker(code: str) -> str:
+    return "sm" if code.startswith("compute") else code[:2]
+
+
+def _no_code(file: str, device: str, codes: Collection[str]) -> Finding:
+    if ANY_ASCEND in codes and device.startswith(ANY_ASCEND):
+        message = f"whether its Ascend code runs on {device} is undecided: no SoC is named in it"
+        return Finding("device-arch", "warning", file, message, "Run it on that device.")
+    holds = f"it holds {some(ordered(codes), 12)}" if codes else "it holds no device code"
+    message = f"no kernel runs on {device}: {holds}"
+    fix = f"Add {device} to the architectures that it is compiled for, or do not promise it."
+    return Finding("device-arch", "error", file, message, fix)

@@ -1,0 +1,70 @@
+"""exec-stack, static-tls, segment-alignment and page-size."""
+
+from collections.abc import Iterator
+
+from kernelyard.audit.loader import Node
+from kernelyard.audit.report import Finding, some
+from kernelyard.audit.subject import Subject
+
+SPARE_TLS = 1664
+"""The bytes of static TLS that glibc keeps for everything that a process opens later."""
+
+_LARGE_PAGE = 1 << 16
+_EXECUTABLE_BY_DEFAULT = ("x86_64", "i686")
+
+
+def exec_stack(subject: Subject) -> Iterator[Finding]:
+    fix = "Link with -Wl,-z,noexecstack, and give assembly files a .note.GNU-stack section."
+    for file, binary in subject.host_binaries():
+        unstated = binary.stack == "unstated" and binary.machine in _EXECUTABLE_BY_DEFAULT
+        if binary.format != "elf" or not (binary.stack == "executable" or unstated):
+            continue
+        asks = "it asks for an executable stack"
+        asks += " by having no GNU_STACK header" if unstated else ""
+        if binary.kind == "library":
+            message = f"{asks}, which dlopen refuses from glibc 2.41 on"
+            yield Finding("exec-stack", "error", file, message, fix)
+        else:
+            message = f"{asks}, which a program gets unless the host is hardened"
+            yield Finding("exec-stack", "warning", file, message, fix)
+
+
+def static_tls(subject: Subject) -> Iterator[Finding]:
+    for load in subject.loads:
+        # A program's libraries get their room at start-up.
+        if load.root.binary.kind == "program":
+            continue
+        reached = {name for binary in load.nodes for name in binary.initial_exec if name}
+        users: list[Node] = [
+            node
+            for binary, node in load.nodes.items()
+            if binary.tls_size and ("" in binary.initial_exec or binary.exports.keys() & reached)
+        ]
+        total = sum(node.binary.tls_size for node in users)
+        if total > SPARE_TLS:
+            users.sort(key=lambda node: -node.binary.tls_size)
+            shares = some(f"{node.file.basename} {node.binary.tls_size:,}" for node in users)
+            message = (
+                f"loading it takes {total:,} bytes of initial-exec TLS ({shares}), "
+                f"and dlopen has {SPARE_TLS:,} to spare"
+            )
+            fix = "Compile with -ftls-model=global-dynamic (jemalloc: --disable-initial-exec-tls)."
+            yield Finding("static-tls", "error", subject.blamed(users[0]), message, fix)
+
+
+def alignment(subject: Subject) -> Iterator[Finding]:
+    for file, binary in subject.host_binaries():
+        segments = binary.segments
+        skewed = [s for s in segments if (s.address - s.offset) % max(s.alignment, 1)]
+        if skewed:
+            message = (
+                f"a segment has address {skewed[0].address:#x} and offset {skewed[0].offset:#x}, "
+                f"which disagree modulo its alignment, {skewed[0].alignment:#x}"
+            )
+            fix = "Link it again. Strip it before patchelf runs, not after, and update patchelf."
+            yield Finding("segment-alignment", "error", file, message, fix)
+        elif binary.machine == "aarch64" and any(s.alignment % _LARGE_PAGE for s in segments):
+            smallest = min(segment.alignment for segment in segments)
+            message = f"a segment is aligned to {smallest:#x}, so it does not load with 64K pages"
+            fix = "Link with -Wl,-z,max-page-size=65536, and give patchelf --page-size 65536."
+            yield Finding("page-size", "error", file, message, fix)

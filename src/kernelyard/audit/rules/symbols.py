@@ -1,0 +1,180 @@
+"""symbol-undefined and cxx11-abi."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+
+from kernelyard.audit import host
+from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.read.binary import Binary, Export, Import
+from kernelyard.audit.report import Finding, Severity, some
+from kernelyard.audit.subject import Subject
+
+_SUBSTITUTION = r"S[0-9A-Z]*_"
+# What differs between one function's mangled names under the two string ABIs.
+_ABI_NOISE = re.compile(
+    rf"(12basic_string|Sb)I[cw](St11char_traitsI[cw]E|{_SUBSTITUTION})(SaI[cw]E|{_SUBSTITUTION})"
+    rf"|B5cxx11|7__cxx11|{_SUBSTITUTION}|S[st]|[NE]"
+)
+
+Groups = dict[tuple[tuple[Binary, ...], str | None, bool], list[Import]]
+"""Imports by the binaries that define them, the library of their version, and weakness."""
+
+
+def undefined(subject: Subject) -> Iterator[Finding]:
+    loaded = {binary for load in subject.loads for binary in load.nodes}
+    wanted = {each.name for binary in loaded for each in binary.imports}
+    definers: dict[str, list[Binary]] = {}
+    for binary in loaded:
+        for name in binary.exports.keys() & wanted:
+            definers.setdefault(name, []).append(binary)
+
+    @cache
+    def groups(binary: Binary) -> Groups:
+        found: Groups = {}
+        for each in binary.imports:
+            named = definers.get(each.name, ())
+            fit = tuple(b for b in named if _satisfies(b.exports[each.name], each.version))
+            found.setdefault((fit, each.library, each.weak), []).append(each)
+        return found
+
+    @cache
+    def abi_keys(binary: Binary) -> set[tuple[str, bool]]:
+        return {_abi_key(name) for name in binary.exports if name.startswith("_Z")}
+
+    for load in subject.loads:
+        if load.root.binary.format == "elf":
+            yield from _Scope(subject, load, abi_keys).findings(groups)
+
+
+def _satisfies(exports: tuple[Export, ...], version: str | None) -> bool:
+    return any(each.answers(version) for each in exports)
+
+
+class _Scope:
+    def __init__(
+        self, subject: Subject, load: Load, abi_keys: Callable[[Binary], set[tuple[str, bool]]]
+    ) -> None:
+        self.subject, self.load, self.abi_keys = subject, load, abi_keys
+        edges = [edge for _, edge in load.edges() if edge.target is None]
+        self.system = frozenset(edge.name for edge in edges if edge.outcome == "system")
+        self.external = [
+            e.name for e in edges if e.outcome == "external" or host.MUSL.fullmatch(e.name)
+        ]
+        self.incomplete = any(edge.outcome in ("missing", "unloadable") for edge in edges)
+        self.order = {binary: index for index, binary in enumerate(load.nodes)}
+
+    def findings(self, groups: Callable[[Binary], Groups]) -> Iterator[Finding]:
+        for node in self.load.nodes.values():
+            lacking = dict(self._lacking_versions(node))
+            missing, stripped = [], []
+            for (definers, library, weak), imports in groups(node.binary).items():
+                in_scope = [each for each in definers if each in self.order]
+                named = self.load.names.get(library or "")
+                if in_scope:
+                    first = min(in_scope, key=self.order.__getitem__)
+                    if named and named.binary is first and not first.has_version_table:
+                        stripped.append(named)
+                elif not weak and library not in self.system and library not in lacking:
+                    missing += [each for each in imports if not self._from_host(each)]
+            for named in stripped:
+                lacking[named.file.basename] = ["any symbol versions"]
+            for library, versions in lacking.items():
+                text = f"needs {some(versions)} from {library}, which does not define that"
+                fix = f"Ship or require the {library} that it was linked against."
+                yield self._finding(node, "symbol-undefined", "error", text, fix)
+            if missing:
+                yield from self._explain(node, missing)
+
+    def _lacking_versions(self, node: Node) -> Iterator[tuple[str, list[str]]]:
+        for library, versions in node.binary.needed_versions.items():
+            named = self.load.names.get(library)
+            defined = named.binary.versions if named else None
+            if defined and (lacking := [each for each in versions if each not in defined]):
+                wanted = [_spelled(i) for i in node.binary.imports if i.version in lacking]
+                yield library, wanted or lacking
+
+    def _from_host(self, wanted: Import) -> bool:
+        if wanted.version:
+            return False
+        in_python = self.load.root.binary.kind != "program"
+        is_python = in_python and wanted.name.startswith(host.PYTHON_API)
+        return is_python or host.defines(wanted.name, self.system)
+
+    def _explain(self, node: Node, missing: list[Import]) -> Iterator[Finding]:
+        twins = self._twins(missing)
+        if twins:
+            name, holder = next(iter(twins.items()))
+            ours, theirs = (1, 0) if "cxx11" in name else (0, 1)
+            text = (
+                f"was compiled with _GLIBCXX_USE_CXX11_ABI={ours}, but "
+                f"{self.subject.layout.label(holder.file)} defines {some(twins)} "
+                "only under the other string ABI"
+            )
+            fix = f"Compile {node.file.basename} with -D_GLIBCXX_USE_CXX11_ABI={theirs}."
+            yield self._finding(node, "cxx11-abi", "error", text, fix)
+        missing = [each for each in missing if each.name not in twins]
+        # A version names its library, so an unknown library elsewhere in scope is no excuse.
+        certain = [each for each in missing if each.library in self.load.names]
+        if not certain and self.incomplete:
+            return
+        if missing:
+            yield self._undefined(node, certain or missing, certain=bool(certain))
+
+    def _undefined(self, node: Node, missing: list[Import], *, certain: bool) -> Finding:
+        uses = f"uses {some(sorted(map(_spelled, missing)))}"
+        if self.external and not certain:
+            text = f"{uses}: undecided, since the host's {some(self.external)} may define that"
+            fix = "Pass the host's libraries with --with, or load it on a real host."
+            return self._finding(node, "symbol-undefined", "warning", text, fix)
+        fix = "Link the library that defines it, in the version that it was built against."
+        if not certain and (source := self._loaded_earlier(missing)):
+            text = f"{uses}: it loads only if that is already defined, as by {source}"
+            return self._finding(node, "symbol-undefined", "warning", text, fix)
+        text = f"{uses}, which nothing that is loaded with it defines"
+        return self._finding(node, "symbol-undefined", "error", text, fix)
+
+    def _loaded_earlier(self, missing: list[Import]) -> str | None:
+        """What may put these symbols into the global scope: a plugin's program, or Python code."""
+        subject, root = self.subject, self.load.root
+        if root.binary.kind == "program":
+            return None
+        packages = (subject.package, *subject.layout.others)
+        left, sources = {each.name for each in missing}, []
+        for package in packages:
+            for name, binary in package.binaries():
+                if not binary.exports.keys() & left:
+                    continue
+                is_host = binary.kind == "program" and not root.binary.is_extension
+                if is_host or any(p.python.opens_globally for p in {subject.package, package}):
+                    left -= binary.exports.keys() & left
+                    sources.append(name)
+        if not left:
+            return some(sources)
+        if subject.absent.required and subject.package.python.opens_globally:
+            return f"a dependency that was not given ({some(subject.absent.required)})"
+        return None
+
+    def _twins(self, missing: list[Import]) -> dict[str, Node]:
+        """The missing symbols that a loaded library defines under the other string ABI."""
+        wanted = {_abi_key(each.name): each.name for each in missing if each.name.startswith("_Z")}
+        return {
+            name: node
+            for node in (self.load.nodes.values() if wanted else ())
+            for (skeleton, is_new), name in wanted.items()
+            if (skeleton, not is_new) in self.abi_keys(node.binary)
+        }
+
+    def _finding(self, node: Node, rule: str, severity: Severity, text: str, fix: str) -> Finding:
+        subject = self.subject
+        return Finding(rule, severity, subject.blamed(node), f"{subject.who(node)} {text}", fix)
+
+
+def _abi_key(name: str) -> tuple[str, bool]:
+    """What stays the same under both ABIs, and whether the name is of the new one."""
+    strings = "$" if "basic_string" in name or "Ss" in name or "Sb" in name else ""
+    return _ABI_NOISE.sub("", name) + strings, "cxx11" in name
+
+
+def _spelled(wanted: Import) -> str:
+    return f"{wanted.name}@{wanted.version}" if wanted.version else wanted.name

@@ -1,0 +1,42 @@
+"""One artifact under audit: everything that a rule may look at."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from kernelyard.audit import dependencies
+from kernelyard.audit.layout import Layout
+from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.read.binary import Binary
+from kernelyard.audit.read.package import Package
+
+
+@dataclass(frozen=True)
+class Subject:
+    package: Package
+    layout: Layout
+    loads: list[Load]
+    cpu_level: str | None
+    devices: Sequence[str]
+    size_limit: int | None
+    neighbours: Sequence[Package]
+    """Other artifacts of this audit that could be installed beside it."""
+
+    def host_binaries(self) -> Iterator[tuple[str, Binary]]:
+        return (each for each in self.package.binaries() if each[1].kind != "device")
+
+    @cached_property
+    def absent(self) -> dependencies.Absent:
+        return dependencies.absent(self.package, self.layout.others)
+
+    def blamed(self, node: Node) -> str:
+        """The package's own file that is, or that led to, this binary."""
+        while node.file.owner is not self.package and node.parent:
+            node = node.parent
+        return node.file.name
+
+    def who(self, node: Node) -> str:
+        """How a finding on `blamed(node)` refers to the binary."""
+        if node.file.owner is self.package:
+            return "it"
+        return f"it loads {self.layout.label(node.file)}, which"

@@ -1,0 +1,95 @@
+"""Audit reports and ABI differences, for people and for GitHub Actions."""
+
+import shutil
+import textwrap
+from collections import Counter
+from itertools import groupby
+
+from kernelyard.audit import AbiDiff, ArtifactReport, Finding, Report
+
+_ALIKE_SHOWN = 5
+_CHANGES_SHOWN = 10
+
+
+def print_report(report: Report) -> None:
+    width = max(60, min(shutil.get_terminal_size((120, 24)).columns, 120))
+    indent = " " * 11
+    wrapper = textwrap.TextWrapper(
+        width, indent, indent, break_long_words=False, break_on_hyphens=False
+    )
+    for artifact in report.artifacts:
+        _say(_summary(artifact))
+        for (label, rule), group in groupby(artifact.findings, lambda f: (_label(f), f.rule)):
+            alike = list(group)
+            shown = alike if artifact.tree else alike[:_ALIKE_SHOWN]
+            for finding in shown:
+                _say(f"  {label:<7}  {rule:<17}  {finding.file}")
+                for text in _paragraphs(finding):
+                    for line in wrapper.wrap(text):
+                        _say(line)
+            if len(alike) > len(shown):
+                _say(f"  {label:<7}  {rule:<17}  and {len(alike) - len(shown)} more: see --explain")
+        for each in artifact.tree:
+            found = f" => {each.file}" if each.file else ""
+            name = each.name + found if each.depth else each.file
+            _say(f"{'  ' * (each.depth + 1)}{name}  [{each.how}]")
+
+
+def print_annotations(report: Report) -> None:
+    for artifact in report.artifacts:
+        for finding in artifact.findings:
+            level = "notice" if finding.waived else finding.severity
+            where = _escape(str(artifact.path)).replace(":", "%3A").replace(",", "%2C")
+            text = _escape(f"{finding.file}: " + "\n".join(_paragraphs(finding)))
+            _say(f"::{level} file={where},title={finding.rule}::{text}")
+        _say(f"audited {_summary(artifact)}")
+
+
+def print_diff(diff: AbiDiff) -> None:
+    counts = f"{_count(len(diff.breaks), 'break')}, {_count(len(diff.additions), 'addition')}"
+    _say(f"{diff.old} -> {diff.new}: {counts}")
+    for label, changes in (("break", diff.breaks), ("added", diff.additions)):
+        groups: dict[tuple[str, str], list[str]] = {}
+        for change in changes:
+            groups.setdefault((change.kind, change.file), []).append(change.message)
+        for (kind, file), messages in groups.items():
+            _say(f"  {label}  {kind:<11}  {file}")
+            for message in messages[:_CHANGES_SHOWN]:
+                _say(f"         {message}")
+            if len(messages) > _CHANGES_SHOWN:
+                _say(f"         and {len(messages) - _CHANGES_SHOWN} more: see --json")
+
+
+def _label(finding: Finding) -> str:
+    return "waived" if finding.waived else finding.severity
+
+
+def _paragraphs(finding: Finding) -> list[str]:
+    reason = [f"waived: {finding.waived}"] if finding.waived else []
+    return [finding.message, f"fix: {finding.fix}", *reason]
+
+
+def _summary(artifact: ArtifactReport) -> str:
+    labels = Counter(map(_label, artifact.findings))
+    parts = [
+        _count(len(artifact.binaries), "binary", "binaries"),
+        _count(labels["error"], "error"),
+        _count(labels["warning"], "warning"),
+        *([f"{labels['waived']} waived"] if labels["waived"] else []),
+    ]
+    return f"{artifact.path}: {'ok' if artifact.ok else 'FAILED'} ({', '.join(parts)})"
+
+
+def _count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
+
+
+def _escape(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def _say(line: str) -> None:
+    """Names come from the audited files, so their control characters are shown, not obeyed."""
+    if not line.isprintable():
+        line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+    print(line)
