@@ -127,10 +127,11 @@ class Layout:
             raise InputError(f"cannot read {path}: {error}", REFETCH) from error
         return self.files.setdefault(path, File(path, member, None))
 
-    def label(self, file: File) -> str:
-        """A file's name, and its package's if that is a dependency."""
+    def label(self, file: File, *, folder: bool = False) -> str:
+        """A file's name or its folder's, and its package's if that is a dependency."""
+        name = f"{posixpath.dirname(file.name) or '.'}/" if folder else file.name
         foreign = file.owner not in (None, self.package)
-        return f"{file.name} (in {file.owner.name})" if file.owner and foreign else file.name
+        return f"{name} (in {file.owner.name})" if file.owner and foreign else name
 
 
 def _site(packages: Sequence[Package]) -> str:

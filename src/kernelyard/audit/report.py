@@ -95,10 +95,12 @@ class Report:
         return all(artifact.ok for artifact in self.artifacts)
 
     def to_json(self) -> dict[str, Any]:
-        artifacts = [asdict(each) | {"path": str(each.path)} for each in self.artifacts]
-        for artifact in artifacts:
-            for finding in artifact["findings"]:
-                finding["also"] = list(finding["also"])
+        artifacts = [
+            asdict(each)
+            | {"path": str(each.path)}
+            | {"findings": [asdict(f) | {"also": list(f.also)} for f in each.findings]}
+            for each in self.artifacts
+        ]
         return {"format": FORMAT, "ok": self.ok, "artifacts": artifacts}
 
 

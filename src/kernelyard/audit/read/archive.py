@@ -41,7 +41,7 @@ _DAMAGE: tuple[type[Exception], ...] = (
     OverflowError,
     RuntimeError,
     ValueError,
-    isal_zlib.error,
+    cast(type[Exception], isal_zlib.error),
     lzma.LZMAError,
     struct.error,
     tarfile.TarError,

@@ -73,7 +73,7 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         return _Verdict("error", why, "Ship the library itself: a wheel cannot hold a symlink.")
     if "/" in edge.name and not edge.name.startswith("@rpath/"):
         if subject.package.format == "conda" and edge.name.startswith("@") and not edge.target:
-            return _from_absent(subject, load, edge) or _nowhere(edge)
+            return _from_absent(subject, load, node, edge) or _nowhere(edge)
         why = "that is a path, and the installed package has no library there"
         fix = "Give the library a soname (on macOS, an install name under @rpath) and link again."
         return _Verdict("error", why, fix)
@@ -81,8 +81,8 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         verdict = _unreached(subject, load, node, edge.name, edge.target.file)
         # A renamed copy is often a leftover of a library that a dependency brings.
         renamed = edge.target.file.basename != posixpath.basename(edge.name)
-        return (_from_absent(subject, load, edge) if renamed else None) or verdict
-    return _from_absent(subject, load, edge) or _nowhere(edge)
+        return (_from_absent(subject, load, node, edge) if renamed else None) or verdict
+    return _from_absent(subject, load, node, edge) or _nowhere(edge)
 
 
 def _nowhere(edge: Edge) -> _Verdict:
@@ -101,20 +101,23 @@ def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) 
     token = "@loader_path" if node.binary.format == "macho" else "$ORIGIN"
     folder = posixpath.dirname(held.path)
     entry = f"{token}/{posixpath.relpath(folder, node.origin)}".removesuffix("/.")
-    why = f"no rpath reaches {subject.layout.label(held)}"
+    why = f"no rpath reaches {subject.layout.label(held, folder=True)}"
     fix = f"Add {entry} to the rpath of {node.file.basename}."
     if held.basename != posixpath.basename(name):
         why = f"no file has that name, though it is the soname of {subject.layout.label(held)}"
         fix = f"Ship the file under its soname, with {entry} in the rpath."
-    elif node.binary.rpath_kind == "RUNPATH" or _below_runpath(node):
+    elif _stopped_by_runpath(node, folder):
         why += " (a RUNPATH serves only the binary that holds it, and turns off inherited RPATHs)"
     if load.root.binary.kind != "program" and _may_preload(subject, load, node, held):
         return _Verdict("warning", f"{why}, so it loads only if Python code loads that first", fix)
     return _Verdict("error", why, fix)
 
 
-def _below_runpath(node: Node) -> bool:
-    return bool(node.parent and node.parent.binary.rpath_kind == "RUNPATH")
+def _stopped_by_runpath(node: Node, folder: str) -> bool:
+    """Whether the binary that loads this one has the folder on its own path."""
+    parent = node.parent
+    entries = (ORIGIN.sub("", each) for each in parent.binary.rpath) if parent else ()
+    return any(parent and posixpath.normpath(parent.origin + each) == folder for each in entries)
 
 
 def _may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
@@ -137,7 +140,7 @@ def _reaches(load: Load, file: File) -> bool:
     return any(e.outcome == "found" and e.target and e.target.file is file for _, e in load.edges())
 
 
-def _from_absent(subject: Subject, load: Load, edge: Edge) -> _Verdict | None:
+def _from_absent(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict | None:
     """A warning, if a dependency that was not given could make the library load."""
     package, site, name = subject.package, subject.layout.site, posixpath.basename(edge.name)
     required, optional = subject.absent.required, subject.absent.optional
@@ -147,11 +150,17 @@ def _from_absent(subject: Subject, load: Load, edge: Edge) -> _Verdict | None:
         required = [d for d in required if re.match(_RUNTIMES.get(d.removesuffix("-ng"), ""), name)]
         reachable = edge.name.startswith("@loader") or any(f.startswith(PREFIX) for f in folders)
         candidates = required if reachable else []
-    elif package.promise and not subject.layout.others:
+    elif package.promise and node.file.owner is package:
         folder = package.promise.from_dependencies.get(name)
-        reachable = f"{site}/{folder}".rstrip("/") in folders
-        declared = folder is not None and (reachable or package.python.opens_libraries)
-        candidates = required + optional if declared else []
+        if folder is None:
+            return None
+        if not (
+            posixpath.normpath(f"{site}/{folder}") in folders or package.python.opens_libraries
+        ):
+            entry = f"$ORIGIN/{posixpath.relpath(f'{site}/{folder}', node.origin)}"
+            why = f"the manifest expects that in {folder}, which no rpath reaches"
+            return _Verdict("error", why, f"Add {entry} to the rpath of {node.file.basename}.")
+        candidates = required or optional
     elif _GRAFTED.search(name):
         candidates = []
     elif any(_leaves(subject, folder) for folder in folders):
