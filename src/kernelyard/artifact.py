@@ -58,6 +58,12 @@ class Artifact:
         return self._parts[1]
 
     @property
+    def python(self) -> str | None:
+        """The one CPython that it is for, such as 3.12, if it holds an extension."""
+        found = re.search(r"-cp3(\d+)-cp3|_py3(\d+)_\d+\.conda$", self.path.name)
+        return f"3.{found[1] or found[2]}" if found else None
+
+    @property
     def is_pure(self) -> bool:
         return self.path.name.endswith("-none-any.whl") or "/noarch/" in self.location
 

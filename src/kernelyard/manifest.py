@@ -34,7 +34,7 @@ class Manifest(Model):
     """Upstream's."""
     build_number: int
     source: dict[str, str | list[str]]
-    """The recipe's `[source]`."""
+    """The recipe's `[source]`, or the wheel that was repackaged."""
     toolchain: list[ToolchainPackage]
     glibc: str | None
     external: list[str]
@@ -56,5 +56,15 @@ class Manifest(Model):
     audit_waivers: dict[str, str] = Field(default={})
     headers: dict[str, dict[str, str | list[str]]] = Field(default={})
     """Other sources that are compiled in, by name."""
+    optional: list[str] = Field(default=[])
+    """Those of `external` that a host may lack, such as what only an optional plugin needs."""
+    host_requires: dict[str, str] = Field(default={})
+    """The oldest version of what the host provides."""
+    requires: list[str] = Field(default=[])
+    """What the wheel depends on."""
+    defines: dict[str, str | bool | int] = Field(default={})
+    """The recipe's CMake variables."""
+    repackaged: bool = False
+    """Whether its binaries are upstream's own, from the wheel in `source`."""
     stand_in: bool = False
     """Whether a stand-in toolchain or source made it. Such a package is never published."""

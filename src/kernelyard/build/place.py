@@ -1,5 +1,6 @@
 """Putting a target's source and toolchain where its rendered projects look for them."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from kernelyard import files
@@ -10,6 +11,7 @@ from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
 from kernelyard.render.manifest import manifest
 from kernelyard.render.sbom import sbom
+from kernelyard.runtime.cann import STAND_IN
 from kernelyard.toolchain.compilers import Toolchain, toolchain, why_unbuildable
 from kernelyard.toolchain.install import environment
 from kernelyard.toolchain.tools import tools
@@ -47,6 +49,11 @@ def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = N
     files.symlink(folder / "toolchain", compilers)
     files.symlink(folder / "host", host)
     files.symlink(folder / "source", source)
+    for python, pins in locked.pythons.items():
+        prefix = environment(cache, f"Python {python} for {target}", target.platform.subdir, pins)
+        files.symlink(folder / f"python{python}", prefix)
+    if (source / STAND_IN).exists():
+        locked = replace(locked, stand_in=True)
     described = manifest(target, locked)
     about = {
         "manifest.json": files.json_bytes(described.model_dump()),

@@ -19,7 +19,7 @@ from kernelyard.render import pure, render_target
 from kernelyard.render.manifest import manifest
 from kernelyard.render.sbom import sbom
 from kernelyard.steps import step
-from kernelyard.toolchain.compilers import toolchain, vendor_variables
+from kernelyard.toolchain.compilers import Toolchain, repackages, toolchain, vendor_variables
 from kernelyard.toolchain.install import pins_key
 from kernelyard.toolchain.tools import tools, tools_pins
 
@@ -33,6 +33,8 @@ def build_target(
     """Build and check the target's binary package, and put it in `dist`."""
     in_container = form == "wheel" and builder == "cibuildwheel"
     require_buildable(target, in_image=in_container)
+    if repackages(target, in_image=in_container):
+        return _repackaged(cache, target, form, dist)
     tree, locked = _project_tree(target), toolchain(target, in_image=in_container)
 
     def make(root: Path, out: Path) -> None:
@@ -64,10 +66,22 @@ def build_target(
         [source_key(target.library, each) for each in target.recipe.headers.values()],
         vendor_variables(target),
         target.recipe.package.license_files,
-        pins_key(locked.host),
+        [pins_key(pins) for pins in (locked.host, *locked.pythons.values())],
         wheel.cibuildwheel_settings() if in_container else None,
     )
     return _build(cache, tree, (form, inputs), make, dist)
+
+
+def _repackaged(cache: Cache, target: Target, form: Format, dist: Path) -> list[Artifact]:
+    def make(root: Path, out: Path) -> None:
+        from kernelyard.build.repackage import repackage
+
+        repackage(cache, target, form, root, out)
+        for artifact in artifacts_in(out):
+            check(artifact)
+
+    inputs = (form, manifest(target, Toolchain([], [])).model_dump(), target.recipe.model_dump())
+    return _build(cache, render_target(target.library, target.variant), inputs, make, dist)
 
 
 def build_pure(cache: Cache, library: Library | None, form: Format, dist: Path) -> list[Artifact]:

@@ -19,7 +19,7 @@ from kernelyard.toolchain.tools import tools
 COMPILE_REMEDY = "Correct the source, the recipe's defines or the wrapper's CMakeLists.txt."
 
 # The earliest date that a zip file can hold. Builds at different times then give the same bytes.
-_EPOCH = {"SOURCE_DATE_EPOCH": "315532800"}
+EPOCH = {"SOURCE_DATE_EPOCH": "315532800"}
 
 
 def _path(*prefixes: Path) -> str:
@@ -27,12 +27,20 @@ def _path(*prefixes: Path) -> str:
     return os.pathsep.join([*(str(prefix / "bin") for prefix in prefixes), inherited])
 
 
-def run_backend(cache: Cache, step: Step, project: Path, out: Path, env: dict[str, str]) -> None:
-    python = tools(cache) / "bin/python"
+def run_backend(
+    cache: Cache,
+    step: Step,
+    project: Path,
+    out: Path,
+    env: dict[str, str],
+    prefix: Path | None = None,
+) -> None:
+    """Build with the tools' own Python, or with the one in `prefix`."""
+    python = (prefix or tools(cache)) / "bin/python"
     step.run(
         [python, "-m", "build", "--wheel", "--no-isolation", "--outdir", out, project],
         cwd=project,
-        env=_EPOCH | env,
+        env=EPOCH | env,
         remedy=COMPILE_REMEDY,
     )
 
@@ -46,11 +54,15 @@ def build_native(cache: Cache, step: Step, target: Target, root: Path, out: Path
         "_PYTHON_HOST_PLATFORM": f"linux-{machine}",
         **vendor_variables(target),
     }
-    run_backend(cache, step, root / target.project, root / "unrepaired", env)
-    arguments = repair_arguments(target, machine if target.platform == host_platform() else None)
+    pythons = [(place_of(root, target) / f"python{v}").readlink() for v in target.settings.pythons]
+    for prefix in pythons or [tools(cache)]:
+        run_backend(cache, step, root / target.project, root / "unrepaired", env, prefix)
+    # CANN's compilers use this host's glibc, so the tag is whatever the result needs.
+    has_ceiling = target.platform == host_platform() and not target.uses_cann
+    arguments = repair_arguments(target, machine if has_ceiling else None)
     step.run(
         [tools(cache) / "bin/auditwheel", *arguments, "-w", out, *root.glob("unrepaired/*.whl")],
-        env=_EPOCH | {"PATH": _path(tools(cache))},
+        env=EPOCH | {"PATH": _path(tools(cache))},
         remedy="Link the library statically, or list it under `external` in the recipe.",
     )
 
@@ -74,7 +86,7 @@ def build_in_container(cache: Cache, step: Step, target: Target, root: Path, out
     step.run(
         [sys.executable, "-m", "cibuildwheel", "--output-dir", out, target.project],
         cwd=root,
-        env=_EPOCH | settings,
+        env=EPOCH | settings,
         remedy="cibuildwheel needs a running Docker or podman (CIBW_CONTAINER_ENGINE chooses) that "
         f"can get the image. If it got as far as compiling: {COMPILE_REMEDY}",
     )

@@ -99,11 +99,13 @@ def smoke(options: Options) -> None:
 
 
 def smoke_selected(options: Options, **how: Any) -> None:
-    from kernelyard.smoke import run
+    from kernelyard.smoke import environments, run
 
     for target in shared.targets(options):
         forms = shared.formats(options)
         artifacts = [a for form in forms for a in run.binaries_of(target, form, options.dist)]
+        if (python := how.get("python")) and target.settings.pythons:
+            artifacts = [a for a in artifacts if a.python == environments.python_version(python)]
         if not artifacts:
             raise run.not_built(f"current artifact of {target}", target, options.dist)
         for artifact in artifacts:

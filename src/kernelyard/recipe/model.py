@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from kernelyard.recipe import values as v
+from kernelyard.recipe.upstream import UpstreamWheels
 from kernelyard.strict import TomlModel
 
 FORMAT = 1
@@ -34,6 +35,10 @@ class Package(TomlModel):
     """Why this version may break the ABI of the last published one."""
     conda_name: v.Name | None = None
     """One conda name for all targets, when they provide the same files."""
+    imports: list[v.Identifier] = Field(default=[])
+    """Upstream's import names, which the front owns: more packages beside its own."""
+    commands: list[v.Identifier] = Field(default=[])
+    """Upstream's commands, which the front owns: each runs `main` in its module `command`."""
 
 
 class Source(TomlModel):
@@ -85,6 +90,8 @@ class Vendor(TomlModel):
     """How to get it."""
     image: v.Line | None = None
     """The container image that has it, for cibuildwheel."""
+    glibc: v.Dotted | None = None
+    """The glibc of that image, where it is newer than the toolchain's."""
     variables: list[v.CMakeName] = Field(default=[])
     """Environment variables that it needs passed on."""
 
@@ -121,6 +128,14 @@ class Settings(TomlModel):
     """conda-forge packages, for the target's platform, to link against."""
     external: list[v.Glob] = Field(default=[])
     """Sonames that the host provides, and that are never bundled."""
+    optional: list[v.Glob] = Field(default=[])
+    """Those of `external` that a host may lack, such as what only an optional plugin needs."""
+    host_requires: dict[v.Name, v.Dotted] = Field(default={})
+    """The oldest version of what the host provides, such as `cann` or `libgcc`."""
+    pythons: list[v.CPython] = Field(default=[])
+    """For a target that holds a CPython extension: one package for each of these."""
+    python_libraries: list[v.CondaSpec] = Field(default=[])
+    """conda-forge packages that the extension is built with, locked for each of `pythons`."""
     from_dependencies: dict[v.FileName, v.InnerPath] = Field(default={})
     """Sonames that `wheel-requires` provide, each with its folder in site-packages."""
     opens: list[v.InnerPath] = Field(default=[])
@@ -146,6 +161,8 @@ class TargetSettings(Settings):
     """Among the installed targets that fit the host, the front takes the highest."""
     waiver: v.Line | None = None
     """Why it may be published on less evidence than the gate asks; the site shows it."""
+    upstream_wheels: UpstreamWheels | None = None
+    """Upstream's own binaries, to repackage."""
 
 
 class Recipe(TomlModel):
@@ -200,6 +217,8 @@ class Recipe(TomlModel):
             settings = self.settings(variant)
             if settings.hardware in ("cuda", "hip") and not settings.devices:
                 raise ValueError(f"[targets.{variant}] needs `devices`, such as sm_90 or gfx1100")
+            if settings.upstream_wheels:
+                settings.upstream_wheels.require_all(settings.platforms, settings.pythons)
             if settings.library is None:
                 raise ValueError(f"`library` is missing from [build] and [targets.{variant}]")
         return self

@@ -97,6 +97,10 @@ class Target:
         return self.recipe.toolchain.cuda if self.settings.hardware == "cuda" else None
 
     @property
+    def uses_cann(self) -> bool:
+        return self.settings.hardware == "ascend" and self.settings.vendor is not None
+
+    @property
     def library_file(self) -> str:
         name = self.settings.library or ""
         return name if self.platform.is_linux else name.removesuffix(".so") + ".dylib"
@@ -125,7 +129,12 @@ class Target:
 
     @property
     def conda_build_string(self) -> str:
-        return f"{self.variant.replace('-', '_')}_{self.recipe.package.build_number}"
+        return self.conda_build_string_for(None)
+
+    def conda_build_string_for(self, python: str | None) -> str:
+        """With `python`, such as 312, that of the package for one of the recipe's `pythons`."""
+        parts = [self.variant.replace("-", "_"), *([f"py{python}"] if python else [])]
+        return "_".join([*parts, str(self.recipe.package.build_number)])
 
     @property
     def cpu_levels(self) -> list[str]:
@@ -144,8 +153,13 @@ class Target:
         return "-".join([self.platform.name, settings.hardware, *only])
 
     @property
+    def glibc(self) -> str:
+        vendor = self.settings.vendor
+        return (vendor and vendor.glibc) or self.recipe.toolchain.glibc
+
+    @property
     def manylinux(self) -> str:
-        return "manylinux_" + self.recipe.toolchain.glibc.replace(".", "_")
+        return "manylinux_" + self.glibc.replace(".", "_")
 
     @property
     def project(self) -> str:

@@ -9,6 +9,15 @@ TO_ROOT = "../../../.."
 """From a rendered conda recipe to the repository."""
 
 
+_CPYTHON, _DIGITS = "{{ cpython }}", "{{ cpython | replace('.', '') }}"
+_HOST_GLIBC = Jinja("__glibc >={{ os.confstr('CS_GNU_LIBC_VERSION').split()[1] }}")
+
+
+def python_requirements(version: str, digits: str) -> list[str]:
+    """What ties a package to one CPython."""
+    return [f"python {version}.*", f"python_abi {version}.* *_cp{digits}"]
+
+
 def meta(cells: Sequence[Target]) -> bytes:
     target = cells[0]
     package, settings = target.recipe.package, target.settings
@@ -16,12 +25,21 @@ def meta(cells: Sequence[Target]) -> bytes:
     variables = settings.vendor.variables if settings.vendor else []
     cuda_host = ["cuda-cudart-dev", f"cuda-version {target.cuda}.*"] if target.cuda else []
     cuda_run = [f"__cuda >={target.cuda.partition('.')[0]}"] if target.cuda else []
+    string, chosen, pythons = target.conda_build_string, [], []
+    unsolved = list(settings.external)
+    if settings.pythons:
+        # The extension's own libraries are in its locked Python, which conda-build does not see.
+        unsolved += settings.from_dependencies
+        string, script = Jinja(target.conda_build_string_for(_DIGITS)), f"{script} KY_PYTHON"
+        chosen = [Jinja(f"KY_PYTHON={_CPYTHON}")]
+        pythons = [Jinja(each) for each in python_requirements(_CPYTHON, _DIGITS)]
+    glibc = [_HOST_GLIBC] if target.uses_cann else []
     return conda_yaml(
         {
             "package": {"name": target.conda_name, "version": target.library.binary_version},
             "build": {
                 "number": target.conda_build_number,
-                "string": target.conda_build_string,
+                "string": string,
                 "script": " ".join([script, *variables]),
                 "script_env": [
                     "CCACHE_DISABLE",
@@ -29,8 +47,9 @@ def meta(cells: Sequence[Target]) -> bytes:
                     "CCACHE_STATSLOG",
                     "CMAKE_BUILD_PARALLEL_LEVEL",
                     *variables,
+                    *chosen,
                 ],
-                "missing_dso_whitelist": [f"*/{soname}" for soname in settings.external],
+                "missing_dso_whitelist": [f"*/{soname}" for soname in unsolved],
                 "run_exports": [
                     Jinja(f"{{{{ pin_subpackage('{target.conda_name}', max_pin='x.x') }}}}")
                 ],
@@ -42,7 +61,7 @@ def meta(cells: Sequence[Target]) -> bytes:
                     Jinja("{{ stdlib('c') }}"),
                 ],
                 "host": [*cuda_host, *settings.libraries],
-                "run": [*cuda_run, *settings.conda_requires],
+                "run": [*cuda_run, *glibc, *pythons, *settings.conda_requires],
             },
             "about": {
                 "home": package.homepage,
@@ -71,4 +90,6 @@ def variants(cells: Sequence[Target]) -> bytes:
         lines.append(f'  - "{linux}"  # [linux]')
         if macos and not all(cell.platform.is_linux for cell in cells):
             lines.append(f'  - "{macos}"  # [osx]')
+    if pythons := cells[0].settings.pythons:
+        lines += ["cpython:", *(f'  - "{each}"' for each in pythons)]
     return (NOTICE + "\n".join(lines) + "\n").encode()

@@ -26,6 +26,9 @@ class PurePackage:
     extras: dict[str, list[str]] = field(default_factory=dict)
     conda_requires: list[str] = field(default_factory=list)
     conda_constrains: list[str] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    """More top-level packages, beside its own."""
+    commands: dict[str, str] = field(default_factory=dict)
 
     @property
     def module(self) -> str:
@@ -38,7 +41,7 @@ class PurePackage:
         }
 
     def _pyproject(self) -> bytes:
-        wheel = {"cmake": False, "packages": [self.module], "reproducible": True}
+        wheel = {"cmake": False, "packages": [self.module, *self.imports], "reproducible": True}
         project = {
             "name": self.name,
             "version": self.version,
@@ -48,6 +51,7 @@ class PurePackage:
             "requires-python": REQUIRES_PYTHON,
             "dependencies": self.requires,
             "optional-dependencies": self.extras,
+            "scripts": self.commands,
         }
         tool = {"scikit-build": {"wheel": wheel}}
         return toml({"build-system": build_system(), "project": project, "tool": tool})
@@ -58,7 +62,13 @@ class PurePackage:
             {
                 "package": {"name": self.name, "version": self.version},
                 "source": {"path": f"{TO_ROOT}/{self.project}"},
-                "build": {"number": 0, "string": "py_0", "noarch": "python", "script": install},
+                "build": {
+                    "number": 0,
+                    "string": "py_0",
+                    "noarch": "python",
+                    "script": install,
+                    "entry_points": [f"{name} = {call}" for name, call in self.commands.items()],
+                },
                 "requirements": {
                     "host": [f"python {REQUIRES_PYTHON}", "pip", "scikit-build-core"],
                     "run": [f"python {REQUIRES_PYTHON}", *self.conda_requires],
@@ -89,6 +99,10 @@ def front_package(library: Library) -> PurePackage:
         extras=extras,
         conda_requires=[f"{RUNTIME} {_RUNTIME_RANGE}", *needed],
         conda_constrains=optional,
+        imports=library.recipe.package.imports,
+        commands=dict.fromkeys(
+            library.recipe.package.commands, f"{library.front_module}.command:main"
+        ),
     )
 
 

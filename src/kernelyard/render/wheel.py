@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 from kernelyard.recipe import Target
 from kernelyard.render.text import toml
@@ -9,7 +10,7 @@ from kernelyard.toolchain.tools import tool_version
 
 REQUIRES_PYTHON = ">=3.10"
 
-# The wheel is tagged py3-none, so any one interpreter builds it.
+# A wheel with no extension is tagged py3-none, so any one interpreter builds it.
 _BUILD_PYTHON = "cp311"
 _PASSED = ["CCACHE_DISABLE", "CCACHE_MAXSIZE", "CMAKE_BUILD_PARALLEL_LEVEL"]
 _PASSED += ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST"]
@@ -30,25 +31,30 @@ def repair_arguments(target: Target, machine: str | None) -> list[str]:
     return ["repair", "--plat", *plat, *excluded]
 
 
+def project(target: Target) -> dict[str, Any]:
+    """The wheel's metadata."""
+    package = target.recipe.package
+    return {
+        "name": target.distribution,
+        "version": target.library.binary_version,
+        "description": f"{package.summary} ({target.variant} binary)",
+        "readme": {
+            "content-type": "text/plain",
+            "text": f"Install {target.library.front}[{target.variant}], which loads it.",
+        },
+        "license": package.license,
+        "requires-python": REQUIRES_PYTHON,
+        "dependencies": target.settings.wheel_requires,
+        "urls": {"Upstream": package.homepage},
+    }
+
+
 def pyproject(cells: Sequence[Target]) -> bytes:
     target = cells[0]
-    package = target.recipe.package
     return toml(
         {
             "build-system": build_system(),
-            "project": {
-                "name": target.distribution,
-                "version": target.library.binary_version,
-                "description": f"{package.summary} ({target.variant} binary)",
-                "readme": {
-                    "content-type": "text/plain",
-                    "text": f"Install {target.library.front}[{target.variant}], which loads it.",
-                },
-                "license": package.license,
-                "requires-python": REQUIRES_PYTHON,
-                "dependencies": target.settings.wheel_requires,
-                "urls": {"Upstream": package.homepage},
-            },
+            "project": project(target),
             "tool": {"scikit-build": _scikit_build(target), "cibuildwheel": _cibuildwheel(cells)},
         }
     )
@@ -63,7 +69,7 @@ def _scikit_build(target: Target) -> dict[str, object]:
         },
         "ninja": {"make-fallback": False},
         "wheel": {
-            "py-api": "py3",
+            "py-api": None if target.settings.pythons else "py3",
             "reproducible": True,
             "build-tag": str(target.recipe.package.build_number or "") or None,
         },
@@ -71,10 +77,12 @@ def _scikit_build(target: Target) -> dict[str, object]:
 
 
 def _cibuildwheel(cells: Sequence[Target]) -> dict[str, object]:
+    pythons = [f"cp{each.replace('.', '')}" for each in cells[0].settings.pythons]
     settings: dict[str, object] = {
         "build": [
-            f"{_BUILD_PYTHON}-{'manylinux' if p.is_linux else 'macosx'}_{p.machine}"
+            f"{python}-{'manylinux' if p.is_linux else 'macosx'}_{p.machine}"
             for p in (cell.platform for cell in cells)
+            for python in pythons or [_BUILD_PYTHON]
         ]
     }
     for cell in cells:

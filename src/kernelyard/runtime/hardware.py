@@ -17,7 +17,13 @@ if TYPE_CHECKING:
 OVERRIDE = "KERNELYARD_DEVICE"
 """Names the hardware in place of detecting it: `sm_90`, `gfx1100`, `vulkan`, `cpu`, or several."""
 
-MODULES = {"cuda": ".cuda", "hip": ".hip", "vulkan": ".vulkan", "metal": ".metal"}
+MODULES = {
+    "cuda": ".cuda",
+    "hip": ".hip",
+    "vulkan": ".vulkan",
+    "metal": ".metal",
+    "ascend": ".ascend",
+}
 
 
 def named(prefix: str) -> list[str] | None:
@@ -43,7 +49,7 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     return reason
 
 
-def prepare(kind: str) -> None:
+def prepare(manifest: Mapping[str, Any]) -> None:
     """Load the vendor's libraries that the loader would not find, if the kind's module has any."""
-    if kind != "cpu":
-        getattr(import_module(MODULES[kind], __package__), "prepare", lambda: None)()
+    if (kind := manifest["hardware"]) != "cpu":
+        getattr(import_module(MODULES[kind], __package__), "prepare", lambda _: None)(manifest)

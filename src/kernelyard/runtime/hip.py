@@ -42,7 +42,7 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     return None
 
 
-def prepare() -> None:
+def prepare(_manifest: Mapping[str, Any]) -> None:
     """ROCm installs its runtime outside the loader's path."""
     runtime = Path(os.environ.get("ROCM_PATH") or "/opt/rocm", "lib/libamdhip64.so")
     if runtime.exists():

@@ -118,7 +118,7 @@ class Installed:
         An rpath does not reach another `sys.path` root, nor always through symlinks, and the loader
         would then take the system's copy without a word.
         """
-        hardware.prepare(self.manifest["hardware"])
+        hardware.prepare(self.manifest)
         for path in self.dependencies().values():
             ctypes.CDLL(path)
 

@@ -20,7 +20,7 @@ from kernelyard.smoke.receipt import DEPTHS, Evidence, Host, Receipt
 from kernelyard.steps import Step, step
 
 # What says which devices a job may use, and where their drivers are.
-_PASSED = re.compile(r"\w+_VISIBLE_DEVICES|VK_\w+|ROCM_PATH")
+_PASSED = re.compile(r"\w+_VISIBLE_DEVICES|VK_\w+|ROCM_PATH|ASCEND_\w+")
 
 
 def binaries_of(target: Target, form: Format, dist: Path) -> list[Artifact]:
@@ -68,6 +68,7 @@ def smoke(
     emulated = " ".join([Path(launcher[0]).name, *([cpu] if cpu else [])]) if launcher else None
     promised = [each.file for each in artifact.manifest.binaries] if artifact.manifest else []
     title = f"Smoke-test {target} {artifact.format}" + (f" under {emulated}" if emulated else "")
+    title += f" with Python {artifact.python}" if artifact.python else ""
 
     with step(cache, title) as current, cache.scratch("smoke") as scratch:
         root, packages = scratch / "fresh env", [artifact, *companions]

@@ -1,0 +1,25 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-moe-dispatch"
+  version: "0.1.0"
+source:
+  path: "../../../../wheels/moe-dispatch/front"
+build:
+  number: 0
+  string: "py_0"
+  noarch: "python"
+  script: "{{ PYTHON }} -m pip install . --no-deps --no-build-isolation"
+  entry_points:
+    - "moe_dispatch = kernelyard_moe_dispatch.command:main"
+requirements:
+  host:
+    - "python >=3.10"
+    - "pip"
+    - "scikit-build-core"
+  run:
+    - "python >=3.10"
+    - "kernelyard-runtime >=1.0,<2"
+    - "kernelyard-moe-dispatch-a2a3 ==0.1.0"
+about:
+  summary: "PTO-ISA's MoE token dispatch between Ascend NPUs, for use on Huawei AI processors only"
+  license: "MIT"

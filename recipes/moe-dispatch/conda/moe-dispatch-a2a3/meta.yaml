@@ -1,0 +1,37 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-moe-dispatch-a2a3"
+  version: "0.1.0"
+build:
+  number: 0
+  string: "a2a3_0"
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" moe-dispatch moe-dispatch-a2a3 ASCEND_HOME_PATH"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+    - "ASCEND_HOME_PATH"
+  missing_dso_whitelist:
+    - "*/libascendcl.so"
+    - "*/libc_sec.so"
+    - "*/libhcomm.so"
+    - "*/libnnopbase.so"
+    - "*/libplatform.so"
+    - "*/libruntime.so"
+    - "*/libtiling_api.so"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-moe-dispatch-a2a3', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+  run:
+    - __glibc >={{ os.confstr('CS_GNU_LIBC_VERSION').split()[1] }}
+    - "mpich >=4"
+about:
+  home: "https://gitcode.com/cann/pto-isa"
+  summary: "PTO-ISA's MoE token dispatch between Ascend NPUs, for use on Huawei AI processors only (a2a3 binary)"
+  license: "LicenseRef-CANN-Open-Software-License-2.0"
+  license_file: "build/licenses/"

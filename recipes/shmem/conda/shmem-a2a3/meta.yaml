@@ -1,0 +1,39 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-libshmem"
+  version: "1.0.0"
+build:
+  number: 0
+  string: a2a3_py{{ cpython | replace('.', '') }}_0
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" shmem shmem-a2a3 KY_PYTHON ASCEND_HOME_PATH"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+    - "ASCEND_HOME_PATH"
+    - KY_PYTHON={{ cpython }}
+  missing_dso_whitelist:
+    - "*/libascendcl.so"
+    - "*/libc_sec.so"
+    - "*/libnnopbase.so"
+    - "*/libplatform.so"
+    - "*/libruntime.so"
+    - "*/libtiling_api.so"
+    - "*/libmpi.so.12"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-libshmem', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+  run:
+    - __glibc >={{ os.confstr('CS_GNU_LIBC_VERSION').split()[1] }}
+    - python {{ cpython }}.*
+    - python_abi {{ cpython }}.* *_cp{{ cpython | replace('.', '') }}
+about:
+  home: "https://gitcode.com/cann/shmem"
+  summary: "One-sided communication between Ascend NPUs, for use on Huawei AI processors only (a2a3 binary)"
+  license: "LicenseRef-CANN-Open-Software-License-2.0 AND BSD-3-Clause AND MIT"
+  license_file: "build/licenses/"

@@ -1,0 +1,50 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-xlite-a2a3"
+  version: "0.2.0rc4"
+build:
+  number: 0
+  string: a2a3_py{{ cpython | replace('.', '') }}_0
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" xlite xlite-a2a3 KY_PYTHON ASCEND_HOME_PATH"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+    - "ASCEND_HOME_PATH"
+    - KY_PYTHON={{ cpython }}
+  missing_dso_whitelist:
+    - "*/libascendcl.so"
+    - "*/libascend_dump.so"
+    - "*/libascendalog.so"
+    - "*/libc_sec.so"
+    - "*/liberror_manager.so"
+    - "*/libge_common_base.so"
+    - "*/libhccl.so"
+    - "*/libmmpa.so"
+    - "*/libprofapi.so"
+    - "*/libregister.so"
+    - "*/libruntime.so"
+    - "*/libc10.so"
+    - "*/libtorch_cpu.so"
+    - "*/libtorch.so"
+    - "*/libtorch_python.so"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-xlite-a2a3', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+  run:
+    - __glibc >={{ os.confstr('CS_GNU_LIBC_VERSION').split()[1] }}
+    - python {{ cpython }}.*
+    - python_abi {{ cpython }}.* *_cp{{ cpython | replace('.', '') }}
+    - "pytorch >=2.10"
+    - "libgcc >=12"
+    - "libstdcxx >=12"
+about:
+  home: "https://atomgit.com/openeuler/GVirt"
+  summary: "A lightweight Transformer inference runtime for Ascend NPUs (a2a3 binary)"
+  license: "MulanPSL-2.0 AND BSD-3-Clause"
+  license_file: "build/licenses/"

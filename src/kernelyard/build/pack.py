@@ -1,0 +1,133 @@
+"""Packing finished files as a wheel or a conda package, where there is nothing to build."""
+
+import io
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from conda_package_streaming.create import conda_builder
+
+from kernelyard import files
+from kernelyard.build.wheel import EPOCH
+from kernelyard.cache import Cache
+from kernelyard.manifest import Manifest
+from kernelyard.recipe import Target
+from kernelyard.render.conda import python_requirements
+from kernelyard.render.sbom import sbom
+from kernelyard.render.wheel import project
+from kernelyard.steps import Step
+from kernelyard.toolchain.tools import tools
+
+
+@dataclass(frozen=True)
+class Contents:
+    target: Target
+    python: str | None
+    """The CPython that it is for, if it holds an extension."""
+    root: Path
+    """A scratch folder that stands for site-packages."""
+    licences: files.Tree
+
+    @property
+    def folder(self) -> Path:
+        """The wheel's own folder, or the conda prefix."""
+        return self.root / self.target.module
+
+
+def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest, out: Path) -> None:
+    target, about = contents.target, project(contents.target)
+    cpython = f"cp{contents.python.replace('.', '')}" if contents.python else None
+    platform = f"manylinux_{str(manifest.glibc).replace('.', '_')}_{target.platform.machine}"
+    homepage, build = target.recipe.package.homepage, target.recipe.package.build_number
+    metadata = [
+        "Metadata-Version: 2.4",
+        f"Name: {about['name']}",
+        f"Version: {about['version']}",
+        f"Summary: {about['description']}",
+        f"License-Expression: {about['license']}",
+        *(f"License-File: {name}" for name in contents.licences),
+        *([f"Project-URL: Upstream, {homepage}"] if homepage else []),
+        f"Requires-Python: {about['requires-python']}",
+        *(f"Requires-Dist: {each}" for each in about["dependencies"]),
+        *(f"Requires-External: {k} (>={v})" for k, v in manifest.host_requires.items()),
+        "Description-Content-Type: text/plain",
+        "",
+        f"{about['readme']['text']} Its binaries are those of {manifest.source['wheel']}.",
+    ]
+    wheel = ["Wheel-Version: 1.0", "Generator: kernelyard", "Root-Is-Purelib: false"]
+    wheel.append(f"Tag: {cpython or 'py3'}-{cpython or 'none'}-{platform}")
+    info = {f"licenses/{name}": text for name, text in contents.licences.items()}
+    info |= {"METADATA": _lines(metadata), "WHEEL": _lines(wheel)}
+    info["sboms/sbom.cdx.json"] = sbom(manifest, target.recipe.package)
+    files.write_tree(contents.root / f"{target.module}-{about['version']}.dist-info", info)
+    files.write(contents.folder / "manifest.json", files.json_bytes(manifest.model_dump()))
+    for path in files.walk(contents.root):
+        path.chmod(_mode(path))
+    command: list[str | Path] = [tools(cache) / "bin/python", "-m", "wheel", "pack", "-d", out]
+    command += ["--build-number", str(build)] if build else []
+    step.run([*command, contents.root], env=EPOCH, remedy="Check that the disk has room.")
+
+
+def pack_conda(contents: Contents, manifest: Manifest, out: Path) -> None:
+    target, package, python = contents.target, contents.target.recipe.package, contents.python
+    described = contents.folder / "share/kernelyard" / target.name / "manifest.json"
+    files.write(described, files.json_bytes(manifest.model_dump()))
+    files.write(described.with_name("sbom.cdx.json"), sbom(manifest, package))
+    payload = {
+        path.relative_to(contents.folder).as_posix(): path for path in files.walk(contents.folder)
+    }
+    name, version = target.conda_name, target.library.binary_version
+    build = target.conda_build_string_for(python and python.replace(".", ""))
+    index = {
+        "name": name,
+        "version": version,
+        "build": build,
+        "build_number": target.conda_build_number,
+        "subdir": target.platform.subdir,
+        "license": package.license,
+        "depends": [
+            f"__glibc >={manifest.glibc},<3.0.a0",
+            *(python_requirements(python, python.replace(".", "")) if python else []),
+            *target.settings.conda_requires,
+        ],
+    }
+    paths = [
+        {
+            "_path": inner,
+            "path_type": "hardlink",
+            "sha256": files.sha256_file(path),
+            "size_in_bytes": path.stat().st_size,
+        }
+        for inner, path in payload.items()
+    ]
+    about = {"home": package.homepage, "license": package.license, "summary": package.summary}
+    info = {
+        "info/index.json": files.json_bytes(index),
+        "info/paths.json": files.json_bytes({"paths": paths, "paths_version": 1}),
+        "info/files": _lines(list(payload)),
+        "info/about.json": files.json_bytes(about),
+        "info/run_exports.json": files.json_bytes({"weak": [f"{name} =={version}"]}),
+        **{f"info/licenses/{each}": text for each, text in contents.licences.items()},
+    }
+    folder = out / "conda" / target.platform.subdir
+    folder.mkdir(parents=True, exist_ok=True)
+    with conda_builder(f"{name}-{version}-{build}", folder, compression_level=12) as archive:
+        for inner, content in info.items():
+            _add(archive, inner, content, 0o644)
+        for inner, path in payload.items():
+            _add(archive, inner, path.read_bytes(), _mode(path))
+
+
+def _mode(path: Path) -> int:
+    """The same under any umask."""
+    return 0o755 if path.stat().st_mode & 0o100 else 0o644
+
+
+def _add(archive: tarfile.TarFile, name: str, content: bytes, mode: int) -> None:
+    member = tarfile.TarInfo(name)
+    member.size, member.mode, member.mtime = len(content), mode, int(EPOCH["SOURCE_DATE_EPOCH"])
+    archive.addfile(member, io.BytesIO(content))
+
+
+def _lines(lines: list[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()

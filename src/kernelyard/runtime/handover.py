@@ -1,0 +1,77 @@
+"""For a front that owns upstream's import name: the checks before it steps aside, and the step."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from importlib import machinery, metadata, util
+
+from .installed import Binary, LoadError
+
+
+def refuse_beside(front: str, *upstream: str) -> None:
+    """Refuse to share an environment with upstream's own distribution, which has the same files."""
+    for name in upstream:
+        if version := _version(name):
+            raise LoadError(
+                f"{name} {version} is installed beside {front}, and they overwrite each other's "
+                f"files. Run `pip uninstall {name}`, then `pip install --force-reinstall --no-deps "
+                f"{front}`."
+            )
+
+
+def displaced(front: str, *upstream: str) -> LoadError:
+    """The error for a front whose `__init__.py` another package has replaced or removed."""
+    refuse_beside(front, *upstream)
+    return LoadError(
+        f"another package has replaced or removed files of {front}. "
+        f"Run `pip install --force-reinstall --no-deps {front}`."
+    )
+
+
+def require(requirement: str, remedy: str = "") -> None:
+    """Refuse unless the distribution is installed and meets any `>=` bound. It is not imported."""
+    version = _version(re.split(r"[^\w.-]", requirement)[0])
+    floor = re.search(r">=([\d.]+)", requirement)
+    if version is None or (floor and _release(version) < _release(floor[1])):
+        found = f"{version} is installed" if version else "it is not installed"
+        remedy = remedy or f"Run `pip install '{requirement}'`."
+        raise LoadError(f"{requirement} is needed, and {found}. {remedy}")
+
+
+def hand_over(name: str, binary: Binary, *, beside: str) -> None:
+    """Replace the module `name`, while it is being imported, by the binary package's own.
+
+    Upstream's `__init__.py` looks for files next to itself. While it runs, its `__file__` lies in
+    `beside`, the folder of the binary package that holds them.
+    """
+    prefix = binary.package.folder
+    folder = os.path.join(prefix, "lib", "kernelyard", binary.target, "python", name)
+    extensions = [each for each in os.listdir(folder) if ".cpython-" in each]
+    if foreign := [e for e in extensions if not e.endswith(machinery.EXTENSION_SUFFIXES[0])]:
+        raise LoadError(
+            f"{binary.target} holds {foreign[0]}, which is for another Python. "
+            f"Install kernelyard-{binary.target} again, with this one."
+        )
+    source = os.path.join(folder, "__init__.py")
+    spec = util.spec_from_file_location(name, source, submodule_search_locations=[folder])
+    assert spec is not None
+    assert spec.loader is not None
+    module = sys.modules[name] = util.module_from_spec(spec)
+    module.__file__ = os.path.normpath(os.path.join(prefix, beside, "__init__.py"))
+    spec.loader.exec_module(module)
+    module.__file__ = source
+
+
+def _version(name: str) -> str | None:
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _release(version: str) -> list[int]:
+    numbers = re.match(r"[\d.]*", version)
+    release = [int(each) for each in numbers[0].split(".") if each] if numbers else []
+    return [*release, 0, 0, 0][:3]

@@ -1,0 +1,2 @@
+extern "C" const char *aclrtGetSocName(void);
+extern "C" int aclrtGetDeviceCount(unsigned *count);

@@ -1,0 +1,1 @@
+int dispatched_rows();

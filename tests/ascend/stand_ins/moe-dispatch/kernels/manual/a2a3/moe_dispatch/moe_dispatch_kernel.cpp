@@ -1,0 +1,3 @@
+#include "pto/dispatch.h"
+
+int dispatched_rows() { return 32; }

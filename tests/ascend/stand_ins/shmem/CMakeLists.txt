@@ -1,0 +1,18 @@
+# Has the habits of upstream's top file that the wrapper must cope with.
+cmake_minimum_required(VERSION 3.16)
+project(SHMEM)
+if(NOT DEFINED ENV{ASCEND_HOME_PATH})
+  message(FATAL_ERROR "ASCEND_HOME_PATH is not set")
+endif()
+set(ASCEND_HOME_PATH "$ENV{ASCEND_HOME_PATH}")
+set(CMAKE_CXX_COMPILER bisheng)
+set(CMAKE_INSTALL_PREFIX "${PROJECT_SOURCE_DIR}/install/shmem")
+set(CMAKE_SKIP_RPATH TRUE)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CCE_COMPILE_OPTIONS -xcce)
+
+add_compile_definitions("SOC_TYPE=\"${SOC_TYPE}\"" "_GLIBCXX_USE_CXX11_ABI=$<BOOL:${USE_CXX11_ABI}>")
+include_directories("${ASCEND_HOME_PATH}/include")
+link_directories("${ASCEND_HOME_PATH}/lib64")
+link_libraries(runtime ascendcl tiling_api platform c_sec nnopbase stdc++ dl)
+add_subdirectory(src)

@@ -1,0 +1,3 @@
+#include <nlohmann/json.hpp>
+
+int rootinfo() { return STAND_IN_JSON; }

@@ -1,0 +1,1 @@
+extern "C" int stand_in_log(void) { return 7; }

@@ -1,0 +1,1 @@
+#define STAND_IN_MAJOR 1

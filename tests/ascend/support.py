@@ -1,0 +1,154 @@
+"""The Ascend recipes, with stand-ins for CANN and for the sources that cannot be had."""
+
+import os
+import re
+import runpy
+import shutil
+import sys
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from kernelyard import files
+from kernelyard.cache import Cache
+from kernelyard.fetch.source import fetch_source
+from kernelyard.platforms import host_platform
+from kernelyard.recipe import Repository
+from kernelyard.runtime.cann import STAND_IN, Toolkit
+from tests.support.commands import CHECKOUT, kernelyard, program, run
+
+STAND_INS = Path(__file__).with_name("stand_ins")
+GENERATOR = CHECKOUT / "wheels/xlite/smoke/cann_stand_in.py"
+LIBRARIES = ("xlite", "shmem", "moe-dispatch")
+PYTHON = sysconfig.get_python_version()
+UPSTREAM_CMAKE = "KERNELYARD_UPSTREAM_CMAKE"
+
+NO_CANN = {"ASCEND_HOME_PATH": None, "ASCEND_TOOLKIT_HOME": None}
+
+
+def _has_cann():
+    try:
+        return bool(Toolkit.find())
+    except ImportError:
+        return False
+
+
+suitable_host = pytest.mark.skipif(
+    host_platform().name != "linux-x86_64" or PYTHON not in ("3.11", "3.12") or _has_cann(),
+    reason="it takes linux-x86_64 with no CANN, and Python 3.11 or 3.12",
+)
+
+
+def target(name, platform=None):
+    return Repository(CHECKOUT).select([name], platform or host_platform())[0]
+
+
+def _kept(label, make, *inputs):
+    """A folder whose path follows from its content, so that builds from it are cached."""
+    key = files.digest(files.read_tree(STAND_INS), Path(__file__).read_bytes(), *inputs)
+    return Cache.default().entry("sources", f"test-{label}-{key}", make)
+
+
+def toolkit():
+    """A stand-in CANN, with a compiler, and every symbol that upstream's xlite wheel needs."""
+    for name in ("cc", "g++", "make"):
+        program(name)
+    xlite, generator = target("xlite"), runpy.run_path(str(GENERATOR))
+    upstream = xlite.settings.upstream_wheels
+    pin = xlite.recipe.source.model_copy(update={"sha256": upstream.of("linux-x86_64")[0].sha256})
+    named = [each.settings.external for each in Repository(CHECKOUT).select(LIBRARIES)]
+    sonames = sorted({name for names in named for name in names} - {"libmpi.so.12"})
+
+    def make(folder):
+        wheel = fetch_source(Cache.default(), xlite.library, pin)
+        generator["generate"](folder, sonames, generator["undefined"](wheel.rglob("*.so")))
+        shutil.copytree(STAND_INS / "cann", folder, dirs_exist_ok=True)
+        (folder / "bin/bisheng").chmod(0o755)
+
+    return _kept("cann", make, sonames, GENERATOR.read_bytes())
+
+
+def upstream_cmake(name):
+    """One of upstream's own CMake files, which may not be committed here."""
+    if not (folder := os.environ.get(UPSTREAM_CMAKE)):
+        pytest.skip(f"set {UPSTREAM_CMAKE} to a folder with shmem.txt and moe_dispatch.txt")
+    return Path(folder, name).read_bytes()
+
+
+def _xlite_source():
+    """The sdist, with its own CMake, and stand-ins for its C++."""
+    xlite = target("xlite")
+    tree = files.read_tree(fetch_source(Cache.default(), xlite.library, xlite.recipe.source))
+    tree = {
+        name: b"" if name.endswith(".cpp") else content
+        for name, content in tree.items()
+        if not name.startswith("csrc/kernels/")
+    }
+    own = files.read_tree(STAND_INS / "xlite")
+    kernel = own.pop("kernel.cpp")
+    for kind in ("float", "float16_t", "bfloat16_t"):
+        tree[f"csrc/kernels/add_bias_{kind}.cpp"] = kernel
+    return tree | {f"csrc/{name}": content for name, content in own.items()}
+
+
+@dataclass(frozen=True)
+class StandInRepository:
+    """One library's real recipe, wrapper, front and smoke tests, on a stand-in source."""
+
+    root: Path
+    name: str
+
+    @classmethod
+    def create(cls, root, name, replaced=None, change=lambda recipe: None):
+        for folder in (f"recipes/{name}", f"wheels/{name}"):
+            shutil.copytree(CHECKOUT / folder, root / folder)
+        source = _xlite_source() if name == "xlite" else files.read_tree(STAND_INS / name)
+        files.write_tree(root / "source", source | {STAND_IN: b""} | (replaced or {}))
+
+        path = root / "recipes" / name / "package.toml"
+        recipe = tomlkit.parse(path.read_text()).unwrap()
+        recipe["source"] = {"path": "../../source"}
+        for headers_name, headers in recipe.get("headers", {}).items():
+            del headers["git"], headers["commit"]
+            headers["path"] = str(STAND_INS / headers_name)
+        recipe["build"].pop("device-requires", None)
+        if "pythons" in recipe["build"]:
+            recipe["build"]["pythons"] = [PYTHON]
+        for settings in recipe["targets"].values():
+            settings.pop("upstream-wheels", None)
+            settings["platforms"] = ["linux-x86_64"]
+        change(recipe)
+        path.write_text(tomlkit.dumps(recipe))
+        if name == "moe-dispatch":  # It is not built for this platform, and has the same needs.
+            lock = (CHECKOUT / "recipes/shmem/toolchain.lock").read_text()
+            path.with_name("toolchain.lock").write_text(re.sub(r"\bshmem-", f"{name}-", lock))
+        return cls(root, name)
+
+    @property
+    def dist(self):
+        return self.root / "dist"
+
+    def kernelyard(self, *arguments, env=None, **options):
+        env = {"ASCEND_HOME_PATH": toolkit(), **(env or {})}
+        return kernelyard(*arguments, cwd=self.root, env=env, **options)
+
+
+def install(folder, *requirements, base=sys.executable, shared=False):
+    """A new environment's interpreter. With `shared`, it also has the packages of `base`."""
+    run(base, "-m", "venv", "--without-pip", *["--system-site-packages"] * shared, folder)
+    pip(folder / "bin/python", "install", "--no-compile", *requirements)
+    return folder / "bin/python"
+
+
+def pip(python, *arguments):
+    return run(sys.executable, "-m", "pip", "--python", python, *arguments)
+
+
+def python_says(python, code, *, fails=False, **env):
+    """What the code prints or, if it is to fail, its exception. A crash is neither."""
+    env = {"ASCEND_HOME_PATH": toolkit(), **env}
+    result = run(python, "-c", code, code=int(fails), env=env, cwd=Path(python).parent)
+    return result.stderr.rpartition("Error: ")[2] if fails else result.stdout.strip()

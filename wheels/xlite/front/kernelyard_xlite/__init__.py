@@ -1,0 +1,46 @@
+"""xlite, prebuilt. `import xlite._C` comes through here, and checks the host first."""
+
+from kernelyard_runtime import Binary, Library, LoadError, ascend, handover
+
+__all__ = ["Binary", "LoadError", "get_cmake_dir", "get_include", "library", "load"]
+
+DISTRIBUTIONS = ("kernelyard-xlite", "xlite")
+"""This front's name, then upstream's."""
+
+library = Library(__file__)
+
+
+def load() -> Binary:
+    """`libxlite.so`, loaded after CANN and torch. Raises `LoadError` if the host does not fit."""
+    handover.refuse_beside(*DISTRIBUTIONS)
+    packages = library.installed()
+    for package in packages:
+        for requirement in package.manifest["requires"]:
+            handover.require(requirement)
+        # No override skips this: with any other NPU, or none, the kernels crash as they load.
+        soc, (device,) = ascend.detected_soc(), package.manifest["binaries"][0]["device_code"]
+        if ascend.family(soc) != ascend.family(device):
+            raise LoadError(
+                f"xlite has kernels for Ascend {ascend.family(device)} only, and this host has "
+                f"{soc}. Run it on a host with one of those NPUs."
+            )
+    try:
+        return library.load()
+    except LoadError as error:
+        if "undefined symbol: __extendhfsf2" not in str(error):
+            raise
+        floor = packages[0].manifest["host_requires"]["libgcc"]
+        raise LoadError(
+            f"xlite needs the libgcc_s.so.1 of GCC {floor} or later, and this host's is older. "
+            "Upgrade the system's libgcc, or install the conda package, which brings its own."
+        ) from error
+
+
+def get_include() -> str:
+    """The folder that holds `xlite/xlite.h`. It needs neither CANN nor an NPU."""
+    return str(library.prefix() / "include")
+
+
+def get_cmake_dir() -> str:
+    """The value for CMake's `xlite_DIR`, so that `find_package(xlite)` provides `xlite::xlite`."""
+    return str(library.prefix() / "lib" / "cmake" / "xlite")

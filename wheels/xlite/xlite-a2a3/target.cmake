@@ -1,0 +1,12 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+set(KY_VERSION "0.2.0rc4")
+set(KY_MODULE "kernelyard_xlite_a2a3")
+set(KY_LIBRARY "libxlite.so")
+set(KY_HARDWARE "ascend")
+set(KY_DEVICES "ascend910b3")
+set(KY_DEPENDENCY_FOLDERS "torch/lib")
+set(KY_MACOS "13.0")
+set(KY_CPU_LEVELS "x86-64")
+set(SOC_VERSION "Ascend910B3" CACHE STRING "From the recipe" FORCE)
+set(RUN_MODE "npu" CACHE STRING "From the recipe" FORCE)
+set(XLITE_EDITABLE_BUILD OFF CACHE STRING "From the recipe" FORCE)
