@@ -1,25 +1,201 @@
+import json
 import shutil
-import sys
+import zipfile
+
+import pytest
+
+from kernelyard.artifact import Artifact
+from kernelyard.build import build_pure
+from kernelyard.cache import Cache
+from kernelyard.publish import evidence
+from kernelyard.publish.held import Held, predecessor
+from kernelyard.smoke.receipt import Evidence, receipts_in
+from tests.publish.support import (
+    CPU_WHEEL,
+    PUBLISH,
+    add_target,
+    answer,
+    edit_json,
+    install,
+    listed,
+    rebuild,
+    repack,
+    smoke,
+    state,
+)
+from tests.support.commands import CHECKOUT, kernelyard
+
+WAIVER = ("platforms", 'waiver = "No such machine"\nplatforms')
 
 
-def test_an_untested_artifact_is_refused(built_tiny):
-    with built_tiny.wheel().open("ab") as wheel:
-        wheel.write(b"\0")
-    assert "these exact bytes" in built_tiny.failure("publish", "--to", "site", code=1)
-    assert not list(built_tiny.root.glob("site/**/*.whl"))
+def refusal(tiny):
+    before = state(tiny.root / "site")
+    message = tiny.failure(*PUBLISH, code=1)
+    assert state(tiny.root / "site") == before
+    return message
 
 
-def test_a_cpu_target_must_compute_unless_waived(built_tiny):
+def set_manifest(tiny, **facts):
+    repack(tiny.wheel(), "manifest.json", lambda old: json.dumps(json.loads(old) | facts).encode())
+
+
+def test_other_bytes_than_were_tested_are_refused(built_tiny):
+    repack(built_tiny.wheel(), "RECORD", lambda same: same)
+    assert "these exact bytes" in refusal(built_tiny)
+
+
+@pytest.mark.parametrize(
+    ("hardware", "depth", "environment", "selected", "enough"),
+    [
+        ("cpu", "computed", "real", "lib/libtiny.so", True),
+        ("cpu", "computed", "real", "lib/another.so", False),
+        ("cpu", "computed", "emulated", "lib/libtiny.so", False),
+        ("cpu", "loaded", "real", "lib/libtiny.so", False),
+        ("cuda", "loaded", "real", "lib/libtiny.so", True),
+        ("cuda", "computed", "real", "lib/libtiny.so", True),
+        ("cuda", "unrun", "real", "lib/libtiny.so", False),
+        ("vulkan", "computed", "emulated", "lib/libtiny.so", False),
+        ("ascend", "computed", "stand-in", "lib/libtiny.so", False),
+    ],
+)
+def test_what_evidence_is_enough(built_tiny, hardware, depth, environment, selected, enough):
+    set_manifest(built_tiny, hardware=hardware)
+    shown = Evidence(file="lib/libtiny.so", depth=depth, environment=environment)
+    (receipt,) = receipts_in(built_tiny.dist)
+    receipt = receipt.model_copy(update={"binaries": [shown], "selected": selected})
+    assert (evidence.shortfall(Artifact(built_tiny.wheel()), [receipt]) is None) == enough
+
+
+def test_a_waiver_covers_missing_evidence_and_the_site_says_so(built_tiny):
     shutil.rmtree(built_tiny.dist / "receipts")
-    built_tiny.edit("wheels/tiny/smoke/test_tiny.py", "smoke.computed", "smoke.loaded")
-    built_tiny.kernelyard("smoke", "tiny", "--python", sys.executable)
-    assert "has not computed" in built_tiny.failure("publish", "--to", "site", code=1)
-    built_tiny.edit(built_tiny.recipe, "platforms", 'waiver = "Only loaded"\nplatforms')
-    built_tiny.kernelyard("publish", "--to", "site")
+    built_tiny.edit(built_tiny.recipe, *WAIVER)
+    assert built_tiny.kernelyard(*PUBLISH).stdout.count("(waived)") == 3
+    page = (built_tiny.root / "site/index.html").read_text()
+    assert "No such machine" in page
+    assert "never run" in page
+
+
+def test_no_waiver_covers_a_failed_test(built_tiny):
+    (path,) = built_tiny.dist.glob("receipts/*")
+    edit_json(path, lambda receipt: receipt.update(passed=False))
+    built_tiny.edit(built_tiny.recipe, *WAIVER)
+    assert "its smoke tests failed" in refusal(built_tiny)
+
+
+def test_no_waiver_covers_a_stand_in(built_tiny):
+    set_manifest(built_tiny, stand_in=True)
+    built_tiny.edit(built_tiny.recipe, *WAIVER)
+    assert "stand-in" in refusal(built_tiny)
+
+
+def test_an_audit_error_is_refused_though_the_tests_pass(built_tiny):
+    repack(built_tiny.wheel(), "RECORD", lambda record: record.replace(b"sha256=", b"sha256=A", 1))
+    smoke(built_tiny)
+    assert "audit error, record-mismatch" in refusal(built_tiny)
+
+
+def test_a_source_that_has_changed_since_the_build_is_refused(built_tiny):
+    built_tiny.edit("upstream/tiny.c", "helper", "aide")
+    assert "source has changed" in refusal(built_tiny)
 
 
 def test_a_published_file_never_changes(built_tiny):
-    built_tiny.kernelyard("publish", "--to", "site")
-    built_tiny.edit("upstream/tiny.c", "return ANSWER", "volatile int a = ANSWER; return a")
-    message = built_tiny.failure("release", "tiny", "--format", "wheel", "--to", "site", code=1)
-    assert "already published with other bytes" in message
+    built_tiny.kernelyard(*PUBLISH)
+    repack(built_tiny.wheel(), "RECORD", lambda same: same)
+    assert "already published with other bytes" in refusal(built_tiny)
+
+
+def test_an_abi_break_needs_a_new_reason_each_time(upgraded):
+    upgraded.kernelyard(*PUBLISH)
+    upgraded.edit("upstream/tiny.c", "tiny_new", "tiny_newer")
+    rebuild(upgraded, "1.4")
+    message = refusal(upgraded)
+    assert f"breaks the ABI of {CPU_WHEEL.format('1.3')}" in message
+    assert "tiny_new" in message
+    upgraded.edit(upgraded.recipe, "summary", 'abi-break = "Renamed tiny_new"\nsummary')
+    upgraded.kernelyard(*PUBLISH)
+    upgraded.edit("upstream/tiny.c", "tiny_newer", "tiny_newest")
+    rebuild(upgraded, "1.5")
+    assert f"breaks the ABI of {CPU_WHEEL.format('1.4')}" in refusal(upgraded)
+
+
+@pytest.mark.parametrize(
+    ("new", "last"),
+    [
+        ("a-2-py3-none-manylinux_2_34_x86_64.whl", "a-1.10-1-py3-none-manylinux_2_28_x86_64.whl"),
+        ("a-1.9.1-py3-none-manylinux_2_28_x86_64.whl", "a-1.9-py3-none-manylinux2014_x86_64.whl"),
+        ("a-2-py3-none-manylinux_2_28_aarch64.whl", None),
+        ("a-2-cp312-cp312-manylinux_2_28_x86_64.whl", None),
+        ("conda/linux-64/a-2-cpu_0.conda", "conda/linux-64/a-1-cpu_3.conda"),
+        ("conda/linux-64/a-2-sm90_0.conda", None),
+    ],
+)
+def test_which_file_is_the_last_published(new, last):
+    names = [
+        "a-1.9-py3-none-manylinux2014_x86_64.whl",
+        "a-1.10-py3-none-manylinux_2_28_x86_64.whl",
+        "a-1.10-1-py3-none-manylinux_2_28_x86_64.whl",
+        "conda/linux-64/a-1-cpu_3.conda",
+        "conda/linux-64/a-1-sm80_0.conda",
+    ]
+    yanked = Held("a-1.11-py3-none-manylinux_2_28_x86_64.whl", "", None, yanked=True)
+    found = predecessor(new, [*(Held(name, "", None) for name in names), yanked])
+    assert (found and found.location) == last
+
+
+@pytest.mark.parametrize(
+    ("missing", "reason"),
+    [("tiny_cpu", "none of its targets is published"), ("runtime", "needs kernelyard-runtime")],
+)
+def test_a_front_is_refused_without_what_it_points_at(built_tiny, missing, reason):
+    next(built_tiny.dist.glob(f"kernelyard_{missing}-*")).unlink()
+    assert reason in refusal(built_tiny)
+
+
+def test_a_conda_front_is_refused_without_its_target(gk_release, tmp_path):
+    shutil.copytree(gk_release.dist, tmp_path / "dist", ignore=shutil.ignore_patterns("linux-64"))
+    said = kernelyard(*PUBLISH, "--repo", CHECKOUT, cwd=tmp_path, code=1).stderr
+    assert "needs kernelyard-libgk==" in said
+
+
+def test_a_front_offers_only_the_published_targets_and_widens_with_them(built_tiny, tmp_path):
+    tiny, site = built_tiny, built_tiny.root / "site"
+    add_target(tiny, "other")
+    rebuild(tiny, "1.2")
+    tiny.kernelyard(*PUBLISH)
+    (narrow,) = site.glob("simple/kernelyard-tiny/*.whl")
+    assert "other" not in narrow.with_suffix(".whl.metadata").read_text()
+    (tested,) = tiny.dist.glob("kernelyard_tiny-*")
+    ours, theirs = zipfile.ZipFile(narrow), zipfile.ZipFile(tested)
+    differing = {n.rpartition("/")[2] for n in theirs.namelist() if ours.read(n) != theirs.read(n)}
+    assert differing == {"METADATA", "RECORD", "WHEEL"}
+    index = (site / "simple").as_uri()
+    install("pip", index, "kernelyard-tiny[cpu]", tmp_path / "first")
+    assert answer(tmp_path / "first") == 42
+
+    tiny.kernelyard("build", "tiny-other", "--format", "wheel")
+    smoke(tiny, "tiny-other")
+    assert "2 added" in tiny.kernelyard(*PUBLISH).stdout
+    assert "0 added" in tiny.kernelyard(*PUBLISH).stdout
+    assert narrow.name in listed(site)
+    for installer in ("pip", "uv"):
+        came = install(installer, index, "kernelyard-tiny[other]", tmp_path / installer)
+        assert "kernelyard_tiny_other-1.2" in came
+
+
+def test_a_conda_package_rebuilt_unchanged_keeps_the_published_file(gk_release, tmp_path):
+    class WithoutArtifacts(Cache):
+        def folder(self, name):
+            return Cache(tmp_path).folder(name) if name == "artifacts" else super().folder(name)
+
+    site = shutil.copytree(gk_release.site, tmp_path / "site")
+    (rebuilt,) = build_pure(
+        WithoutArtifacts(Cache.default().root), None, "conda", tmp_path / "dist"
+    )
+    assert rebuilt.sha256 != Artifact(site / rebuilt.location).sha256
+    before = state(site)
+    assert "0 added, 1 already published" in kernelyard(*PUBLISH, cwd=tmp_path).stdout
+    assert state(site) == before
+
+    shutil.copy(next(gk_release.dist.glob("conda/noarch/kernelyard-gk-*")), rebuilt.path)
+    assert "other bytes" in kernelyard(*PUBLISH, cwd=tmp_path, code=1).stderr

@@ -1,46 +1,153 @@
-"""`publish` and `release`."""
+"""`publish`, `release`, `yank` and `deploy`."""
 
 import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
+from kernelyard import files
 from kernelyard.cache import Cache
-from kernelyard.cli import building
+from kernelyard.cli import building, workflows
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
+from kernelyard.errors import InputError
 
 if TYPE_CHECKING:
     from kernelyard.artifact import Artifact
 
 
 def register(commands: Commands) -> None:
-    parser = shared.command(commands, "publish", publish, "--to site")
+    examples = ("--to site", "--repository-url https://index.example/")
+    parser = shared.command(commands, "publish", publish, *examples)
     shared.add_repo(parser)
     shared.add_dist(parser)
-    _add_site(parser)
+    _add_destination(parser)
 
     parser = shared.command(commands, "release", release, "gk-cpu --to site")
     building.add_build_arguments(parser)
-    _add_site(parser)
+    _add_destination(parser)
 
-
-def _add_site(parser: argparse.ArgumentParser) -> None:
+    examples = ("gk 0.9.7 --to site --reason 'Wrong results'", "gk-cpu 0.9.7 --to site --undo")
+    parser = shared.command(commands, "yank", yank, *examples)
+    parser.add_argument("name", metavar="NAME", help="a library, one target, or `runtime`")
+    parser.add_argument("version", metavar="VERSION", help="it covers its .postN revisions too")
     parser.add_argument("--to", type=Path, required=True, metavar="SITE", help="the site's folder")
+    why = parser.add_mutually_exclusive_group()
+    why.add_argument("--reason", default="", help="what installers and the site will show")
+    why.add_argument("--undo", action="store_true", help="restore the release")
+
+    parser = shared.command(commands, "deploy", deploy, "site")
+    parser.add_argument("site", type=Path, metavar="SITE", help="a clone of the site's branch")
+
+    workflows.register(commands)
+
+
+def _add_destination(parser: argparse.ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group(required=True)
+    where.add_argument("--to", type=Path, metavar="SITE", help="a static site's folder")
+    where.add_argument(
+        "--repository-url",
+        metavar="URL",
+        help="a package index's upload address; the login is TWINE_USERNAME and TWINE_PASSWORD",
+    )
+    parser.add_argument(
+        "--index-url", metavar="URL", help="that index's simple API, where it cannot be guessed"
+    )
+    parser.add_argument(
+        "--assets-url", metavar="URL", help="where a new site's binaries will be served from"
+    )
+    parser.add_argument(
+        "--size-limit", type=int, metavar="MIB", help="the largest file that the destination takes"
+    )
+    parser.add_argument(
+        "--checksums", type=Path, metavar="FILE", help="list the files that were added, if any"
+    )
+
+
+def _check_destination(options: Options) -> None:
+    """Before anything is built. An empty address would send twine to its default index."""
+    for name in ("repository_url", "index_url", "assets_url"):
+        flag, value = "--" + name.replace("_", "-"), getattr(options, name)
+        if value is None:
+            continue
+        try:
+            parts = urlsplit(value)
+            is_url = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            is_url = False
+        if not is_url:
+            raise InputError(
+                f"{flag} is not an http or https address",
+                "Write it in full, and percent-encode any login in it.",
+            )
+        if name == "assets_url" and (parts.username or parts.query or parts.fragment):
+            raise InputError(f"{flag} has a login or a query", "Give a plain, public address.")
+    if options.index_url if options.to else options.assets_url:
+        raise InputError(
+            "--assets-url goes with --to, and --index-url with --repository-url", "Leave it out."
+        )
+    if options.size_limit is not None and options.size_limit < 1:
+        raise InputError("--size-limit is not positive", "Give it in MiB, such as 100.")
 
 
 def publish(options: Options, only: list["Artifact"] | None = None) -> None:
-    """Add the tested artifacts to a static pip index and conda channel."""
-    from kernelyard.publish import publish_site
+    """Send what passes the gate to a static pip index and conda channel, or to a package index."""
+    from kernelyard.artifact import artifacts_in
+    from kernelyard.smoke.receipt import receipts_in
 
-    site = options.to.absolute()
-    published = publish_site(Cache.default(), shared.repository(options), options.dist, site, only)
-    print(f"{len(published)} files are published.")
-    print(f"  pip index:     {(site / 'simple').as_uri()}")
-    print(f"  conda channel: {(site / 'conda').as_uri()}")
+    _check_destination(options)
+    found = artifacts_in(options.dist) if only is None else only
+    artifacts = [each for each in found if options.to or each.format == "wheel"]
+    if not artifacts:
+        raise InputError(
+            f"{options.dist} holds no {'packages' if options.to else 'wheels'}",
+            "Run `kernelyard build`, or pass --dist.",
+        )
+    common = (Cache.default(), shared.repository(options), artifacts, receipts_in(options.dist))
+    limit = options.size_limit and options.size_limit << 20
+    if options.to:
+        from kernelyard.publish.site import publish_site
+
+        site, assets = options.to.absolute(), options.assets_url and options.assets_url.rstrip("/")
+        outcome = publish_site(*common, site, assets_url=assets, size_limit=limit)
+        where = [f"pip index:     {site.as_uri()}/simple", f"conda channel: {site.as_uri()}/conda"]
+    else:
+        from kernelyard.publish.index import Index, publish_index
+
+        index = Index.at(options.repository_url)
+        outcome = publish_index(*common, index, index_url=options.index_url, size_limit=limit)
+        where = [index.url]
+    for each in outcome.added:
+        narrowed = " (with only the extras that are published)" * (each.artifact != each.tested)
+        print(f"added {each.artifact.location}{narrowed}" + " (waived)" * bool(each.waiver))
+    print(f"{len(outcome.added)} added, {len(outcome.kept)} already published.", *where, sep="\n  ")
+    if options.checksums:
+        options.checksums.unlink(missing_ok=True)
+        if lines := [f"{a.artifact.sha256}  {a.artifact.location}\n" for a in outcome.added]:
+            files.write(options.checksums, "".join(lines).encode())
 
 
 def release(options: Options) -> None:
     """Build, audit, smoke-test and publish."""
+    _check_destination(options)
+    if options.repository_url:
+        options.format = options.format or "wheel"
     built = building.build_selected(options)
     building.smoke_selected(options)
     publish(options, built)
+
+
+def yank(options: Options) -> None:
+    """Stop installers from choosing a release on a site. Its files stay."""
+    from kernelyard.publish.yank import yank
+
+    reason = None if options.undo else " ".join(options.reason.split()) or "No reason was given."
+    for entry in yank(options.to, options.name, options.version, reason):
+        print(f"{'restored' if options.undo else 'yanked'} {entry.location}")
+
+
+def deploy(options: Options) -> None:
+    """Upload a site's big files to GitHub releases, then commit and push the rest."""
+    from kernelyard.publish.deploy import deploy
+
+    deploy(Cache.default(), options.site.absolute())

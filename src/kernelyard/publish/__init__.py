@@ -1,5 +1,1 @@
-"""Publishing tested artifacts."""
-
-from kernelyard.publish.site import publish_site
-
-__all__ = ["publish_site"]
+"""Publishing tested artifacts: the gate, and the destinations behind it."""

@@ -1,82 +1,145 @@
-"""The static site: `simple/` for pip and uv, `conda/` for conda and mamba."""
+"""The static site: `simple/` for pip and uv, `conda/` for conda, `index.html` for people.
 
-from collections.abc import Iterable
-from html import escape
+A change writes the new files, then the ledger, then the pages, each in one step. So whenever it
+stops, every page lists only files that are whole, and running it again finishes the job.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
-from urllib.parse import quote
-
-from filelock import FileLock
 
 from kernelyard import files
-from kernelyard.artifact import Artifact, artifacts_in
+from kernelyard.artifact import Artifact
 from kernelyard.cache import Cache
-from kernelyard.errors import InputError, KernelyardError
-from kernelyard.publish.gate import refusal
+from kernelyard.errors import InputError
+from kernelyard.fetch.download import download
+from kernelyard.publish import catalogue, channel, contents, describe, ledger, simple, sources
+from kernelyard.publish.gate import Admitted, Gate, Outcome
+from kernelyard.publish.held import Held
+from kernelyard.publish.ledger import Entry, Ledger
 from kernelyard.recipe import Repository
-from kernelyard.smoke.receipt import receipts_in
-from kernelyard.steps import step
-from kernelyard.toolchain.tools import tools
+from kernelyard.smoke.receipt import Receipt
+from kernelyard.steps import Step, step
+
+ASSET_LIMIT = (2 << 30) - 1
+"""The largest file that a GitHub release takes."""
 
 
 def publish_site(
     cache: Cache,
     repository: Repository,
-    dist: Path,
+    artifacts: Sequence[Artifact],
+    receipts: list[Receipt],
     site: Path,
-    only: Iterable[Artifact] | None = None,
-) -> list[Artifact]:
-    """Add the artifacts in `dist` (or `only` these) to `site`: all of them, or none."""
-    artifacts = artifacts_in(dist) if only is None else list(only)
-    if not artifacts:
-        raise InputError(f"{dist} holds no packages", "Run `kernelyard build`, or pass --dist.")
-    waivers = {target.name: target.settings.waiver for target in repository.select([])}
-    receipts, prefix = receipts_in(dist), tools(cache)
+    *,
+    assets_url: str | None = None,
+    size_limit: int | None = None,
+) -> Outcome:
+    """Add the artifacts to `site`: all of them, or none."""
+    if site.exists() and not site.is_dir():
+        raise InputError(f"{site} is not a folder", "Give --to the site's folder.")
+    site.mkdir(parents=True, exist_ok=True)
     with (
-        FileLock(cache.folder("locks") / f"site-{files.digest(str(site.resolve()))}"),
         step(cache, f"Publish to {site}") as current,
+        locked(site),
+        cache.scratch("publish") as scratch,
     ):
-        refused = []
-        for artifact in artifacts:
-            waiver = waivers.get(artifact.manifest.target) if artifact.manifest else None
-            published = _place(site, artifact)
-            if reason := refusal(artifact, receipts, waiver):
-                refused.append(f"{artifact.location}: {reason}")
-            elif published.exists() and files.sha256_file(published) != artifact.sha256:
-                refused.append(f"{artifact.location}: it is already published with other bytes")
-        if refused:
-            raise KernelyardError(
-                "nothing was published:\n  " + "\n  ".join(refused),
-                "Run `kernelyard smoke` on a matching machine; to publish a rebuild, raise "
-                "`build-number` or `front-revision` in the recipe.",
+        before = _open(site, assets_url)
+        limit = size_limit or (ASSET_LIMIT if before.assets_url else None)
+        held = [_held(cache, site, before, entry) for entry in before.entries]
+        outcome = Gate(repository, receipts, scratch, limit).admit(artifacts, held)
+        for leftover in site.rglob(".*.partial"):
+            leftover.unlink()
+        ledger.save(site, before)
+        commit(site, _store(cache, current, site, before, outcome.added))
+    return outcome
+
+
+@contextmanager
+def locked(site: Path) -> Iterator[None]:
+    """The lock is on the folder itself, so it holds between users and leaves no file behind."""
+    descriptor = os.open(site, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def existing(site: Path) -> Iterator[Ledger]:
+    """The ledger of a site that has been published to, under the site's lock."""
+    if not (site / ledger.NAME).is_file():
+        raise InputError(f"{site} is not a site", "Name the folder that `publish --to` wrote.")
+    with locked(site):
+        yield _open(site, None)
+
+
+def commit(site: Path, record: Ledger) -> None:
+    ledger.save(site, record)
+    for place, content in (*simple.pages(record), *channel.pages(record)):
+        files.write(site / place, content)
+    files.write(site / "index.html", catalogue.page(record))
+    files.write(site / ".nojekyll", b"")
+
+
+def _open(site: Path, assets_url: str | None) -> Ledger:
+    found = ledger.read(site)
+    if found is None:
+        if taken := [name for name in ("index.html", "simple", "conda") if (site / name).exists()]:
+            raise InputError(
+                f"{site} has {taken[0]} but no {ledger.NAME}, and publishing would overwrite it",
+                f"Restore {ledger.NAME}, or choose another folder.",
             )
-        for artifact in artifacts:
-            if not _place(site, artifact).exists():
-                files.copy(artifact.path, _place(site, artifact))
-        _write_simple(site)
-        (site / "conda/noarch").mkdir(parents=True, exist_ok=True)
-        current.run(
-            [prefix / "bin/python", "-m", "conda_index", "--no-rss", "--zst", site / "conda"],
-            remedy="Remove any damaged package from the site's conda folder.",
+        return Ledger(format=1, assets_url=assets_url)
+    if assets_url not in (None, found.assets_url):
+        raise InputError(
+            f"{site} serves its binaries from {found.assets_url or 'its own folder'}",
+            f"Leave out --assets-url. If the assets have moved, edit it in {ledger.NAME}.",
         )
-    return artifacts
+    return found
 
 
-def _place(site: Path, artifact: Artifact) -> Path:
-    if artifact.format == "conda":
-        return site / artifact.location
-    return site / "simple" / artifact.name / artifact.path.name
+def _held(cache: Cache, site: Path, record: Ledger, entry: Entry) -> Held:
+    obtain = partial(_obtain, cache, site, record, entry)
+    return Held(
+        entry.location, entry.sha256, obtain, bool(entry.yanked), entry.content, entry.abi_break
+    )
 
 
-def _write_simple(site: Path) -> None:
-    projects = sorted({wheel.parent for wheel in site.glob("simple/*/*.whl")})
-    for project in projects:
-        wheels = sorted(project.glob("*.whl"))
-        links = {w.name: f"{quote(w.name)}#sha256={files.sha256_file(w)}" for w in wheels}
-        files.write(project / "index.html", _page(links))
-    files.write(site / "simple/index.html", _page({p.name: f"{p.name}/" for p in projects}))
-    files.write(site / "index.html", _page({"pip index": "simple/", "conda channel": "conda/"}))
+def _obtain(cache: Cache, site: Path, record: Ledger, entry: Entry) -> Path:
+    place = record.place(entry)
+    if record.assets_url and not (site / place).exists():
+        return download(cache, entry.sha256, lambda: record.url(place))
+    return site / place
 
 
-def _page(links: dict[str, str]) -> bytes:
-    anchors = (f'<a href="{escape(url)}">{escape(text)}</a><br>\n' for text, url in links.items())
-    return f"<!DOCTYPE html>\n<title>kernelyard</title>\n{''.join(anchors)}".encode()
+def _store(cache: Cache, current: Step, site: Path, before: Ledger, new: list[Admitted]) -> Ledger:
+    """Put the files in place, unlisted, and return the ledger that lists them."""
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    packages = [each.artifact for each in new if each.artifact.format == "conda"]
+    records = channel.records(cache, current, packages)
+    entries, libraries = list(before.entries), dict(before.libraries)
+    archived = {name for entry in entries for name in entry.sources}
+    for admitted in new:
+        artifact, target = admitted.artifact, admitted.target
+        archives = sources.archives(target) if target else {}
+        if target:
+            library = target.library
+            libraries[library.name] = describe.about(library, libraries.get(library.name))
+            for name in archives.keys() - archived:
+                sources.write(cache, library, archives[name], site / before.source_place(name))
+            archived |= archives.keys()
+        entry = describe.entry(admitted, now, records.get(artifact.location), list(archives))
+        place = before.place(entry)
+        files.copy(artifact.path, site / place)
+        if artifact.format == "wheel":
+            files.write(site / f"{place}.metadata", contents.core_metadata(artifact))
+        files.write(site / entry.report, describe.report(admitted))
+        current.note(f"{entry.sha256}  {place}")
+        entries.append(entry)
+    return before.model_copy(update={"entries": entries, "libraries": libraries})

@@ -13,21 +13,22 @@ Component = dict[str, Any]
 
 
 def sbom(manifest: Manifest, package: Package) -> bytes:
-    licences = [{"expression": package.license}]
     upstream = _source("source", manifest.library, {"version": manifest.version, **manifest.source})
-    upstream["licenses"] = licences
     if package.homepage:
         upstream["externalReferences"].append({"type": "website", "url": package.homepage})
     compiled_in = [upstream]
     compiled_in += [_source("headers", name, pin) for name, pin in sorted(manifest.headers.items())]
     tools = [_tool(each) for each in sorted(manifest.toolchain, key=lambda each: each.name)]
+    if manifest.vendor:
+        vendor: Component = {"type": "application", "name": manifest.vendor}
+        tools.append(vendor | {"scope": "excluded", "properties": _properties({"role": "vendor"})})
     subject = {
         "type": "library",
         "bom-ref": manifest.target,
         "name": f"kernelyard-{manifest.target}",
         "version": manifest.version,
         "description": package.summary,
-        "licenses": licences,
+        "licenses": [{"expression": package.license}],
         "properties": _properties(
             {
                 "platform": manifest.platform,
@@ -59,13 +60,15 @@ def _source(role: str, name: str, pin: Mapping[str, str | list[str]]) -> Compone
     if project := pin.get("pypi"):
         release = f"@{quote(str(version))}" if version else ""
         component["purl"] = f"pkg:pypi/{str(project).lower().replace('_', '-')}{release}"
+    if licence := pin.get("license"):
+        component["licenses"] = [{"expression": licence}]
     if "sha256" in pin:
         component["hashes"] = [{"alg": "SHA-256", "content": pin["sha256"]}]
     places = {"git": "vcs", "url": "source-distribution"}
     component["externalReferences"] = [
         {"type": kind, "url": pin[key]} for key, kind in places.items() if key in pin
     ]
-    rest = {k: v for k, v in pin.items() if k not in ("version", "pypi", "sha256", *places)}
+    rest = {key: pin[key] for key in ("commit", "path", "include", "patches") if key in pin}
     return component | {"scope": "required", "properties": _properties({"role": role, **rest})}
 
 

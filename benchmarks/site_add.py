@@ -1,0 +1,95 @@
+"""Adding one artifact to a site that holds 2,000, beside indexing that site with the stock tools.
+
+The 2,000 are gk-cpu's real packages and fronts, linked under 25 library names and 20 versions.
+The peers are conda-index, without and with its cache, and hashing the wheels, which any static
+index that keeps no record must do. A last run has every other package deleted, but for the one
+that the ABI check compares with, to show that none is read.
+"""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from kernelyard import files
+from kernelyard.artifact import artifacts_in
+from kernelyard.cache import Cache
+from kernelyard.publish import ledger
+from kernelyard.publish.held import identity
+from kernelyard.publish.site import commit
+from kernelyard.toolchain.tools import tools
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+LIBRARIES = ["gk", *(f"gk{number}" for number in range(24))]
+VERSIONS = [f"0.1.{number}" for number in range(20)]
+RUNS = 3
+
+
+def timed(*command):
+    started = time.perf_counter()
+    subprocess.run(command, cwd=CHECKOUT, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def kernelyard(*arguments):
+    return timed(sys.executable, "-m", "kernelyard", *arguments)
+
+
+def renamed(model, old_version, library, version):
+    text = model.model_dump_json().replace(old_version, version)
+    for before in ('"', "-", "_", "-lib"):
+        text = text.replace(f"{before}gk", f"{before}{library}")
+    return model.model_validate_json(text)
+
+
+def fill(seed, site):
+    first = ledger.read(seed)
+    originals = [entry for entry in first.entries if "gk" in entry.location]
+    current, entries = str(originals[0].identity.version), []
+    for library in LIBRARIES:
+        for version in VERSIONS:
+            for original in originals:
+                entries.append(renamed(original, current, library, version))
+                path = site / first.place(entries[-1])
+                path.parent.mkdir(parents=True, exist_ok=True)
+                os.link(seed / first.place(original), path)
+    about = {name: renamed(first.libraries["gk"], current, name, current) for name in LIBRARIES}
+    commit(site, first.model_copy(update={"entries": entries, "libraries": about}))
+    return entries
+
+
+def add(site, dist, without=()):
+    copy = shutil.copytree(site, site.with_name("copy"), copy_function=os.link)
+    for place in without:
+        (copy / place).unlink()
+    seconds = kernelyard("publish", "--dist", dist, "--to", copy)
+    assert len(ledger.read(copy).entries) == 2001
+    shutil.rmtree(copy)
+    return seconds
+
+
+def main(root):
+    site = root / "site"
+    kernelyard("release", "gk-cpu", "--dist", root / "dist", "--to", root / "seed")
+    entries, record = fill(root / "seed", site), ledger.read(site)
+    for artifact in (each for each in artifacts_in(root / "dist") if each.manifest):
+        dist = root / artifact.format
+        files.copy(artifact.path, dist / artifact.location)
+        shutil.copytree(root / "dist/receipts", dist / "receipts")
+        seconds = statistics.median(add(site, dist) for _ in range(RUNS))
+        last = [e for e in entries if e.identity.series == identity(artifact.location).series][-1]
+        add(site, dist, without=[record.place(entry) for entry in entries if entry is not last])
+        print(f"add one {artifact.format} package: {seconds:.1f} s, with the others unread")
+
+    index = (tools(Cache.default()) / "bin/python", "-m", "conda_index", site / "conda")
+    print(f"conda-index: {timed(*index):.1f} s, then {timed(*index):.1f} s with its cache")
+    print(f"sha256sum of the wheels: {timed('sha256sum', *site.glob('simple/*/*.whl')):.1f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

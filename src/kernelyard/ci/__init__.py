@@ -1,0 +1,1 @@
+"""Continuous integration: which machine builds and tests each target."""

@@ -1,0 +1,34 @@
+"""Merging the dist folders that the jobs of a release left, one for each cell."""
+
+from pathlib import Path
+
+from kernelyard import files
+from kernelyard.artifact import artifacts_in
+from kernelyard.ci import plan, runners
+from kernelyard.errors import InputError
+from kernelyard.recipe import Repository
+
+
+def collect(repository: Repository, built: Path, dist: Path) -> list[plan.Cell]:
+    """Fill `dist`, and return the cells left out because they have neither runner nor waiver.
+
+    Any other cell is copied whatever its receipts say, and is the gate's to judge.
+    """
+    machines = runners.read(repository)
+    planned = (plan.cell(target, machines) for target in repository.select([]))
+    cells = [cell for cell in planned if artifacts_in(built / cell.id)]
+    if not cells:
+        raise InputError(
+            f"{built} holds no job's packages",
+            "Put each job's dist folder in it, under the name TARGET.PLATFORM.",
+        )
+    # Every job builds the fronts and the runtime, and its receipts are for its own copies.
+    # A tested copy is written last, and so is the one kept.
+    for cell in sorted(cells, key=lambda each: bool(each.tester)):
+        folder = built / cell.id
+        if cell.is_released:
+            for artifact in artifacts_in(folder):
+                files.copy(artifact.path, dist / artifact.location)
+            for receipt in folder.glob("receipts/*.json"):
+                files.copy(receipt, dist / "receipts" / receipt.name)
+    return [cell for cell in cells if not cell.is_released]

@@ -1,0 +1,80 @@
+"""How one cell of the matrix is built and tested. The answer is the same on every machine."""
+
+from dataclasses import dataclass
+
+from kernelyard.artifact import Format
+from kernelyard.build import Builder
+from kernelyard.ci import runners
+from kernelyard.ci.runners import Runner, Runners
+from kernelyard.platforms import PLATFORMS, Platform, can_build
+from kernelyard.recipe import Target
+from kernelyard.toolchain.compilers import lock_path, requests
+from kernelyard.toolchain.lock import read_lock
+from kernelyard.toolchain.tools import TOOLS_LOCK, tools_request
+
+
+@dataclass(frozen=True)
+class Build:
+    runner: str
+    builder: Builder
+    only: Format | None
+    """The one format that can be built there, if not both."""
+    packages: list[str]
+    """What to install on the runner first."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    target: Target
+    build: Build | None
+    tester: Runner | None
+    gap: str | None
+    """Why it is not built, or not tested."""
+
+    @property
+    def id(self) -> str:
+        return runners.cell_id(self.target)
+
+    @property
+    def is_released(self) -> bool:
+        return bool(self.build and (self.tester or self.target.settings.waiver))
+
+
+def cell(target: Target, machines: Runners, *, fork: bool = False) -> Cell:
+    build = _build(target, machines)
+    if isinstance(build, str):
+        return Cell(target, None, None, build)
+    tester = machines.tester(target)
+    if tester is None:
+        return Cell(target, build, None, f"no runner for {target.runner} in {runners.FILE}")
+    if fork and tester.self_hosted:
+        return Cell(target, build, None, "a fork's code does not run on self-hosted runners")
+    return Cell(target, build, tester, None)
+
+
+def _build(target: Target, machines: Runners) -> Build | str:
+    """On its own platform if that is locked, else cross-compiled; or why neither is possible."""
+    vendor = target.settings.vendor
+    packages = machines.compilers.get(vendor.program) if vendor else []
+    if vendor and packages is None and not vendor.image:
+        return f"{vendor.program} has no image, and is not under [compilers] in {runners.FILE}"
+    others = [] if vendor else [p for p in PLATFORMS.values() if can_build(p, target.platform)]
+    machine = next((each for each in (target.platform, *others) if _is_locked(target, each)), None)
+    if machine is None:
+        return (
+            f"not locked: on {target.platform.name}, run `kernelyard lock --tools` "
+            f"and `kernelyard lock {target.name}`"
+        )
+    # conda-build runs outside the container, where a compiler that is only in an image is not.
+    only: Format | None = "wheel" if packages is None else None
+    in_container = machine == target.platform and not packages
+    builder: Builder = "cibuildwheel" if in_container else "native"
+    runner = machines.hosted.get(machine.runner, machine.runner)
+    return Build(runner, builder, only, packages or [])
+
+
+def _is_locked(target: Target, machine: Platform) -> bool:
+    lock = read_lock(lock_path(target.library))
+    return read_lock(TOOLS_LOCK).pins(tools_request(machine)) is not None and all(
+        lock.pins(request) is not None for request in requests(target, machine)
+    )

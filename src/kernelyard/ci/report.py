@@ -1,0 +1,43 @@
+"""The plan, as the workflow's matrices and as a table for people."""
+
+from collections.abc import Sequence
+from html import escape
+
+from kernelyard.ci.plan import Cell
+
+
+def jobs(cells: Sequence[Cell]) -> dict[str, list[dict[str, object]]]:
+    """The entries of the `build`, `hosted` and `hardware` jobs."""
+    matrices: dict[str, list[dict[str, object]]] = {"build": [], "hosted": [], "hardware": []}
+    for cell in cells:
+        names = {"cell": cell.id, "target": cell.target.name, "platform": cell.target.platform.name}
+        if build := cell.build:
+            how = {"builder": build.builder, "format": build.only or ""}
+            where = {"runner": build.runner, "packages": " ".join(build.packages)}
+            matrices["build"].append({**names, **how, **where})
+        if tester := cell.tester:
+            job = "hardware" if tester.self_hosted else "hosted"
+            matrices[job].append({**names, "runner": tester.labels})
+    return matrices
+
+
+def table(cells: Sequence[Cell]) -> list[tuple[str, ...]]:
+    return [("TARGET", "PLATFORM", "BUILT ON", "TESTED ON", "RELEASED"), *map(_row, cells)]
+
+
+def summary(cells: Sequence[Cell]) -> str:
+    if not cells:
+        return "This change affects no target.\n"
+    head, *rows = table(cells)
+    lines = [map(str.capitalize, head), ["---"] * len(head), *rows]
+    return "".join(f"| {' | '.join(map(escape, line))} |\n" for line in lines)
+
+
+def _row(cell: Cell) -> tuple[str, ...]:
+    build, tester = cell.build, cell.tester
+    built = "-"
+    if build:
+        built = f"{build.runner} ({build.builder}{f', {build.only} only' if build.only else ''})"
+    released = "yes" if tester else f"{'waived' if cell.is_released else 'no'}: {cell.gap}"
+    tested = ", ".join(tester.labels) if tester else "-"
+    return cell.target.name, cell.target.platform.name, built, tested, released

@@ -1,0 +1,76 @@
+"""`.github/runners.toml`: the machines that the maintainer has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field
+
+from kernelyard import strict
+from kernelyard.errors import InputError
+from kernelyard.recipe import Repository, Target
+from kernelyard.recipe.values import matching
+
+FORMAT = 1
+FILE = ".github/runners.toml"
+
+HostedLabel = Annotated[
+    str, matching(r"(ubuntu|macos)-[\w.-]+", "a hosted runner's label, such as ubuntu-24.04")
+]
+Label = Annotated[str, matching(r"\w[\w.:=/ -]*", "a runner's label")]
+AptPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9.+-]+", "a package's name")]
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Runner:
+    labels: list[str]
+    self_hosted: bool
+
+
+class Runners(strict.TomlModel):
+    format: Literal[1]
+    hosted: dict[str, HostedLabel] = Field(default={})
+    """GitHub's runner for a kind of machine."""
+    self_hosted: dict[str, Annotated[list[Label], Field(min_length=1)]] = Field(default={})
+    """The labels of the maintainer's runner for a kind of machine."""
+    compilers: dict[str, list[AptPackage]] = Field(default={})
+    """The packages that give a hosted runner a vendor's compiler, in place of its image."""
+
+    def tester(self, target: Target) -> Runner | None:
+        if labels := _lookup(self.self_hosted, target):
+            return Runner(list(dict.fromkeys(["self-hosted", *labels])), self_hosted=True)
+        is_hosted = target.runner == target.platform.runner
+        label = _lookup(self.hosted, target) or (target.runner if is_hosted else None)
+        return Runner([label], self_hosted=False) if label else None
+
+
+def cell_id(target: Target) -> str:
+    return f"{target.name}.{target.platform.name}"
+
+
+def read(repository: Repository) -> Runners:
+    path = repository.root / FILE
+    if not path.exists():
+        return Runners(format=1)
+    remedy = "Correct it; docs/releasing.md describes it, and `kernelyard list` shows the kinds."
+    runners = strict.read(Runners, path, version=FORMAT, remedy=remedy)
+    names = sorted({name for target in repository.select([]) for name in _names(target)})
+    for key in runners.self_hosted:
+        if not any(fnmatchcase(name, key) for name in names):
+            cause = f"{path}: no target is tested on `{key}`{strict.near_miss(key, names)}"
+            raise InputError(cause, remedy)
+    return runners
+
+
+def _names(target: Target) -> tuple[str, str]:
+    return cell_id(target), target.runner
+
+
+def _lookup(table: Mapping[str, T], target: Target) -> T | None:
+    """An exact key, else the first glob that matches."""
+    names = _names(target)
+    globs = (key for key in table if any(fnmatchcase(name, key) for name in names))
+    return next((table[key] for key in (*names, *globs) if key in table), None)

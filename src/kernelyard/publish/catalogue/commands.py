@@ -1,0 +1,40 @@
+"""The command that installs a published binary with its front."""
+
+import shlex
+from collections.abc import Sequence
+
+from packaging.requirements import Requirement
+
+from kernelyard.publish.contents import OURS, our_conda_requirements
+from kernelyard.publish.ledger import Entry, Offer
+
+SITE = "$SITE"
+"""Stands for the site's address, which only the browser knows."""
+
+
+def install_command(binary: Entry, offer: Offer, fronts: Sequence[Entry]) -> str | None:
+    """None if no front leads to it. `fronts` are its library's, of its format, newest first."""
+    live = [each for each in fronts if not each.yanked]
+    front = next((each for each in live if _leads_to(each, binary)), None)
+    if front is None:
+        return None
+    name, version = front.identity.name, front.identity.version
+    pin = "" if version == live[0].identity.version else f"=={version}"
+    if binary.identity.format == "conda":
+        build = f"{offer.conda}=*={offer.extra.replace('-', '_')}_*"
+        return f"conda install -c {SITE}/conda -c conda-forge {shlex.join([name + pin, build])}"
+    # The user's own index is asked only where something must come from it.
+    needs_others = any(not line.startswith(OURS) for line in (*binary.requires, *front.requires))
+    option = "--extra-index-url" if needs_others else "--index-url"
+    return f"pip install {option} {SITE}/simple {shlex.quote(f'{name}[{offer.extra}]{pin}')}"
+
+
+def _leads_to(front: Entry, binary: Entry) -> bool:
+    wanted = binary.identity
+    lines = [line for line in front.requires if line.startswith(wanted.name)]
+    return any(
+        each.name == wanted.name and each.specifier.contains(wanted.version, prereleases=True)
+        for each in (
+            our_conda_requirements(lines) if wanted.format == "conda" else map(Requirement, lines)
+        )
+    )

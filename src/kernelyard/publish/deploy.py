@@ -1,0 +1,62 @@
+"""Deploying a site that is a git checkout: big files to GitHub releases, the rest to its branch."""
+
+import os
+import shutil
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from kernelyard import files
+from kernelyard.cache import Cache
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.publish import login
+from kernelyard.publish.ledger import ASSETS
+from kernelyard.publish.site import existing
+from kernelyard.steps import Step, step
+
+_AGAIN = (
+    "Check that your token may write to the repository, and run it again. "
+    "If the branch has moved, publish into a fresh clone."
+)
+_NOTES = "Files that the package index and the conda channel link to. Do not change or delete them."
+_GIT = ["git", "-c", "user.name=kernelyard", "-c", "user.email=kernelyard@localhost"]
+_GIT += ["-c", "credential.helper=!gh auth git-credential"]
+
+
+def deploy(cache: Cache, site: Path) -> None:
+    """Assets go first, so that no pushed page links to a file that is not there."""
+    with existing(site) as record, step(cache, f"Deploy {site}") as current:
+        if not (site / ".git").exists():
+            raise InputError(
+                f"{site} is not a git checkout", "Publish into a clone of the site's branch."
+            )
+        if record.assets_url:
+            repository = "/".join(urlsplit(record.assets_url).path.split("/")[1:3])
+            for folder in sorted((site / ASSETS).glob("*/")):
+                _upload(current, repository, folder)
+        git = [*_GIT, "-C", str(site)]
+        _run(current, *git, "add", "--all", "--force", "--", ".", f":!{ASSETS}")
+        if _run(current, *git, "diff", "--cached", "--name-only"):
+            _run(current, *git, "commit", "--quiet", "--message=Update the site")
+        _run(current, *git, "push", "origin", "HEAD")
+        if record.assets_url:
+            shutil.rmtree(site / ASSETS, ignore_errors=True)
+
+
+def _upload(current: Step, repository: str, folder: Path) -> None:
+    def release(verb: str, *words: str | Path) -> None:
+        _run(current, "gh", "release", verb, folder.name, f"--repo={repository}", *words)
+
+    try:
+        release("view", "--json=name")
+    except KernelyardError:
+        release("create", "--latest=false", f"--title={folder.name}", f"--notes={_NOTES}")
+    # An asset of the same name is left from a run that stopped before it pushed: nothing lists it.
+    release("upload", "--clobber", *files.walk(folder))
+
+
+def _run(current: Step, *command: str | Path) -> list[str]:
+    tokens = [value for name, value in os.environ.items() if name.endswith("_TOKEN")]
+    code, said = login.run(current, command, secrets=tokens)
+    if code:
+        raise KernelyardError("\n  ".join([f"{command[0]} failed:", *said[-8:]]), _AGAIN)
+    return said

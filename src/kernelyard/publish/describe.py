@@ -1,0 +1,104 @@
+"""What the site records about a file that has passed the gate, and about its library."""
+
+import hashlib
+from typing import Any
+
+from kernelyard import files
+from kernelyard.manifest import Manifest
+from kernelyard.publish import contents
+from kernelyard.publish.gate import Admitted
+from kernelyard.publish.ledger import About, Entry, Finding, Offer, Promise, Shown
+from kernelyard.recipe import Library
+from kernelyard.smoke.receipt import DEPTHS, Receipt
+
+
+def entry(
+    admitted: Admitted, published: str, record: dict[str, Any] | None, sources: list[str]
+) -> Entry:
+    artifact, manifest = admitted.artifact, admitted.artifact.manifest
+    facts: dict[str, Any]
+    if record is None:
+        headers = contents.headers(artifact)
+        facts = {
+            "requires": headers.get_all("Requires-Dist", []),
+            "requires_python": headers["Requires-Python"],
+            "metadata_sha256": hashlib.sha256(contents.core_metadata(artifact)).hexdigest(),
+        }
+    else:
+        facts = {"requires": record.get("depends", []) + record.get("constrains", [])}
+    return Entry(
+        location=artifact.location,
+        sha256=artifact.sha256,
+        size=artifact.path.stat().st_size,
+        published=published,
+        record=record,
+        content=admitted.content,
+        promise=_promise(manifest) if manifest else None,
+        evidence=[_best(b.file, admitted.receipts) for b in manifest.binaries] if manifest else [],
+        waiver=admitted.waiver,
+        abi_break=admitted.abi_break,
+        findings=[
+            Finding(
+                rule=each["rule"],
+                severity="waived" if each["waived"] else each["severity"],
+                message=f"{each['file']}: {each['message']}"
+                + (f" Accepted because: {each['waived']}" if each["waived"] else ""),
+            )
+            for each in admitted.audit["findings"]
+        ],
+        sources=sources,
+        **facts,
+    )
+
+
+def report(admitted: Admitted) -> bytes:
+    manifest = admitted.artifact.manifest
+    return files.json_bytes(
+        {
+            "format": 1,
+            "artifact": admitted.artifact.location,
+            "sha256": admitted.artifact.sha256,
+            "tested_sha256": admitted.tested.sha256,
+            "manifest": manifest.model_dump() if manifest else None,
+            "waiver": admitted.waiver,
+            "receipts": [each.model_dump() for each in admitted.receipts],
+            "audit": admitted.audit,
+        }
+    )
+
+
+def about(library: Library, earlier: About | None) -> About:
+    """Targets that have left the recipe stay, since their files do."""
+    offers = dict(earlier.targets) if earlier else {}
+    for variant in library.recipe.targets:
+        cells = library.variant(variant)
+        first = cells[0]
+        offers[first.name] = Offer(
+            extra=variant,
+            conda=first.conda_name,
+            hardware=first.settings.hardware,
+            devices=first.settings.devices,
+            runners={cell.platform.name: cell.runner for cell in cells},
+        )
+    package = library.recipe.package
+    return About(
+        summary=package.summary, license=package.license, homepage=package.homepage, targets=offers
+    )
+
+
+def _promise(manifest: Manifest) -> Promise:
+    return Promise(**{name: getattr(manifest, name) for name in Promise.model_fields})
+
+
+def _best(file: str, receipts: list[Receipt]) -> Shown:
+    shown = [
+        Shown(file=file, depth=each.depth, environment=each.environment, host=receipt.host.cpu)
+        for receipt in receipts
+        for each in receipt.binaries
+        if each.file == file and each.depth != "unrun"
+    ]
+    return max(
+        shown,
+        key=lambda each: (each.environment == "real", DEPTHS.index(each.depth)),
+        default=Shown(file=file, depth="unrun", environment="real", host=None),
+    )

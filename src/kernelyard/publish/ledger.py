@@ -1,0 +1,142 @@
+"""`catalogue.json`: everything that a site has published. Its pages all follow from this file."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import quote
+
+from pydantic import Field
+from pydantic_core import from_json
+
+from kernelyard import files, strict
+from kernelyard.errors import InputError
+from kernelyard.manifest import BinaryPromise
+from kernelyard.publish.held import Identity, identity
+from kernelyard.recipe.values import Sha256, matching
+from kernelyard.smoke.receipt import Evidence
+from kernelyard.strict import Model
+
+FORMAT = 1
+NAME = "catalogue.json"
+MAX_BYTES = 256 << 20
+ASSETS = "assets"
+"""Where big files wait to be uploaded, in a folder for each GitHub release."""
+
+Location = Annotated[
+    str, matching(r"\w[\w.-]*\.whl|conda/[\w-]+/\w[\w.-]*\.conda", "a package's place in dist")
+]
+
+
+class Shown(Evidence):
+    """The best that any run showed of one binary."""
+
+    host: str | None
+
+
+class Finding(Model):
+    rule: str
+    severity: str
+    message: str
+
+
+class Promise(Model):
+    library: str
+    target: str
+    platform: str
+    glibc: str | None
+    cuda: str | None
+    external: list[str]
+    binaries: list[BinaryPromise]
+
+
+class Entry(Model):
+    location: Location
+    sha256: Sha256
+    size: int
+    published: str
+    yanked: str | None = None
+    requires: list[str]
+    requires_python: str | None = None
+    metadata_sha256: str | None = None
+    record: dict[str, Any] | None = None
+    """A conda package's repodata, from conda-index."""
+    content: str | None = None
+    promise: Promise | None = None
+    """None for a front or the runtime."""
+    evidence: list[Shown] = Field(default=[])
+    waiver: str | None = None
+    abi_break: str | None = None
+    findings: list[Finding] = Field(default=[])
+    sources: list[str] = Field(default=[])
+
+    @property
+    def identity(self) -> Identity:
+        return identity(self.location)
+
+    @property
+    def file_name(self) -> str:
+        return self.location.rpartition("/")[2]
+
+    @property
+    def report(self) -> str:
+        """Where the site keeps its manifest, receipts and audit report."""
+        return f"evidence/{self.sha256}.json"
+
+
+class Offer(Model):
+    """One target, as its recipe described it at the library's last release."""
+
+    extra: str
+    conda: str
+    hardware: str
+    devices: list[str]
+    runners: dict[str, str]
+    """The kind of machine that tests it, on each of its platforms."""
+
+
+class About(Model):
+    summary: str
+    license: str
+    homepage: str | None
+    targets: dict[str, Offer]
+
+
+class Ledger(Model):
+    format: Literal[1]
+    assets_url: str | None = None
+    """Where binaries and sources are served from, if not from the site."""
+    libraries: dict[str, About] = Field(default={})
+    entries: list[Entry] = Field(default=[])
+
+    def place(self, entry: Entry) -> str:
+        """Where the file is put, relative to the site."""
+        if entry.identity.format == "wheel":
+            area, rest = "simple", f"{entry.identity.name}/{entry.location}"
+        else:
+            area, rest = entry.location.split("/", 1)
+        return f"{ASSETS if self.assets_url and entry.promise else area}/{rest}"
+
+    def source_place(self, name: str) -> str:
+        return f"{ASSETS}/sources/{name}" if self.assets_url else f"sources/{name}"
+
+    def url(self, place: str) -> str:
+        """Absolute for an asset, and otherwise relative to the site."""
+        area, _, rest = place.partition("/")
+        return f"{self.assets_url}/{quote(rest)}" if area == ASSETS else quote(place)
+
+
+def read(site: Path) -> Ledger | None:
+    path = site / NAME
+    if not path.exists():
+        return None
+    remedy = "Restore it from the site's history: it is the record of what was published."
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB", "Start another site.")
+    try:
+        data = from_json(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path}: {error}", remedy) from error
+    return strict.validate(Ledger, data, str(path), version=FORMAT, remedy=remedy)
+
+
+def save(site: Path, ledger: Ledger) -> None:
+    files.write(site / NAME, ledger.model_dump_json(indent=1).encode() + b"\n")

@@ -1,0 +1,54 @@
+"""Running the commands that need a login: twine, gh and git."""
+
+import os
+import shlex
+import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from kernelyard.errors import KernelyardError
+from kernelyard.steps import Step, redact
+
+_SECONDS = 3600
+
+
+def mask(text: str, secrets: Iterable[str]) -> str:
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):
+        text = text.replace(secret, "***")
+    return redact(text)
+
+
+def run(
+    step: Step,
+    command: Sequence[str | Path],
+    *,
+    secrets: Iterable[str],
+    env: Mapping[str, str] | None = None,
+) -> tuple[int, list[str]]:
+    """The exit code and the output's lines, masked, since a server's reply may quote the login.
+
+    Unlike `Step.run`, this passes on the whole environment, where keyrings and a CI job's
+    identity are, and logs none of it.
+    """
+    words = [str(word) for word in command]
+    step.note(f"$ {shlex.join(words)}")
+    try:
+        result = subprocess.run(
+            words,
+            # Wide, since a secret that is wrapped over two lines would not be masked.
+            env={**os.environ, "COLUMNS": "100000", **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+            errors="replace",
+            timeout=_SECONDS,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise KernelyardError(f"{words[0]} is not on PATH", "Install it.") from None
+    except subprocess.TimeoutExpired:
+        raise KernelyardError(f"{step.title} took over {_SECONDS} s", "Run it again.") from None
+    said = [line.strip() for line in mask(result.stdout, secrets).splitlines() if line.strip()]
+    step.note("\n".join(said))
+    return result.returncode, said

@@ -1,0 +1,48 @@
+"""The exact source of a release: the trees that were compiled, patches applied."""
+
+import gzip
+import tarfile
+from pathlib import Path
+
+from kernelyard import files
+from kernelyard.cache import Cache
+from kernelyard.fetch.source import fetch_source, source_key
+from kernelyard.manifest import Manifest
+from kernelyard.recipe import Library, Target
+from kernelyard.recipe.model import Source
+from kernelyard.render.manifest import manifest as manifest_of
+from kernelyard.toolchain.compilers import Toolchain
+
+
+def differs_from_recipe(manifest: Manifest, target: Target) -> str | None:
+    """Why the recipe no longer gives the source that the artifact was built from, if so."""
+    if manifest.version != (version := target.recipe.package.version):
+        return f"its recipe has moved on to {version}"
+    now = manifest_of(target, Toolchain(build=[], host=[]))
+    if (manifest.source_key, manifest.headers) != (now.source_key, now.headers):
+        return "its recipe's source has changed since it was built"
+    return None
+
+
+def archives(target: Target) -> dict[str, Source]:
+    """The target's sources by their archives' names, which change whenever the trees do."""
+    library, recipe = target.library, target.recipe
+    named = {f"{library.name}-{recipe.package.version}": recipe.source}
+    named |= {f"{library.name}-{name}-headers": each for name, each in recipe.headers.items()}
+    return {f"{name}-{source_key(library, each)[:12]}.tar.gz": each for name, each in named.items()}
+
+
+def write(cache: Cache, library: Library, source: Source, path: Path) -> None:
+    tree = fetch_source(cache, library, source)
+    with (
+        files.replacing(path) as partial,
+        partial.open("wb") as file,
+        gzip.GzipFile("", "wb", 6, file, mtime=0) as zipped,
+        tarfile.open(fileobj=zipped, mode="w") as tar,
+    ):
+        tar.add(tree, path.name.removesuffix(".tar.gz"), filter=_anonymous)
+
+
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    mode = 0o755 if member.mode & 0o100 else 0o644
+    return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)

@@ -1,0 +1,131 @@
+"""Uploads through twine, to a real pypiserver on loopback."""
+
+import base64
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+from passlib.apache import HtpasswdFile
+
+from kernelyard.publish.index import Index, _Listing
+from tests.publish.support import CPU_WHEEL, answer, install, repack, smoke, state
+from tests.support.server import dead_url, serve
+
+PASSWORD = "corr3ct h@rse/[b]"
+LOGIN = {"TWINE_USERNAME": "ada", "TWINE_PASSWORD": PASSWORD}
+
+
+@pytest.fixture
+def packages(tmp_path):
+    (tmp_path / "packages").mkdir()
+    passwords = HtpasswdFile(tmp_path / "htpasswd", new=True)
+    passwords.set_password("ada", PASSWORD)
+    passwords.save()
+    return tmp_path / "packages"
+
+
+@contextmanager
+def pypiserver(packages, *mishap):
+    script = Path(__file__).with_name("index_server.py")
+    command = [sys.executable, script, packages, packages.with_name("htpasswd"), *mishap]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}/"
+        finally:
+            server.kill()
+
+
+def upload(tiny, url, *more, code=0, env=LOGIN):
+    """What it printed, once that and its log are known to hold no password."""
+    keyring = {"PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring"}
+    result = tiny.kernelyard(
+        "publish", "--repository-url", url, *more, code=code, env=env | keyring
+    )
+    said = result.stdout + result.stderr
+    logs = [Path(each.split(")")[0].split("\n")[0]) for each in result.stderr.split("log: ")[1:]]
+    assert logs
+    written = said + "".join(log.read_text() for log in logs)
+    password = env["TWINE_PASSWORD"] or PASSWORD
+    basic = base64.b64encode(f"ada:{password}".encode()).decode()
+    assert not [each for each in (password[:7], basic) if each in written]
+    return said
+
+
+def test_a_server_that_dies_midway_and_a_retry(built_tiny, packages, tmp_path):
+    with pypiserver(packages, "dies") as url:
+        assert "uploads only what is missing" in upload(built_tiny, url, code=1)
+    assert [path.name.partition("-")[0] for path in packages.iterdir()] == ["kernelyard_runtime"]
+    with pypiserver(packages) as url:
+        assert "2 added, 1 already published" in upload(built_tiny, url)
+        before = state(packages)
+        assert "0 added" in upload(built_tiny, url)
+        install("pip", f"{url}simple", "kernelyard-tiny[cpu]", tmp_path / "env")
+        assert answer(tmp_path / "env") == 42
+        repack(built_tiny.wheel(), "RECORD", lambda same: same)
+        assert "already published with other bytes" in upload(built_tiny, url, code=1)
+    assert state(packages) == before
+
+
+@pytest.mark.parametrize("password", ["wr0ng-password", None])
+def test_a_wrong_or_missing_password(built_tiny, packages, password):
+    with pypiserver(packages) as url:
+        said = upload(built_tiny, url, code=1, env=LOGIN | {"TWINE_PASSWORD": password})
+    assert "Set TWINE_USERNAME and TWINE_PASSWORD" in said
+    assert not state(packages)
+
+
+def test_a_login_that_the_server_repeats_reaches_no_log(built_tiny, packages):
+    with pypiserver(packages, "quotes") as url:
+        assert "Not for ***, ada:***" in upload(built_tiny, url, code=1)
+
+
+def test_a_private_index_with_the_login_in_its_url_is_behind_the_abi_check(upgraded, packages):
+    nothing = dict.fromkeys(LOGIN)
+    # 1.3 has a function that 1.2 lacks, so as 1.1 it makes 1.2 a break.
+    shutil.copy(upgraded.wheel(), packages / CPU_WHEEL.format("1.1"))
+    upgraded.edit(upgraded.recipe, '"1.3"', '"1.2"')
+    upgraded.edit("upstream/tiny.c", "int tiny_new(void) { return 1; }\n", "")
+    with pypiserver(packages, "private") as url:
+        url = url.replace("://", f"://ada:{quote(PASSWORD, safe='')}@")
+        assert "breaks the ABI" in upload(upgraded, url, "--dist", "dist-1.2", code=1, env=nothing)
+        (packages / CPU_WHEEL.format("1.1")).unlink()
+        assert "3 added" in upload(upgraded, url, "--dist", "dist-1.2", env=nothing)
+
+
+def test_twine_check_comes_before_any_upload(built_tiny, packages):
+    def without_description(metadata):
+        return metadata.partition(b"Description-Content-Type")[0]
+
+    repack(built_tiny.wheel(), "METADATA", without_description)
+    smoke(built_tiny)
+    with pypiserver(packages) as url:
+        assert "long_description" in upload(built_tiny, url, code=1)
+    assert not state(packages)
+
+
+def test_an_index_that_cannot_be_read_gets_nothing(built_tiny, tmp_path):
+    with dead_url() as url:
+        assert "cannot read" in upload(built_tiny, url, code=1)
+    with serve(tmp_path) as url:
+        assert "--index-url" in upload(built_tiny, url, code=2)
+
+
+def test_an_empty_address_never_reaches_twine(tmp_path, tiny):
+    # Nothing is built, so there is nothing that a fault here could upload.
+    message = tiny.failure("publish", "--repository-url", "", code=2)
+    assert "not an http or https address" in message
+
+
+@pytest.mark.parametrize(
+    ("upload_url", "root"),
+    [
+        ("https://upload.index.example/legacy/", "https://index.example/simple/"),
+        ("https://test.index.example/legacy", "https://test.index.example/simple/"),
+    ],
+)
+def test_where_a_warehouse_lists_its_files(upload_url, root):
+    assert _Listing(None, Index.at(upload_url), None).find_root() == root
