@@ -1,0 +1,35 @@
+name: CI
+
+on:
+  pull_request:
+  # Runs on main fill the compile cache, which pull requests and releases read.
+  push:
+    branches: [main]
+
+permissions: {}
+
+concurrency:
+  group: ci-${{ github.event.pull_request.number || github.sha }}
+  cancel-in-progress: true
+
+jobs:
+  checks:
+    name: Lint and test
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      # As root, it installs the programs that the tests need.
+      - run: sudo --preserve-env=CI .ci/run
+
+  targets:
+    name: Targets
+    uses: ./.github/workflows/targets.yml
+    permissions:
+      contents: read
+    with:
+      since: ${{ github.event.pull_request.base.sha || (!github.event.created && !github.event.forced && github.event.before) || '' }}
