@@ -4,10 +4,14 @@ Every command module is imported at start-up, so each imports its stages inside 
 """
 
 import argparse
+import os
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from kernelyard.errors import InputError, KernelyardError
 from kernelyard.platforms import PLATFORMS, host_platform
 
 if TYPE_CHECKING:
@@ -26,10 +30,11 @@ def command(
         name,
         help=run.__doc__,
         description=run.__doc__,
-        epilog="examples:\n" + "\n".join(f"  kernelyard {name} {each}" for each in examples),
+        epilog="examples:\n"
+        + "\n".join(f"  kernelyard {name} {each}".rstrip() for each in examples),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, holds_cache=True)
     return parser
 
 
@@ -42,15 +47,34 @@ def add_repo(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_library(parser: argparse.ArgumentParser, meaning: str) -> None:
+    _completes_targets(parser.add_argument("library", metavar="LIBRARY", help=meaning))
+
+
 def add_selectors(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    parser.add_argument(
+    selectors = parser.add_argument(
         "selectors",
         nargs="+" if required else "*",
         metavar="SELECTOR",
         help="a target, a library or a glob",
     )
+    _completes_targets(selectors)
     parser.add_argument("--platform", choices=PLATFORMS, help="the platform that it is for")
     add_repo(parser)
+
+
+def _completes_targets(argument: argparse.Action) -> None:
+    def names(parsed_args: Options, **_: object) -> list[str]:
+        with suppress(KernelyardError):
+            cells = repository(parsed_args).select([])
+            return sorted({name for target in cells for name in (target.name, target.library.name)})
+        return []
+
+    vars(argument)["completer"] = names
 
 
 def add_dist(parser: argparse.ArgumentParser) -> None:
@@ -67,6 +91,28 @@ def add_format(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--format", choices=("wheel", "conda"), help="only this (default: both)")
 
 
+def version(text: str) -> str:
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        return str(Version(text))
+    except InvalidVersion as error:
+        raise argparse.ArgumentTypeError(f"{text!r} should be a version, such as 1.2") from error
+
+
+def as_url(text: str) -> str:
+    """The URL of what the user named by a URL, an scp-style git address or a local path."""
+    if "://" in text:
+        return text
+    if Path(text).exists():
+        return Path(text).resolve().as_uri()
+    if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.+)", text):
+        return f"ssh://{scp[1]}/{scp[2]}"
+    raise InputError(
+        f"{text} is neither a URL nor a path that exists", "Start a URL with its scheme: https://."
+    )
+
+
 def formats(options: Options) -> Sequence["Format"]:
     return [options.format] if options.format else ["wheel", "conda"]
 
@@ -74,7 +120,19 @@ def formats(options: Options) -> Sequence["Format"]:
 def repository(options: Options) -> "Repository":
     from kernelyard.recipe import Repository
 
-    return Repository.find(options.repo)
+    return Repository.find(getattr(options, "repo", None))
+
+
+def own_repository(options: Options) -> "Repository":
+    """The repository that a command may rewrite: never the bundled one, unless it is named."""
+    found = repository(options)
+    named = options.repo or os.environ.get("KERNELYARD_REPO")
+    if not named and not Path.cwd().is_relative_to(found.root):
+        raise InputError(
+            f"{Path.cwd()} is not in a recipe repository",
+            "Run it in a clone, pass --repo, or start a repository with `kernelyard new`.",
+        )
+    return found
 
 
 def targets(options: Options) -> list["Target"]:

@@ -1,0 +1,142 @@
+"""The files that a new library starts with, and that its packager then owns."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tomlkit
+
+from kernelyard.authoring.configure import CMakeLibrary
+from kernelyard.recipe import Library
+from kernelyard.render.text import cmake_string
+
+SCHEMA_COMMENT = "#:schema ../package.schema.json\n"
+IGNORED = b"__pycache__/\n/.kernelyard/\n/dist/\n/site/\n"
+
+_INIT = '''\
+"""{name}, prebuilt: the best installed binary that this machine can run."""
+
+from kernelyard_runtime import Binary, Library, LoadError
+
+__all__ = {names}
+
+library = Library(__file__)
+
+
+def load(target: str | None = None) -> Binary:
+    """The loaded library, with `.cdll`, `.path` and `.target`. Raises `LoadError` if none fits."""
+    return library.load(target)
+'''
+
+_INIT_HEADERS = '''
+
+def get_include() -> str:
+    """The folder that holds the headers."""
+    return str(library.prefix() / "include")
+
+
+def get_cmake_dir() -> str:
+    """The value for CMake's `{name}_DIR`."""
+    return str(library.prefix() / "lib" / "cmake" / "{name}")
+'''
+
+_MAIN = '''\
+"""Say which binary this machine gets, and why."""
+
+from . import library
+
+raise SystemExit(library.main())
+'''
+
+_SMOKE = '''\
+"""Tests of the installed {name}.
+
+To publish it, add one that takes `(smoke, binary)`, checks an answer from `binary.cdll`, and then
+calls `smoke.computed(binary)`.
+"""
+
+import {module}
+
+
+def test_the_front_selects_this_artifact(smoke):
+    binary = {module}.{load}
+    assert binary.target == smoke.target
+    smoke.selected(binary)
+'''
+
+_LOAD_ANYWHERE = "load(None if smoke.has_device else smoke.target)"
+
+_SMOKE_EXPORTS = """
+
+def test_it_exports_what_its_headers_declare(binary):
+    declared = {functions}
+    assert any(hasattr(binary.cdll, name) for name in declared)
+"""
+
+
+def recipe(data: Mapping[str, Any]) -> bytes:
+    """`package.toml`, with `[build]`'s tables written on one line each."""
+    build = dict(data["build"])
+    for key, value in build.items():
+        if isinstance(value, dict):
+            build[key] = tomlkit.inline_table()
+            build[key].update(value)
+    return (SCHEMA_COMMENT + tomlkit.dumps({**data, "build": build})).encode()
+
+
+def wrapper_head(name: str, project: str, *, cuda: bool) -> str:
+    """The part of the wrapper that brings in upstream's project, at `project` in the source."""
+    return (
+        "cmake_minimum_required(VERSION 3.26)\n"
+        "include(../../cmake/Kernelyard.cmake)\n"
+        f"project(kernelyard-{name} C CXX{' CUDA' if cuda else ''})\n\n"
+        f"add_subdirectory({_in_source(project)} upstream EXCLUDE_FROM_ALL)\n"
+    )
+
+
+def wrapper_tail(
+    name: str, library: CMakeLibrary, exports: Sequence[str], headers: Sequence[str], *, cuda: bool
+) -> str:
+    target = cmake_string(library.name)
+    export = f" EXPORT {' '.join(map(cmake_string, exports))}" if exports else ""
+    if library.is_shared:
+        lines = [f"kernelyard_library({target}{'' if library.has_version_script else export})"]
+    else:
+        lines = [
+            f"set_target_properties({target} PROPERTIES",
+            "  C_VISIBILITY_PRESET default CXX_VISIBILITY_PRESET default)",
+            f"kernelyard_library(kernelyard-shared FROM {target}{export})",
+        ]
+    if cuda:
+        lines[:0] = [
+            "# The recipe's SM alone, whichever upstream asks for.",
+            f"set_target_properties({target} PROPERTIES",
+            '  CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_RUNTIME_LIBRARY Shared)',
+        ]
+        # Every SM's conda package goes into one prefix, so none may hold a file of another's.
+        return "\n".join([*lines, "", "kernelyard_package()", ""])
+    listed = "".join(f"\n  {_in_source(header)}" for header in headers)
+    lines += ["", f"kernelyard_package(NAME {name}{' HEADERS' if headers else ''}{listed})"]
+    return "\n".join(lines) + "\n"
+
+
+def _in_source(path: str) -> str:
+    return '"${KY_SOURCE}"' if path == "." else '"${KY_SOURCE}/' + cmake_string(path)[1:]
+
+
+def python_files(library: Library, functions: Sequence[str], *, cuda: bool) -> dict[str, bytes]:
+    """The front and the first smoke tests, by path in the repository."""
+    name, module = library.name, library.front_module
+    smoke = _SMOKE.format(name=name, module=module, load=_LOAD_ANYWHERE if cuda else "load()")
+    if functions:
+        smoke += _SMOKE_EXPORTS.format(functions=json.dumps(functions[:2]))
+    finders = [] if cuda else ["get_cmake_dir", "get_include"]
+    init = _INIT if cuda else _INIT + _INIT_HEADERS
+    names = json.dumps(["Binary", "LoadError", *finders, "library", "load"])
+    texts = {
+        f"front/{module}/__init__.py": init.format(name=name, names=names),
+        f"front/{module}/__main__.py": _MAIN,
+        f"front/{module}/py.typed": "",
+        f"smoke/test_{name.replace('-', '_')}.py": smoke,
+    }
+    return {f"wheels/{name}/{path}": text.encode() for path, text in texts.items()}

@@ -1,0 +1,162 @@
+"""Upstream's releases: finding the newest or a named one, and pinning it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.version import InvalidVersion, Version
+from unearth import Link
+
+from kernelyard.cache import Cache
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch import index
+from kernelyard.fetch.download import NETWORK_REMEDY, download_unpinned
+from kernelyard.platforms import PLATFORMS
+from kernelyard.steps import redact, step
+
+_VERSION = r"\d+(?:\.\d+)*(?:[-.]?(?:alpha|beta|rc|dev|a|b)\.?\d*)?"
+_TAG = re.compile(rf"(?:[a-z][\w-]*[-_])?v?({_VERSION})", re.I)
+_ARCHIVE = re.compile(rf"(?:^|[-_])v?({_VERSION})(?:[-_.]src)?\.(?:tar(?:\.\w+)?|tgz|zip)$", re.I)
+_FORGE = re.compile(r"(.+?)/(?:-/)?(?:archive|releases/download)/")
+
+
+@dataclass(frozen=True)
+class Release:
+    version: str | None
+    """None where nothing in the pin names one."""
+    source: dict[str, str]
+    """The keys of `[source]` that pin it."""
+
+
+def from_pypi(cache: Cache, project: str, version: str | None, *, pre: bool = False) -> Release:
+    try:
+        wanted = Requirement(f"{project}=={version}" if version else project)
+    except InvalidRequirement as error:
+        remedy = "Give a project's name, as in --pypi deflate --version 0.8.1."
+        raise InputError(f"`{project}` is not a project of a Python index", remedy) from error
+    urls = index.index_urls()
+    found = reversed(index.matches(str(wanted), urls))
+    sdists = {each.version or "": each.link for each in found if not each.link.is_wheel}
+    chosen = newest(sdists, pre=pre)
+    if chosen is None:
+        raise InputError(
+            redact(f"the index {urls[0]} offers no sdist of {wanted}"),
+            "Check the name and version. Source from elsewhere takes --url, --git or --path.",
+        )
+    pin = {"pypi": wanted.name, "sha256": _digest(cache, sdists[chosen])}
+    return Release(str(Version(chosen)), pin)
+
+
+def wheel_digest(
+    cache: Cache, project: str, version: str, platform: str, python: str | None
+) -> str:
+    """The digest of upstream's own wheel for a platform and, if one is given, a CPython."""
+    abi = f"-cp{python.replace('.', '')}-" if python else ""
+    name = re.compile(rf"{abi}.*(?<!musl)linux(_\d+_\d+|\d*)_{PLATFORMS[platform].machine}\.whl$")
+    for each in index.matches(f"{project}=={version}", index.index_urls()):
+        if name.search(each.link.filename):
+            return _digest(cache, each.link)
+    raise InputError(
+        f"{project} {version} has no {platform} wheel"
+        + (f" for Python {python}" if python else ""),
+        "Name another release with --version, or change `upstream-wheels` in the recipe.",
+    )
+
+
+def _digest(cache: Cache, link: Link) -> str:
+    listed = (link.hash_option or {}).get("sha256", [""])[0]
+    return listed or download_unpinned(cache, link.url_without_fragment)
+
+
+def from_url(cache: Cache, url: str) -> Release:
+    named = _ARCHIVE.search(unquote(url.partition("?")[0].rpartition("/")[2]))
+    with step(cache, "Download the archive"):
+        sha256 = download_unpinned(cache, url)
+    return Release(named[1] if named else None, {"url": url, "sha256": sha256})
+
+
+def from_git(
+    cache: Cache, url: str, ref: str | None, version: str | None, *, pre: bool = False
+) -> Release:
+    """The commit of `ref`, else of the tag of `version`, else of the newest tag, else of HEAD."""
+    refs = _refs(cache, url)
+    tagged = _tagged(refs)
+    if ref and re.fullmatch(r"[0-9a-fA-F]{40}", ref):
+        commit: str | None = ref.lower()
+    elif ref:
+        commit = refs.get(f"refs/tags/{ref}") or refs.get(f"refs/heads/{ref}") or refs.get(ref)
+    elif version and tagged:
+        commit = tagged.get(_normal(version) or "")
+    else:
+        commit = tagged.get(newest(tagged, pre=pre) or "") or refs.get("HEAD")
+    if commit is None:
+        raise InputError(
+            f"{redact(url)} has no tag or branch for `{ref or version or 'HEAD'}`",
+            "Give --ref a tag, a branch or a full commit id.",
+        )
+    own = newest([name for name, at in tagged.items() if at == commit], pre=False)
+    return Release(own, {"git": url, "commit": commit})
+
+
+def archive_versions(cache: Cache, host: str, path: str, current: str) -> list[str]:
+    """The versions of the archive at `host + path`, whose path holds its `current` one.
+
+    They are the tags of the repository, on a forge, or else what the archive's folder lists.
+    """
+    if forge := _FORGE.match(host + path):
+        return list(_tagged(_refs(cache, forge[1])))
+    before, _, after = path.partition(current)
+    folder, _, start = before.rpartition("/")
+    end = re.escape(after.partition("/")[0])
+    pattern = rf"""["'/]{re.escape(start)}({_VERSION}){end}/?["']"""
+    return re.findall(pattern, _listing(host + folder))
+
+
+def newest(versions: Iterable[str], *, pre: bool) -> str | None:
+    """The highest. Without `pre`, a pre-release is taken only if there is nothing else."""
+    valid = [each for each in versions if _normal(each)]
+    final = [each for each in valid if pre or not Version(each).is_prerelease]
+    return max(final or valid, key=Version, default=None)
+
+
+def _normal(version: str) -> str | None:
+    try:
+        return str(Version(version))
+    except InvalidVersion:
+        return None
+
+
+def _refs(cache: Cache, url: str) -> dict[str, str]:
+    with step(cache, "List the repository's tags") as current:
+        listing = current.run(
+            ["git", "ls-remote", "--", url], env={"GIT_TERMINAL_PROMPT": "0"}, remedy=NETWORK_REMEDY
+        )
+    # An annotated tag is listed twice. The second line, with ^{}, gives its commit.
+    rows = re.findall(r"^([0-9a-f]{40})\t(\S+)$", listing, re.M)
+    return {name.removesuffix("^{}"): commit for commit, name in rows}
+
+
+def _tagged(refs: dict[str, str]) -> dict[str, str]:
+    """Commits by version, from tags such as v1.2 and name-1.2."""
+    return {
+        version: commit
+        for name, commit in refs.items()
+        if name.startswith("refs/tags/")
+        and (tag := _TAG.fullmatch(name.removeprefix("refs/tags/")))
+        and (version := _normal(tag[1]))
+    }
+
+
+def _listing(folder: str) -> str:
+    import httpx2
+
+    try:
+        response = httpx2.get(f"{folder}/", follow_redirects=True, timeout=60)
+        return response.raise_for_status().text
+    except httpx2.HTTPError as error:
+        raise KernelyardError(
+            redact(f"cannot list the releases in {folder}/: {str(error).splitlines()[0]}"),
+            "Name the release with --version.",
+        ) from error

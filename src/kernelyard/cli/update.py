@@ -1,0 +1,72 @@
+"""`update`."""
+
+from typing import TYPE_CHECKING
+
+from kernelyard.cache import Cache
+from kernelyard.cli import options as shared
+from kernelyard.cli.options import Commands, Options
+from kernelyard.errors import InputError
+from kernelyard.platforms import host_platform
+
+if TYPE_CHECKING:
+    pass
+
+
+def register(commands: Commands) -> None:
+    examples = ("gk", "gk --dry-run", "gk-cpu --version 0.9.7 --index site")
+    parser = shared.command(commands, "update", update, *examples)
+    shared.add_library(parser, "a library, or one target to lock and rebuild only that")
+    parser.add_argument(
+        "--version", type=shared.version, help="move to this one (default: the newest)"
+    )
+    parser.add_argument("--ref", help="move to this tag, branch or commit of a git source")
+    parser.add_argument("--pre", action="store_true", help="count pre-releases")
+    parser.add_argument("--keep-lock", action="store_true", help="keep the locked toolchain")
+    parser.add_argument("--dry-run", action="store_true", help="only name the release")
+    parser.add_argument(
+        "--index",
+        metavar="URL",
+        help="rebuild the wheels, and show their ABI difference from those published there",
+    )
+    shared.add_repo(parser)
+    shared.add_dist(parser)
+
+
+def update(options: Options) -> None:
+    """Move a recipe to upstream's newest release, and show what that does to the ABI."""
+    from kernelyard.authoring.update import move, next_release
+
+    cache, targets = Cache.default(), shared.own_repository(options).select([options.library])
+    library = targets[0].library
+    if any(target.library != library for target in targets):
+        raise InputError(f"`{options.library}` matches several libraries", "Update one at a time.")
+    current = library.recipe.package.version
+    release = next_release(
+        cache, library, version=options.version, ref=options.ref, pre=options.pre
+    )
+    if release is None:
+        print(f"{library.name} {current} is up to date")
+    else:
+        changed = [] if options.dry_run else move(cache, targets, release, options.keep_lock)
+        print(f"{library.name} {current} -> {release.version}", *changed, sep="\n  ")
+    if options.index and not options.dry_run:
+        _show_abi_changes(cache, options)
+    elif release and not options.dry_run:
+        print(f"To rebuild and compare the ABI: kernelyard update {options.library} --index SITE")
+
+
+def _show_abi_changes(cache: Cache, options: Options) -> None:
+    from kernelyard.authoring.compare import abi_changes
+    from kernelyard.install.site import Site
+
+    targets = shared.repository(options).select([options.library], host_platform())
+    for change in abi_changes(cache, targets, Site(shared.as_url(options.index)), options.dist):
+        if change.diff is None:
+            print(f"{change.target}: not compared: {change.against}")
+            continue
+        breaks, additions = change.diff.breaks, change.diff.additions
+        counts = f"{len(breaks)} breaks, {len(additions)} additions"
+        print(f"{change.target} against {change.against}: {counts}")
+        for kind, items in (("break", breaks), ("added", additions)):
+            for item in items:
+                print(f"  {kind}: {item.message}")

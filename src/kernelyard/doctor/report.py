@@ -1,0 +1,164 @@
+"""The whole examination, as data."""
+
+import json
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kernelyard import host
+from kernelyard.doctor import loading, shadows
+from kernelyard.doctor.shadows import Problem
+from kernelyard.install.environment import Environment
+from kernelyard.platforms import host_platform
+from kernelyard.recipe import Library
+from kernelyard.render.pure import front_files
+from kernelyard.runtime import hardware
+from kernelyard.runtime.installed import Installed, LoadError, read_json
+
+# What a damaged or a newer package's files raise on being read.
+_UNREADABLE = (OSError, ValueError, LookupError, TypeError, LoadError)
+
+
+@dataclass(frozen=True)
+class TargetReport:
+    target: str
+    fits: bool
+    reason: str | None
+    """Why it does not fit."""
+    installed: str | None = None
+    """The installed version."""
+    loads: bool | None = None
+    path: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class LibraryReport:
+    library: str
+    version: str
+    best: str | None
+    """The target to install."""
+    selected: str | None
+    """The target that `load()` gives now."""
+    targets: list[TargetReport]
+
+
+@dataclass(frozen=True)
+class Report:
+    format: int
+    host: dict[str, Any]
+    environment: dict[str, str]
+    libraries: list[LibraryReport]
+    problems: list[Problem]
+
+
+def examine(libraries: Sequence[Library], environment: Environment) -> Report:
+    problems: list[Problem] = []
+    with ThreadPoolExecutor() as pool:
+        devices = pool.map(hardware.describe, hardware.MODULES)
+        described = {library.name: _description(library) for library in libraries}
+        fronts = {each["name"]: each for each in _fronts(environment, problems)}
+        packages = {each.target: each for each in _packages(environment, problems)}
+        known = described | fronts
+        for package in packages.values():
+            if package.manifest["library"] not in known:
+                known[package.manifest["library"]] = _alone(package.manifest)
+        machine = {
+            "platform": host_platform().name,
+            "cpu_level": host.cpu_level(),
+            "glibc": host.glibc(),
+            "devices": dict(zip(hardware.MODULES, devices, strict=True)),
+        }
+        findings = pool.map(
+            lambda each: _library(each, each["name"] in fronts, packages, environment),
+            known.values(),
+        )
+        reports = []
+        for report, found in findings:
+            reports.append(report)
+            problems += found
+    for package in packages.values():
+        problems += [*shadows.on_library_path(package), *shadows.in_conda_prefix(package)]
+    if fronts:
+        problems += shadows.clashing_packages(environment)
+    place = {"python": str(environment.python), "installer": environment.owner}
+    return Report(1, machine, place, reports, list(dict.fromkeys(problems)))
+
+
+def _description(library: Library) -> Any:
+    """The `library.json` that the recipe's front would have."""
+    (content,) = (c for name, c in front_files(library).items() if name.endswith("library.json"))
+    return json.loads(content)
+
+
+def _alone(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The same, for a binary package whose library has neither a recipe nor a front here."""
+    devices = manifest["binaries"][0]["device_code"]
+    target = {"name": manifest["target"], "platforms": [manifest["platform"]], "devices": devices}
+    return {
+        "name": manifest["library"],
+        "version": manifest["version"],
+        "targets": [manifest | target],
+    }
+
+
+def _damaged(path: Path, error: Exception) -> Problem:
+    return Problem(f"cannot read {path}: {error}", "Upgrade kernelyard, or install it again.")
+
+
+def _fronts(environment: Environment, problems: list[Problem]) -> Iterator[dict[str, Any]]:
+    """The installed fronts; last, those that Python finds first."""
+    for entry in reversed(environment.path):
+        for path in sorted(Path(entry).glob("kernelyard_*/library.json")):
+            try:
+                found = read_json(str(path))
+                yield {key: found[key] for key in ("name", "version", "targets")}
+            except _UNREADABLE as error:
+                problems.append(_damaged(path, error))
+
+
+def _packages(environment: Environment, problems: list[Problem]) -> Iterator[Installed]:
+    """The installed binary packages; last, those that the runtime finds first."""
+    prefix = environment.prefix
+    places = [(prefix, path) for path in prefix.glob("share/kernelyard/*/manifest.json")]
+    for entry in reversed(environment.path):
+        places += [(path.parent, path) for path in Path(entry).glob("kernelyard_*/manifest.json")]
+    for folder, path in places:
+        try:
+            target = read_json(str(path))["target"]
+            package = Installed(target, str(folder), str(path.relative_to(folder)))
+            if package.manifest["binaries"]:
+                yield package
+        except _UNREADABLE as error:
+            problems.append(_damaged(path, error))
+
+
+def _library(
+    description: dict[str, Any],
+    has_front: bool,
+    packages: dict[str, Installed],
+    environment: Environment,
+) -> tuple[LibraryReport, list[Problem]]:
+    name, targets, problems = description["name"], [], []
+    module = f"kernelyard_{name}".replace("-", "_")
+    reinstall = f"`kernelyard install {name} --index URL` installs the target that fits."
+    for target in description["targets"]:
+        reason, package = host.misfit(target), packages.get(target["name"])
+        if package is None:
+            targets.append(TargetReport(target["name"], reason is None, reason))
+            continue
+        if has_front:
+            trial = loading.through_front(environment, module, package.target)
+        else:
+            trial = loading.without_front(package)
+        found = (package.manifest["version"], trial.error is None, trial.path, trial.error)
+        targets.append(TargetReport(package.target, reason is None, reason, *found))
+        if trial.error and reason is None:
+            problems.append(Problem(f"{package.target} does not load: {trial.error}", reinstall))
+    choice = loading.through_front(environment, module) if has_front else loading.Trial()
+    if choice.error and not problems:
+        problems.append(Problem(f"{module}.load() fails: {choice.error}", reinstall))
+    best = next((each.target for each in targets if each.fits), None)
+    return LibraryReport(name, description["version"], best, choice.target, targets), problems

@@ -1,0 +1,99 @@
+"""Choosing a published release, and the target of it that fits this machine."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+from packaging.version import Version
+
+from kernelyard import host, strict
+from kernelyard.artifact import Artifact
+from kernelyard.cache import Cache
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.install.site import REPUBLISH, Published, Site
+
+OURS = "kernelyard-"
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    library: str
+    target: str | None = None
+    """A target to take whatever the machine has."""
+    version: str | None = None
+
+    @property
+    def front(self) -> str:
+        return OURS + self.library
+
+
+@dataclass(frozen=True)
+class Plan:
+    target: str
+    version: str
+    passed_over: dict[str, str]
+    """The targets that would have been preferred, each with why it was not taken."""
+    commands: list[list[str]]
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def release(site: Site, wanted: Wanted, fronts: Sequence[Published]) -> Published:
+    """The front of the wanted version, else the newest; a pre-release only if there is no other."""
+    if not fronts:
+        raise InputError(
+            f"{site} has no {wanted.front}",
+            "Check the library's name and --index, and that the index accepts your login.",
+        )
+    if wanted.version is None:
+        return next((f for f in fronts if not Version(f.version).is_prerelease), fronts[0])
+    for front in fronts:
+        if Version(wanted.version) in map(
+            Version, (front.version, front.version.split(".post")[0])
+        ):
+            return front
+    versions = ", ".join(list(dict.fromkeys(front.version for front in fronts))[:20])
+    raise InputError(f"{site} has no {wanted.front} {wanted.version}", f"It has {versions}.")
+
+
+def targets_of(cache: Cache, front: Published) -> list[dict[str, Any]]:
+    """The targets that the front can load, best first."""
+    listing = re.compile(r"(site-packages/)?kernelyard_\w+/library\.json")
+    with cache.scratch("front") as folder:
+        for _, content in Artifact(front.save(cache, Path(folder))).members(listing.fullmatch):
+            description = json.loads(content)
+            if description["format"] > 1:
+                raise InputError(f"{front.filename} is newer than this tool", "Upgrade kernelyard.")
+            return list(description["targets"])
+    raise KernelyardError(
+        f"{front.filename} is not a library's front",
+        f"Name the library, and a target of it with --target. {REPUBLISH}",
+    )
+
+
+def best(
+    wanted: Wanted, targets: Sequence[dict[str, Any]], find: Callable[[dict[str, Any]], T | None]
+) -> tuple[dict[str, Any], T, dict[str, str]]:
+    """The first target that fits and that `find` finds published, and why not those before it."""
+    if wanted.target:
+        word, extras = wanted.target.lower().replace("_", ""), [t["extra"] for t in targets]
+        targets = [each for each in targets if word in (each["name"], each["extra"])]
+        if not targets:
+            raise InputError(
+                f"{wanted.library} has no target `{word}`{strict.near_miss(word, extras)}",
+                f"Its targets are {', '.join(extras)}.",
+            )
+    reasons: dict[str, str] = {}
+    for target in targets:
+        reason = None if wanted.target else host.misfit(target)
+        if reason is None and (found := find(target)) is not None:
+            return target, found, reasons
+        reasons[target["name"]] = reason or "the index has no build of it for this environment"
+    raise KernelyardError(
+        f"no published target of {wanted.library} fits this machine:\n"
+        + "\n".join(f"  {name}: {reason}" for name, reason in reasons.items()),
+        "To install for hardware that is not here, name it, as in --hardware sm_90.",
+    )

@@ -1,0 +1,101 @@
+"""The conda, mamba or micromamba command that installs a target.
+
+Each of our packages is named by its channel, build and digest, so no other channel can supply it.
+"""
+
+import os
+import re
+import shutil
+from typing import Any
+
+from rattler import MatchSpec, RepoDataRecord, Version, VersionSpec
+
+from kernelyard.cache import Cache
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.install import choose
+from kernelyard.install.choose import OURS, Plan, Wanted
+from kernelyard.install.environment import Environment
+from kernelyard.install.site import REPUBLISH, Published, Site
+from kernelyard.platforms import host_platform
+from kernelyard.runtime import hardware
+from kernelyard.toolchain.channel import channel_url
+
+_PROGRAMS = ("conda", "mamba", "micromamba")
+
+
+def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> Plan:
+    program = _program(environment)
+    channel, records = site.conda_packages(cache, host_platform().subdir)
+
+    records = [record for record in records if _suits_python(record, environment)]
+
+    def published(record: RepoDataRecord) -> Published:
+        sha256 = (record.sha256 or b"").hex()
+        return site.published(record.file_name, str(record.version), record.url, sha256)
+
+    fronts = {published(each): each for each in records if _name(each) == wanted.front}
+    chosen = choose.release(site, wanted, list(fronts))
+    front = fronts[chosen]
+
+    def newest(spec: str) -> RepoDataRecord | None:
+        """The newest that matches, of the versions that the front allows."""
+        name = _spec_name(spec)
+        specs = [spec, *(s for s in front.depends + front.constrains if _spec_name(s) == name)]
+        return next((r for r in records if all(MatchSpec(s).matches(r) for s in specs)), None)
+
+    def binary(target: dict[str, Any]) -> RepoDataRecord | None:
+        return newest(target["conda"])
+
+    target, found, passed_over = choose.best(wanted, choose.targets_of(cache, chosen), binary)
+    pinned = [front, found]
+    for spec in (spec for record in pinned for spec in record.depends if spec.startswith(OURS)):
+        if _spec_name(spec) not in map(_name, pinned):
+            if (needed := newest(spec)) is None:
+                raise KernelyardError(f"{site} has no {spec}, which is needed", REPUBLISH)
+            pinned.append(needed)
+
+    command = [program, "install", "--yes", "--prefix", str(environment.prefix)]
+    command += ["--override-channels", "--channel", channel, "--channel", channel_url()]
+    command += [
+        f"{channel}::{_name(r)}=={r.version}={r.build}[sha256={published(r).sha256}]"
+        for r in pinned
+    ]
+    # The solver refuses a CUDA build where it sees no driver.
+    absent = target["cuda"] and (wanted.target or os.environ.get(hardware.OVERRIDE))
+    variables = {"CONDA_OVERRIDE_CUDA": target["cuda"]} if absent else {}
+    return Plan(target["name"], chosen.version, passed_over, [command], variables)
+
+
+def _suits_python(record: RepoDataRecord, environment: Environment) -> bool:
+    """Whether it leaves the environment's Python, if there is one, at its version."""
+    installed = [p.name.split("-")[1] for p in environment.prefix.glob("conda-meta/python-[0-9]*")]
+    ranges = [spec.split()[1] for spec in record.depends if spec.startswith("python ")]
+    return all(VersionSpec(each).matches(Version(have)) for each in ranges for have in installed)
+
+
+def _name(record: RepoDataRecord) -> str:
+    return record.name.normalized
+
+
+def _spec_name(spec: str) -> str:
+    return re.split(r"[^\w.-]", spec, maxsplit=1)[0]
+
+
+def _program(environment: Environment) -> str:
+    """The one that last changed the environment, else the shell's own, else any."""
+    if not (environment.prefix / "conda-meta").is_dir():
+        raise InputError(
+            f"{environment.prefix} is not a conda environment",
+            "Activate one or name it with --python, or leave out --installer.",
+        )
+    history = environment.prefix / "conda-meta/history"
+    text = history.read_text(errors="replace") if history.is_file() else ""
+    used = [w for w in re.findall(r"^# cmd: (\S+)", text, re.M) if os.path.basename(w) in _PROGRAMS]
+    hooked = [os.environ.get(name, "") for name in ("CONDA_EXE", "MAMBA_EXE")]
+    for program in (*map(os.path.basename, used[-1:]), *hooked, *_PROGRAMS):
+        if program and shutil.which(program):
+            return program
+    raise InputError(
+        f"{environment.prefix} is conda's, but none of {', '.join(_PROGRAMS)} is on PATH",
+        "Activate the environment, or install the wheels with --installer pip.",
+    )

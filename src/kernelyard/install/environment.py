@@ -1,0 +1,90 @@
+"""A Python environment: which one is meant, what is in it, and which tool owns it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+
+import packaging
+
+from kernelyard.errors import InputError
+
+Installer = Literal["pip", "uv", "conda"]
+
+_WHERE = "import json, sys; print(); print(json.dumps([sys.prefix, sys.path]))"
+# The interpreter works out its own tags and markers, with our copy of `packaging`.
+_ACCEPTS = """
+import json, sys
+sys.path.append(sys.argv[1])
+from packaging import markers, tags
+print(); print(json.dumps([list(map(str, tags.sys_tags())), markers.default_environment()]))
+"""
+_REMEDY = "Give --python an interpreter of Python 3.10 or later, or an environment's folder."
+
+
+@dataclass(frozen=True)
+class Environment:
+    python: Path
+    """It need not exist in a conda environment, where conda brings it."""
+    prefix: Path
+    path: list[str]
+    """Its `sys.path`."""
+
+    @classmethod
+    def find(cls, named: str | None = None) -> "Environment":
+        """The one named, else the active one (conda's base aside), else the tool's own."""
+        in_base = os.environ.get("CONDA_DEFAULT_ENV") == "base"
+        active = os.environ.get("VIRTUAL_ENV") or (not in_base and os.environ.get("CONDA_PREFIX"))
+        chosen = named or active or sys.executable
+        if (program := shutil.which(chosen)) is None and not Path(chosen).is_dir():
+            raise InputError(f"{chosen} is neither a program nor a folder", _REMEDY)
+        python = Path(program or Path(chosen, "bin/python")).absolute()
+        if not python.exists() and Path(chosen, "conda-meta").is_dir():
+            return cls(python, Path(chosen).absolute(), [])
+        prefix, path = _ask(python, _WHERE)
+        return cls(python, Path(prefix), [os.path.abspath(entry) for entry in path])
+
+    @property
+    def owner(self) -> Installer:
+        if (self.prefix / "conda-meta").is_dir():
+            return "conda"
+        config = self.prefix / "pyvenv.cfg"
+        by_uv = config.is_file() and re.search(rb"^uv *=", config.read_bytes(), re.M)
+        return "uv" if by_uv and shutil.which("uv") else "pip"
+
+    @cached_property
+    def _accepts(self) -> Any:
+        return _ask(self.python, _ACCEPTS, str(Path(packaging.__file__).parent.parent))
+
+    @property
+    def tags(self) -> list[str]:
+        """The wheel tags that it takes, best first."""
+        return list(self._accepts[0])
+
+    @property
+    def markers(self) -> dict[str, str]:
+        return dict(self._accepts[1])
+
+    def distribution(self, name: str) -> metadata.Distribution | None:
+        return next(iter(metadata.distributions(name=name, path=self.path)), None)
+
+
+def _ask(python: Path, program: str, *arguments: str) -> Any:
+    try:
+        answer = subprocess.run(
+            [python, "-c", program, *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=60,
+            check=True,
+        )
+        return json.loads(answer.stdout.strip().rpartition(b"\n")[2])
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        raise InputError(f"{python} does not answer as a working Python", _REMEDY) from error

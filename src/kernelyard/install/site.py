@@ -1,0 +1,130 @@
+"""Reading a published site: its wheels through the simple API, and its conda packages."""
+
+import asyncio
+import re
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from packaging.metadata import parse_email
+from packaging.requirements import Requirement
+
+from kernelyard import files
+from kernelyard.cache import Cache
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch import index
+from kernelyard.fetch.download import NETWORK_REMEDY, download
+from kernelyard.steps import redact
+
+if TYPE_CHECKING:
+    from rattler import RepoDataRecord
+    from unearth import Link
+
+REPUBLISH = "Check --index. If it is right, the site is damaged: tell whoever publishes it."
+
+
+@dataclass(frozen=True)
+class Published:
+    filename: str
+    version: str
+    url: str
+    sha256: str
+    metadata_sha256: str | None = None
+    """The digest of a wheel's METADATA, where the index serves that on its own."""
+
+    def save(self, cache: Cache, folder: Path) -> Path:
+        files.copy(_fetch(cache, self.url, self.sha256), folder / self.filename)
+        return folder / self.filename
+
+    def requires(self, cache: Cache) -> list[Requirement]:
+        """A wheel's dependencies."""
+        try:
+            fields, _ = parse_email(self._metadata(cache))
+            return list(map(Requirement, fields.get("requires_dist", [])))
+        except (zipfile.BadZipFile, ValueError) as error:
+            raise KernelyardError(f"{self.filename} is not a sound wheel", REPUBLISH) from error
+
+    def _metadata(self, cache: Cache) -> bytes:
+        if self.metadata_sha256:
+            return _fetch(cache, f"{self.url}.metadata", self.metadata_sha256).read_bytes()
+        with zipfile.ZipFile(_fetch(cache, self.url, self.sha256)) as wheel:
+            (name,) = filter(re.compile(r"[^/]+\.dist-info/METADATA$").match, wheel.namelist())
+            return wheel.read(name)
+
+
+def _fetch(cache: Cache, url: str, sha256: str) -> Path:
+    try:
+        return download(cache, sha256, lambda: url)
+    except KernelyardError as error:
+        raise KernelyardError(error.cause, REPUBLISH) from error
+
+
+@dataclass(frozen=True)
+class Site:
+    url: str
+    """The site, its `simple/` or its `conda/`; or any other index or channel."""
+
+    def __str__(self) -> str:
+        return redact(self.url)
+
+    def _candidates(self, folder: str) -> list[str]:
+        given = self.url.removesuffix("index.html").rstrip("/")
+        root = re.sub(r"/(simple|conda)$", "", given)
+        return [f"{root}/{folder}", *([given] if given == root else [])]
+
+    def wheels(self, project: str) -> list[Published]:
+        """The project's wheels for every platform, newest first, but for those that are yanked."""
+        for url in self._candidates("simple"):
+            found = [each for each in index.matches(project, [f"{url}/"]) if each.link.is_wheel]
+            if found:
+                return [self._wheel(each.link, each.version or "") for each in found]
+        return []
+
+    def _wheel(self, link: "Link", version: str) -> Published:
+        sha256 = (link.hash_option or {}).get("sha256", [""])[0]
+        own = link.dist_info_metadata
+        beside = own.get("sha256") if isinstance(own, dict) else None
+        return self.published(link.filename, version, link.url_without_fragment, sha256, beside)
+
+    def published(
+        self, filename: str, version: str, url: str, sha256: str, metadata_sha256: str | None = None
+    ) -> Published:
+        digests = [sha256, *filter(None, [metadata_sha256])]
+        if "/" in filename or not all(re.fullmatch(r"[0-9a-f]{64}", each) for each in digests):
+            raise KernelyardError(
+                f"{self} gives no sha256 for {filename}",
+                "Use an index that gives digests, as `kernelyard publish` writes.",
+            )
+        # The login in the site's URL serves its files too, and no other host's.
+        site, file = urlsplit(self.url), urlsplit(url)
+        if (file.scheme, file.netloc) == (site.scheme, site.netloc.rpartition("@")[2]):
+            url = file._replace(netloc=site.netloc).geturl()
+        return Published(filename, version, url, sha256, metadata_sha256)
+
+    def conda_packages(self, cache: Cache, subdir: str) -> tuple[str, list["RepoDataRecord"]]:
+        """The channel's URL, and our packages in it for this subdir, newest first."""
+        import rattler
+        from rattler.exceptions import GatewayError
+
+        async def read(url: str) -> list["RepoDataRecord"]:
+            gateway = rattler.Gateway(cache_dir=cache.folder("repodata"))
+            subdirs = [rattler.Subdir(subdir), rattler.Subdir("noarch")]
+            names = [each.normalized for each in await gateway.names([url], subdirs)]
+            ours = [name for name in names if name.startswith("kernelyard-")]
+            found = await gateway.query([url], subdirs, ours, recursive=False)
+            return [record for records in found for record in records]
+
+        problems = []
+        for url in self._candidates("conda"):
+            try:
+                records = asyncio.run(read(url))
+            except GatewayError as error:
+                problems.append(str(error).partition("\n")[0])
+            else:
+                return url, sorted(records, key=lambda r: (r.version, r.build_number), reverse=True)
+        raise InputError(
+            redact(f"there is no conda channel at {self}: {problems[0]}"),
+            f"Check --index, or install the wheels with --installer pip. {NETWORK_REMEDY}",
+        )

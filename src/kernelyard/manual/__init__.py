@@ -1,0 +1,1 @@
+"""The parts of the manual that follow from the recipe model, the recipes and their receipts."""

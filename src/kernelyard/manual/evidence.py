@@ -1,0 +1,79 @@
+"""The record of what smoke runs have shown, kept in the repository for the support table."""
+
+import re
+from pathlib import Path
+from typing import Literal
+
+from kernelyard import files, strict
+from kernelyard.artifact import Format, artifacts_in
+from kernelyard.errors import InputError
+from kernelyard.smoke.receipt import Evidence, receipts_in
+
+FORMAT = 1
+EVIDENCE_FILE = "docs/evidence.json"
+
+
+class Run(strict.Model):
+    """A receipt, less what only the gate needs."""
+
+    target: str
+    platform: str
+    version: str
+    """Upstream's."""
+    package: Format
+    artifact: str
+    host: str
+    emulator: str | None
+    sha256: str
+    created: str
+    passed: bool
+    binaries: list[Evidence]
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """A later run with the same key replaces this one."""
+        python = re.findall(r"(?:-cp|_py)3\d+", self.artifact)[:1]
+        return (self.target, self.platform, self.package, self.host, self.emulator or "", *python)
+
+
+class Record(strict.Model):
+    format: Literal[1]
+    runs: list[Run]
+
+
+def recorded(root: Path) -> list[Run]:
+    if not (root / EVIDENCE_FILE).exists():
+        return []
+    remedy = "Restore it, or delete it and run `kernelyard docs --record DIST`."
+    return strict.read(Record, root / EVIDENCE_FILE, version=FORMAT, remedy=remedy).runs
+
+
+def record(root: Path, dist: Path) -> None:
+    """Add the receipts of the artifacts in `dist`."""
+    artifacts = {each.sha256: each for each in artifacts_in(dist)}
+    runs = [
+        Run(
+            target=receipt.target,
+            platform=receipt.platform,
+            version=manifest.version,
+            package=artifact.format,
+            artifact=artifact.location,
+            host=receipt.host.cpu,
+            emulator=receipt.host.emulator,
+            sha256=receipt.sha256,
+            created=receipt.created,
+            passed=receipt.passed,
+            binaries=receipt.binaries,
+        )
+        for receipt in receipts_in(dist)
+        if (artifact := artifacts.get(receipt.sha256))
+        and (manifest := artifact.manifest)
+        and not manifest.stand_in
+    ]
+    if not runs:
+        raise InputError(
+            f"{dist} holds no receipt for its packages", "Run `kernelyard smoke` there first."
+        )
+    latest = {run.key: run for run in sorted(recorded(root) + runs, key=lambda run: run.created)}
+    content = Record(format=1, runs=[latest[key] for key in sorted(latest)])
+    files.write(root / EVIDENCE_FILE, files.json_bytes(content.model_dump()))

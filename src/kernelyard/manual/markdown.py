@@ -1,0 +1,21 @@
+"""Markdown tables, and the generated part of a page that is otherwise written by hand."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+BEGIN = "<!-- From here to the end, `kernelyard docs` writes this page. -->\n"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [head, ["---"] * len(head), *rows]
+    cells = ([" ".join(cell.split()).replace("|", "\\|") for cell in line] for line in lines)
+    return "".join(f"| {' | '.join(line)} |\n" for line in cells)
+
+
+def plain(text: str) -> str:
+    """Somebody's text, kept from being read as markup."""
+    return re.sub(r"[\\`*_\[\]<>&]", r"\\\g<0>", text)
+
+
+def with_generated(page: str, generated: str) -> str:
+    return f"{page.partition(BEGIN)[0]}{BEGIN}\n{generated}"

@@ -1,0 +1,27 @@
+"""The generated files of a recipe repository's manual."""
+
+from kernelyard.manual.evidence import recorded
+from kernelyard.manual.keys import key_reference
+from kernelyard.manual.markdown import BEGIN, with_generated
+from kernelyard.manual.schema import SCHEMA_FILE, schema_bytes
+from kernelyard.manual.support import support_table
+from kernelyard.recipe import Repository
+
+_SUPPORT, _RECIPES = "docs/support.md", "docs/recipes.md"
+
+
+def stale(repository: Repository) -> dict[str, bytes]:
+    """The files that are out of date, each with what it should hold."""
+
+    def current(name: str) -> str:
+        path = repository.root / name
+        return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
+
+    support = support_table(repository.libraries, recorded(repository.root))
+    pages = {
+        SCHEMA_FILE: schema_bytes().decode(),
+        _SUPPORT: with_generated(current(_SUPPORT) or "# Support\n\n", support),
+    }
+    if BEGIN in current(_RECIPES):
+        pages[_RECIPES] = with_generated(current(_RECIPES), key_reference())
+    return {name: text.encode() for name, text in pages.items() if text != current(name)}

@@ -1,0 +1,127 @@
+"""Seeing what the cache holds, and pruning it while nothing is using it."""
+
+import fcntl
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelyard.cache import Cache
+from kernelyard.errors import KernelyardError
+
+KINDS = {
+    "artifacts": "built packages",
+    "ccache": "compiled objects",
+    "channels": "locked conda packages",
+    "conda-packages": "conda-build's unpacked packages",
+    "downloads": "archives, by digest",
+    "envs": "toolchains and tools",
+    "logs": "logs",
+    "nvcc": "compiled CUDA stages",
+    "packages": "unpacked conda packages",
+    "repodata": "channel indexes",
+    "scratch": "work in progress",
+    "sources": "unpacked sources",
+}
+# Other tools keep these in an order of their own, so each is pruned whole or not at all.
+_WHOLE = ("ccache", "nvcc", "packages", "repodata")
+# KERNELYARD_CACHE may name a folder that holds other things too, which are left alone.
+_KEYED = r"(\w+-)?[0-9a-f]{24,64}(\.partial-\w+)?"
+_NAMES = {"logs": r"\d{8}-\d{6}-\d+-.*\.log", "scratch": r"[a-z-]+-[a-z0-9_]{8}"}
+_DAY = 24 * 60 * 60
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: str
+    path: Path
+    used: float
+    files: dict[int, int]
+    """Bytes on disk by inode, since entries share files through hard links."""
+
+
+def entries(cache: Cache) -> list[Entry]:
+    """Everything that can be pruned, the longest unused first."""
+    found = []
+    for folder in cache.root.glob("*/") if (cache.root / "locks").is_dir() else ():
+        if folder.name == "locks":
+            continue
+        kind = folder.name
+        named = (p for p in folder.iterdir() if re.fullmatch(_NAMES.get(kind, _KEYED), p.name))
+        for path in [folder] if kind in _WHOLE else named:
+            stats = list(_stats(path))
+            used = max(
+                (each.st_mtime for each in stats[: None if kind in _WHOLE else 1]), default=0
+            )
+            found.append(Entry(kind, path, used, {s.st_ino: s.st_blocks * 512 for s in stats}))
+    return sorted(found, key=lambda entry: entry.used)
+
+
+def _stats(path: Path) -> Iterator[os.stat_result]:
+    """Of `path`, then of all under it. A running build may remove any of them meanwhile."""
+    inside = () if path.is_symlink() else os.walk(path)
+    below = (os.path.join(top, name) for top, dirs, files in inside for name in dirs + files)
+    for each in (str(path), *below):
+        with suppress(FileNotFoundError):
+            yield os.lstat(each)
+
+
+def size(some: Iterable[Entry]) -> int:
+    return sum({inode: bytes_ for entry in some for inode, bytes_ in entry.files.items()}.values())
+
+
+def surplus(found: list[Entry], *, days: float | None, limit: int | None) -> list[Entry]:
+    """What killed runs left, what is unused for `days`, and then the oldest, down to `limit`."""
+    since = time.time() - days * _DAY if days is not None else 0
+    kept: list[Entry] = []
+    counted: set[int] = set()
+    total = 0
+    for entry in reversed(found):
+        if entry.kind == "scratch" or ".partial-" in entry.path.name:
+            continue
+        total += sum(bytes_ for inode, bytes_ in entry.files.items() if inode not in counted)
+        if entry.used < since or (limit is not None and total > limit):
+            break
+        counted.update(entry.files)
+        kept.append(entry)
+    staying = {entry.path for entry in kept}
+    return [entry for entry in found if entry.path not in staying]
+
+
+def remove(cache: Cache, entry: Entry) -> None:
+    if entry.path.is_symlink() or entry.path.is_file():
+        entry.path.unlink()
+        return
+    # Moved away first, so that an interruption cannot leave half an entry under its key.
+    with cache.scratch("prune") as bin_:
+        shutil.move(entry.path, bin_)
+
+
+@contextmanager
+def in_use(cache: Cache) -> Iterator[None]:
+    """Keep the cache from being pruned. A cache that cannot be written needs no such care."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            fcntl.flock(stack.enter_context(_lock(cache).open("a+")), fcntl.LOCK_SH)
+        yield
+
+
+@contextmanager
+def unused(cache: Cache) -> Iterator[None]:
+    """Keep other runs waiting, or fail if one is at work."""
+    with _lock(cache).open("a+") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise KernelyardError(
+                f"another kernelyard is using {cache.root}", "Prune it when that run has ended."
+            ) from error
+        yield
+
+
+def _lock(cache: Cache) -> Path:
+    return cache.folder("locks") / "in-use"

@@ -1,0 +1,157 @@
+import ctypes
+import json
+import tomllib
+import zipfile
+
+import jsonschema
+import pytest
+
+from kernelyard.files import read_tree, sha256_file
+from tests.support.commands import failure, kernelyard
+from tests.support.index import make_archive, only_index, write_index
+from tests.support.server import dead_url, serve
+
+
+def recipe(repo, name="adder"):
+    return tomllib.loads((repo / f"recipes/{name}/package.toml").read_text())
+
+
+def built_library(repo, member, selector="adder"):
+    kernelyard("build", selector, "--format", "wheel", cwd=repo)
+    (wheel,) = repo.glob("dist/*manylinux*.whl")
+    kernelyard("audit", wheel)
+    return zipfile.ZipFile(wheel).extract(member, repo / "unpacked")
+
+
+def test_a_local_folder_becomes_an_audited_wheel(upstream, repo):
+    kernelyard("new", "adder", "--path", "../adder source", cwd=repo)
+    written = recipe(repo)
+    assert written["package"] == {
+        "name": "adder",
+        "version": "2.1",
+        "summary": "Adds numbers",
+        "license": "MIT",
+        "license-files": ["LICENSE"],
+    }
+    assert written["source"] == {"path": "../../../adder source"}
+    assert written["build"]["defines"] == {"BUILD_SHARED_LIBS": True, "ADDER_NATIVE": False}
+    jsonschema.validate(written, json.loads((repo / "recipes/package.schema.json").read_text()))
+    kernelyard("render", "--check", cwd=repo)
+
+    library = ctypes.CDLL(built_library(repo, "kernelyard_adder_cpu/lib/libadder.so"))
+    assert library.adder_add(2, 3) == 5
+    assert not hasattr(library, "helper")
+    # The first smoke tests pass, and claim nothing that they have not shown.
+    assert "x86-64-v3/libadder.so: unrun" in kernelyard("smoke", "adder", cwd=repo).stdout
+
+
+def test_a_library_takes_in_its_shared_siblings_and_may_hold_its_own_recipe(upstream):
+    upstream.write(
+        cmake="""
+            project(adder VERSION 2.1 LANGUAGES C)
+            set(CMAKE_C_VISIBILITY_PRESET hidden)
+            add_library(common common.c)
+            add_library(adder adder.c)
+            target_link_libraries(adder PRIVATE common)
+        """,
+        c="int sum(int, int); int adder_add(int a, int b) { return sum(a, b); }",
+        **{"common.c": "int sum(int a, int b) { return a + b; }"},
+    )
+    kernelyard("new", "adder", "--path", ".", "--cpu-levels", "v2", cwd=upstream.folder)
+    included = recipe(upstream.folder)["source"]["include"]
+    assert included == ["CMakeLists.txt", "LICENSE", "adder.c", "common.c", "include"]
+    path = built_library(upstream.folder, "kernelyard_adder_cpu/lib/libadder.so")
+    assert ctypes.CDLL(path).adder_add(2, 3) == 5
+
+
+def test_each_sm_is_a_target_with_its_own_code_alone(upstream, repo):
+    upstream.write(
+        cmake="""
+            project(adder VERSION 2.1 LANGUAGES CUDA)
+            add_library(adder adder.cu)
+            set_target_properties(adder PROPERTIES CUDA_ARCHITECTURES "75;86")
+        """,
+        **{
+            "adder.cu": """
+                __global__ void add(int *a) { *a += 1; }
+                extern "C" int adder_add(int *a) { add<<<1, 1>>>(a); return cudaGetLastError(); }
+            """
+        },
+    )
+    kernelyard("new", "adder", "--path", upstream.folder, "--sm", "sm_90,8.0", cwd=repo)
+    rows = json.loads(kernelyard("list", "--json", cwd=repo).stdout)
+    assert {row["target"]: row["buildable"] for row in rows} == {
+        "adder-sm80": True,
+        "adder-sm90": True,
+    }
+    path = built_library(repo, "kernelyard_adder_sm90/lib/libadder_sm90.so", "adder-sm90")
+    report = kernelyard("audit", path, "--json", code=None).stdout
+    assert "sm_90" in report
+    assert "sm_86" not in report
+
+
+def test_an_sdist_is_pinned_at_its_newest_final_release(upstream, repo, tmp_path):
+    sdist = tmp_path / "sdist"
+    sdist.mkdir()
+    (sdist / "CMakeLists.txt").write_text("project(bindings)\nfind_package(Python REQUIRED)")
+    upstream.folder.rename(sdist / "vendored")
+    versions = ("1.9", "1.10", "1.11", "2.0rc1")
+    made = {each: make_archive(tmp_path / "index", f"adder-{each}", sdist) for each in versions}
+    write_index(tmp_path / "index", yanked=["adder-1.11.tar.gz"])
+    with serve(tmp_path / "index") as url:
+        env = only_index(f"{url}/simple")
+        assert "--url, --git or --path" in failure("new", "other", code=2, cwd=repo, env=env)
+        kernelyard("new", "adder", cwd=repo, env=env)
+    written = recipe(repo)
+    assert written["source"] == {"pypi": "adder", "sha256": sha256_file(made["1.10"])}
+    assert written["package"]["version"] == "1.10"
+    assert written["package"]["license-files"] == ["vendored/LICENSE"]
+    assert '"${KY_SOURCE}/vendored" upstream' in (repo / "wheels/adder/CMakeLists.txt").read_text()
+
+
+def test_an_archive_and_a_git_tag_join_one_repository(upstream, repo, tmp_path):
+    archive = make_archive(tmp_path / "www", "adder-3.4", upstream.folder)
+    with serve(archive.parent) as url:
+        kernelyard("new", "adder", "--url", f"{url}/{archive.name}", cwd=repo)
+    assert recipe(repo)["source"]["sha256"] == sha256_file(archive)
+    assert recipe(repo)["package"]["version"] == "3.4"
+
+    commit = upstream.tag("v5.0")
+    upstream.tag("v6.0-rc1")
+    kernelyard("new", "tagged", "--git", upstream.folder, cwd=repo / "wheels")
+    assert recipe(repo, "tagged")["source"] == {"git": upstream.folder.as_uri(), "commit": commit}
+    assert recipe(repo, "tagged")["package"]["version"] == "5.0"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["My_Lib"], "lower-case letters"),
+        (["../out"], "lower-case letters"),
+        (["runtime"], "the runtime's own name"),
+        (["adder", "--cpu-levels", "avx2"], "x86-64-v3"),
+        (["adder", "--sm", "hopper"], "such as sm_90"),
+        (["adder", "--license", "Apache 2"], "package.license"),
+        (["adder", "--subdir", "src"], "--subdir with one of: ."),
+        (["adder", "--cmake-target", "addr"], "--cmake-target with one of: adder"),
+        (["adder", "--ref", "main"], "Pass --git too"),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_a_wrong_call_names_the_cause_and_writes_nothing(upstream, repo, arguments, said):
+    assert said in failure("new", *arguments, "--path", upstream.folder, code=2, cwd=repo)
+    assert not list(repo.iterdir())
+
+
+def test_a_source_that_cannot_be_had_or_configured_writes_nothing(upstream, repo):
+    with dead_url() as url:
+        assert "cannot download" in failure("new", "a", "--url", f"{url}/a.zip", code=1, cwd=repo)
+    upstream.write(cmake='project(adder VERSION 1 LANGUAGES C)\nmessage(FATAL_ERROR "No FFT")')
+    assert "No FFT" in failure("new", "adder", "--path", upstream.folder, code=1, cwd=repo)
+    assert not list(repo.iterdir())
+
+
+def test_an_existing_library_is_kept(tiny):
+    before = read_tree(tiny.root)
+    assert "exists already" in tiny.failure("new", "tiny", "--path", "upstream", code=2)
+    assert read_tree(tiny.root) == before
