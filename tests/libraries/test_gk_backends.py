@@ -1,0 +1,100 @@
+"""gk's Vulkan backend on lavapipe, and the choice among backends."""
+
+import json
+import shutil
+import sys
+import zipfile
+
+import pytest
+
+from kernelyard.smoke.receipt import receipts_in
+from tests.support.commands import CHECKOUT, kernelyard, run
+from tests.support.drivers import cuda_driver, lavapipe_as_gpu
+from tests.support.layout import lay_out_target
+
+CHOOSE = """
+import json, sys, kernelyard_gk
+binary = kernelyard_gk.load(*sys.argv[1:])
+print(json.dumps([binary.target, kernelyard_gk.library.verdicts]))
+"""
+NO_VULKAN = {"VK_ICD_FILENAMES": "/nonexistent"}
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    kernelyard("build", "gk-vulkan", "gk-cpu", "--format", "wheel", "--dist", folder, cwd=CHECKOUT)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def lavapipe(tmp_path_factory):
+    return lavapipe_as_gpu(tmp_path_factory.mktemp("layer"))
+
+
+@pytest.fixture
+def site(dist, tmp_path):
+    for wheel in dist.glob("*.whl"):
+        zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    return tmp_path / "site"
+
+
+def choose(site, env, *backend):
+    return json.loads(run(sys.executable, "-S", "-c", CHOOSE, *backend, cwd=site, env=env).stdout)
+
+
+def test_every_shader_agrees_with_the_cpu(dist, lavapipe):
+    arguments = ("gk-vulkan", "--dist", dist, "--python", sys.executable, "--require-device")
+    kernelyard("smoke", *arguments, cwd=CHECKOUT, env=lavapipe)
+    (receipt,) = receipts_in(dist)
+    assert [(b.depth, b.environment) for b in receipt.binaries] == [("computed", "emulated")]
+    assert receipt.tests["skipped"] == 0
+    assert receipt.tests["passed"] > 80
+
+
+def test_the_backends_have_one_interface(site):
+    def interface(folder):
+        symbols = run("nm", "-D", "--defined-only", "--just-symbols", folder / "lib/libgk.so")
+        text = [path.read_bytes() for path in sorted(folder.glob("**/gk*.[hc]*"))]
+        return symbols.stdout, text
+
+    assert interface(site / "kernelyard_gk_vulkan") == interface(site / "kernelyard_gk_cpu")
+
+
+def test_a_backend_is_chosen_only_with_a_device(site, lavapipe):
+    assert choose(site, lavapipe)[0] == "gk-vulkan"
+    target, verdicts = choose(site, NO_VULKAN)
+    assert target == "gk-cpu"
+    assert "no working Vulkan driver" in verdicts["gk-vulkan"]
+
+
+def test_an_argument_or_a_variable_overrides_the_choice(site, lavapipe):
+    assert choose(site, lavapipe, "cpu")[0] == "gk-cpu"
+    assert choose(site, NO_VULKAN | {"KERNELYARD_GK_TARGET": "vulkan"})[0] == "gk-vulkan"
+
+
+def test_a_backend_alone_still_serves_the_cpu(site):
+    shutil.rmtree(site / "kernelyard_gk_cpu")
+    target, verdicts = choose(site, NO_VULKAN)
+    assert verdicts[target].startswith("chosen for its CPU code")
+
+
+def test_a_cpu_below_a_backends_level_does_not_load_it(site, lavapipe):
+    target, verdicts = choose(site, lavapipe | {"KERNELYARD_CPU_LEVEL": "x86-64-v2"})
+    assert target == "gk-cpu"
+    assert "needs a x86-64-v3 CPU" in verdicts["gk-vulkan"]
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ("__builtin_trap();", "a trial load crashed (Illegal instruction)"),
+        ("extern int missing; return missing;", "undefined symbol"),
+        ("return 1;", "it finds no device"),
+    ],
+)
+def test_a_broken_backend_gives_way_to_the_next(site, lavapipe, tmp_path, body, said):
+    lay_out_target(site, "gk-cuda", f'extern "C" int gk_device_count() {{ {body} }}')
+    target, verdicts = choose(site, lavapipe | cuda_driver(tmp_path, 90))
+    assert target == "gk-vulkan"
+    assert said in verdicts["gk-cuda"]

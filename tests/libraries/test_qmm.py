@@ -1,0 +1,117 @@
+"""qmm's front and smoke tests, with real JAX and ejkernel.
+
+The real library takes too long to compile for CI, so the handler here is an empty one built from
+XLA's own headers. Name a folder of built qmm wheels in KERNELYARD_TEST_DIST to use the real one.
+"""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.commands import CHECKOUT, run
+from tests.support.layout import lay_out_front, lay_out_target
+
+HANDLER = """
+#include "xla/ffi/api/c_api.h"
+#ifdef MAJOR
+#undef XLA_FFI_API_MAJOR
+#define XLA_FFI_API_MAJOR MAJOR
+#endif
+#include "xla/ffi/api/ffi.h"
+static xla::ffi::Error nothing() { return xla::ffi::Error::Success(); }
+XLA_FFI_DEFINE_HANDLER_SYMBOL(ejk_qmm_cuda, nothing, xla::ffi::Ffi::Bind());
+"""
+LOWER = """
+from unittest import mock
+import jax, numpy as np
+from ejkernel.kernels._cuda.quantized_matmul import _cuda_impl
+from ejkernel.modules import quantized_matmul
+from qmm_products import CASES, quantized
+
+assert _cuda_impl._register_cuda_qmm.cache_info().currsize == 1
+assert str(binary.path) in open("/proc/self/maps").read()
+assert kernelyard_qmm.ffi_version() == (0, 3)
+for case in CASES[::4]:
+    operands, _ = quantized(case, (256, 128), np.random.default_rng(0))
+    options = dict(mode=case.mode, bits=case.bits, group_size=case.group, platform="cuda")
+    with mock.patch("jax.default_backend", return_value="gpu"):
+        traced = jax.jit(lambda *arrays: quantized_matmul(*arrays, **options))
+        text = traced.lower(np.ones((1, 256), np.float16), *operands).as_text()
+    assert "custom_call @ejk_qmm_cuda" in text
+"""
+REGISTER = "import kernelyard_qmm; binary = kernelyard_qmm.register()\n"
+UV = (sys.executable, "-m", "uv")
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("jax")
+    run(*UV, "venv", "--python", sys.executable, folder)
+    run(*UV, "pip", "install", "--python", folder, "ejkernel==0.0.80.3", "jax==0.10.2")
+    return folder / "bin/python"
+
+
+def with_handler(python, site, *flags):
+    (headers,) = python.parents[1].glob("lib/*/site-packages/jaxlib/include")
+    lay_out_front(site, "qmm")
+    lay_out_target(site, "qmm-sm90", HANDLER, "-std=c++17", f"-I{headers}", *flags)
+    return site
+
+
+@pytest.fixture(scope="module")
+def site(python, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    if not (dist := os.environ.get("KERNELYARD_TEST_DIST")):
+        return with_handler(python, folder)
+    names = ("kernelyard_qmm_sm90-", "kernelyard_qmm-", "kernelyard_runtime-")
+    wheels = [wheel for wheel in Path(dist).glob("*.whl") if wheel.name.startswith(names)]
+    run(*UV, "pip", "install", "--python", python, "--target", folder, *wheels)
+    return folder
+
+
+def execute(python, program, *path, code=0):
+    """With nothing on PATH, so that no compile could succeed."""
+    folders = (*path, CHECKOUT / "wheels/qmm/smoke")
+    env = {"PATH": "", "PYTHONPATH": ":".join(map(str, folders)), "HOME": python.parents[1]}
+    env |= {"KERNELYARD_QMM_TARGET": "sm90", "PYTHONDONTWRITEBYTECODE": None}
+    return run(python, "-c", program, env=env, code=code)
+
+
+@pytest.mark.parametrize("before", ["", "import ejkernel.modules\n"], ids=["first", "second"])
+def test_ejkernel_lowers_to_the_prebuilt_library(python, site, before):
+    execute(python, before + REGISTER + LOWER, site)
+
+
+def test_loading_imports_no_framework_and_plain_jax_needs_no_ejkernel(python, site):
+    program = """if True:
+        import sys, kernelyard_qmm
+        kernelyard_qmm.load()
+        assert not {"jax", "torch"} & set(sys.modules)
+        sys.modules["ejkernel"] = None
+        kernelyard_qmm.register()
+        from jaxlib import xla_client
+        assert "ejk_qmm_cuda" in [call[0] for call in xla_client._custom_callback["CUDA"]]
+    """
+    execute(python, program, site)
+
+
+def test_another_ejkernel_is_refused(python, site, tmp_path):
+    (tmp_path / "ejkernel-0.0.70.dist-info").mkdir()
+    (tmp_path / "ejkernel-0.0.70.dist-info/METADATA").write_text("Name: ejkernel\nVersion: 0.0.70")
+    said = execute(python, REGISTER, site, tmp_path, code=1).stderr
+    assert "ejkernel 0.0.70 is installed" in said
+    assert "pip install 'ejkernel==0.0.80.3'" in said
+
+
+def test_an_ffi_version_that_xla_refuses_is_explained(python, tmp_path):
+    said = execute(python, REGISTER, with_handler(python, tmp_path, "-DMAJOR=7"), code=1).stderr
+    assert "speaks XLA FFI 7.3, which jaxlib 0.10.2 refuses" in said
+
+
+def test_the_device_tests_pass_on_ejkernels_own_xla_code(python):
+    program = (
+        "import qmm_products as q\nfor case in q.CASES: q.check_product(case, 'xla'); print(case)"
+    )
+    assert len(execute(python, program).stdout.split()) == 28
