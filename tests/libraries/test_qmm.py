@@ -31,7 +31,7 @@ from ejkernel.modules import quantized_matmul
 from qmm_products import CASES, quantized
 
 assert _cuda_impl._register_cuda_qmm.cache_info().currsize == 1
-assert str(binary.path) in open("/proc/self/maps").read()
+assert str(binary.path.resolve()) in open("/proc/self/maps").read()
 assert kernelyard_qmm.ffi_version() == (0, 3)
 for case in CASES[::4]:
     operands, _ = quantized(case, (256, 128), np.random.default_rng(0))
@@ -40,6 +40,12 @@ for case in CASES[::4]:
         traced = jax.jit(lambda *arrays: quantized_matmul(*arrays, **options))
         text = traced.lower(np.ones((1, 256), np.float16), *operands).as_text()
     assert "custom_call @ejk_qmm_cuda" in text
+"""
+# JAX with no GPU takes any handler for "gpu". For "cpu", XLA checks it as the backend starts.
+ASK_XLA = """
+import jax, kernelyard_qmm
+jax.ffi.register_ffi_target("probe", jax.ffi.pycapsule(kernelyard_qmm.load().cdll.ejk_qmm_cuda))
+jax.devices()
 """
 REGISTER = "import kernelyard_qmm; binary = kernelyard_qmm.register()\n"
 UV = (sys.executable, "-m", "uv")
@@ -105,9 +111,15 @@ def test_another_ejkernel_is_refused(python, site, tmp_path):
     assert "pip install 'ejkernel==0.0.80.3'" in said
 
 
+def test_xla_accepts_the_handler(python, site):
+    execute(python, ASK_XLA, site)
+
+
 def test_an_ffi_version_that_xla_refuses_is_explained(python, tmp_path):
-    said = execute(python, REGISTER, with_handler(python, tmp_path, "-DMAJOR=7"), code=1).stderr
-    assert "speaks XLA FFI 7.3, which jaxlib 0.10.2 refuses" in said
+    site = with_handler(python, tmp_path, "-DMAJOR=7")
+    assert "is incompatible" in execute(python, ASK_XLA, site, code=1).stderr
+    said = execute(python, REGISTER, site, code=1).stderr
+    assert "speaks XLA FFI 7.3, and jaxlib 0.10.2 speaks 0.3" in said
 
 
 def test_the_device_tests_pass_on_ejkernels_own_xla_code(python):

@@ -34,5 +34,5 @@ def register(*, ejkernel: bool = True) -> Binary:
     if ejkernel and _ejkernel.is_installed():
         _ejkernel.redirect(binary, library.version)
     else:
-        _xla.register(binary, CUSTOM_CALL, "gpu")
+        _xla.register(binary)
     return binary

@@ -1,8 +1,10 @@
 """The library as an XLA FFI handler."""
 
 import ctypes
+import re
 import struct
 from importlib import import_module, metadata
+from pathlib import Path
 
 from kernelyard_runtime import Binary, LoadError
 
@@ -30,23 +32,23 @@ def api_version(binary: Binary) -> tuple[int, int]:
     return major, minor
 
 
-def register(binary: Binary, name: str, platform: str) -> None:
+def register(binary: Binary) -> None:
     ffi = import_module("jax.ffi")
-    handler = ffi.pycapsule(binary.cdll[CUSTOM_CALL])
-    ffi.register_ffi_target(name, handler, platform=platform, api_version=1)
+    ffi.register_ffi_target(CUSTOM_CALL, ffi.pycapsule(binary.cdll[CUSTOM_CALL]), platform="gpu")
 
 
 def check(binary: Binary) -> None:
-    """Have XLA judge the handler's version now: for a GPU it does so only when JAX starts that."""
+    """Refuse now what XLA would refuse later, by failing to start its backend."""
+    built_with = binary.package.manifest["headers"]["xla"]["version"]
+    remedy = f"Install the JAX that {binary.target} was built for: pip install 'jax=={built_with}'"
     try:
-        register(binary, f"{CUSTOM_CALL}.version_check", "cpu")
+        header = Path(import_module("jax.ffi").include_dir(), "xla/ffi/api/c_api.h").read_text()
     except ImportError as error:
-        raise LoadError(f"register() needs JAX ({error}): pip install 'jax[cuda13]'") from error
-    except RuntimeError as error:
-        major, minor = api_version(binary)
-        built_with = binary.package.manifest["headers"]["xla"]["version"]
+        raise LoadError(f"register() needs JAX ({error}).\n{remedy}") from error
+    theirs = dict(re.findall(r"#define XLA_FFI_API_(MAJOR|MINOR) (\d+)", header))
+    major, minor = api_version(binary)
+    if major != int(theirs["MAJOR"]) or minor > int(theirs["MINOR"]):
         raise LoadError(
-            f"{binary.target} speaks XLA FFI {major}.{minor}, which jaxlib "
-            f"{metadata.version('jaxlib')} refuses ({error}).\n"
-            f"Install the JAX that it was built for: pip install 'jax=={built_with}'"
-        ) from error
+            f"{binary.target} speaks XLA FFI {major}.{minor}, and jaxlib "
+            f"{metadata.version('jaxlib')} speaks {theirs['MAJOR']}.{theirs['MINOR']}.\n{remedy}"
+        )
