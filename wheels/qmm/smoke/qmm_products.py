@@ -3,11 +3,15 @@
 The weights are made as codes and decoded here, so the expected values owe nothing to ejkernel.
 """
 
+import os
 from itertools import product
 from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
+
+# Otherwise ejkernel times many configurations of each product before it computes one.
+os.environ["EJKERNEL_AUTOTUNE_POLICY"] = "heuristics"
 
 DEPTH, WIDTH = 256, 128
 
