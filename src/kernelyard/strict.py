@@ -2,7 +2,9 @@
 
 import difflib
 import json
+import re
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -47,8 +49,18 @@ def read(model: type[M], path: Path, *, version: int, remedy: str) -> M:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", remedy) from error
     except ValueError as error:
-        raise InputError(f"{path}: {error}", remedy) from error
+        raise InputError(f"{path}: {error}{_offending_line(text, error)}", remedy) from error
     return validate(model, data, str(path), version=version, remedy=remedy)
+
+
+def _offending_line(text: str, error: ValueError) -> str:
+    """The line that a parser stopped at, and the name of a look-alike character there."""
+    if not (place := re.search(r"line (\d+),? column (\d+)", str(error))):
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    character = line[int(place[2]) - 1 :][:1]
+    odd = "" if character.isascii() else f", with a {unicodedata.name(character, 'stray')} there"
+    return f"\n  The line is {line[:120]!r}{odd}"
 
 
 def validate(model: type[M], data: object, where: str, *, version: int, remedy: str) -> M:

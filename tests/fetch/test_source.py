@@ -93,3 +93,14 @@ def test_an_archive_cannot_write_outside_its_folder(tiny, tmp_path):
     tiny.edit(tiny.recipe, LOCAL, f'url = "{archive.as_uri()}"\nsha256 = "{sha256_file(archive)}"')
     with pytest.raises(KernelyardError, match="outside the destination"):
         fetched(tiny)
+
+
+def test_a_local_source_is_only_what_it_includes(tiny):
+    tiny.edit(tiny.recipe, 'path = "../../upstream"', 'path = "../.."\ninclude = ["upstream"]')
+    library = tiny.library
+    before = fetch_source(Cache.default(), library, library.recipe.source)
+    (tiny.root / "dist").symlink_to("nowhere")
+    (tiny.root / "notes").write_text("new")
+    assert fetch_source(Cache.default(), library, library.recipe.source) == before
+    tiny.edit("upstream/tiny.c", "helper", "other")
+    assert fetch_source(Cache.default(), library, library.recipe.source) != before

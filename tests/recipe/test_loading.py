@@ -21,6 +21,8 @@ from tests.support.commands import CHECKOUT, failure, kernelyard
         ('["LICENSE"]', '["../LICENSE"]', "relative path"),
         ('library = "libtiny.so"', "", "`library` is missing"),
         ("[build]", "[build", "line 13"),
+        ("format = 1", "```toml\nformat = 1", "The line is '```toml'"),
+        ("format = 1", "format =\u00a01", "with a NO-BREAK SPACE there"),
         ("format = 1", "format = " + "[" * 5000, "nest"),
         ("format = 1", "#" * (5 << 20), "larger than 4 MiB"),
     ],

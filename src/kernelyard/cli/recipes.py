@@ -7,6 +7,7 @@ from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.platforms import PLATFORMS, can_build, host_platform
+from kernelyard.steps import logger
 
 
 def register(commands: Commands) -> None:
@@ -101,6 +102,10 @@ def lock(options: Options) -> None:
 def fetch(options: Options) -> None:
     """Put the pinned source and toolchain in place, for stock cibuildwheel and conda-build."""
     from kernelyard.build.place import place
+    from kernelyard.recipe.repository import bundled_root
 
+    root = shared.repository(options).root
     for target in shared.targets(options):
-        print(place(Cache.default(), target, target.library.root))
+        print(place(Cache.default(), target, root))
+    if not (root / "cmake/Kernelyard.cmake").exists():
+        logger.info("The stock tools also need a copy of %s in %s", bundled_root() / "cmake", root)

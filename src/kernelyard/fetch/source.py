@@ -23,7 +23,9 @@ def source_key(library: Library, source: Source) -> str:
     local = {}
     if source.path:
         folder = _beside(library, source.path)
-        local = {str(p.relative_to(folder)): files.sha256_file(p) for p in files.walk(folder)}
+        parts = [folder / part for part in source.include] or [folder]
+        paths = (p for part in parts for p in ([part] if part.is_file() else files.walk(part)))
+        local = {str(p.relative_to(folder)): files.sha256_file(p) for p in paths}
     return files.digest(source.sha256, source.commit, local, source.include, patches)
 
 
@@ -59,8 +61,14 @@ def _beside(library: Library, name: str) -> Path:
 
 def _obtain(cache: Cache, current: Step, library: Library, source: Source, tree: Path) -> Path:
     if source.path:
-        skip = shutil.ignore_patterns(".git", ".kernelyard")
-        return Path(shutil.copytree(_beside(library, source.path), tree, ignore=skip))
+        folder = _beside(library, source.path)
+        tops = {part.partition("/")[0] for part in source.include}
+
+        def skip(parent: str, names: list[str]) -> set[str]:
+            unwanted = set(names) - tops if tops and Path(parent) == folder else set()
+            return unwanted | {".git", ".kernelyard"}
+
+        return Path(shutil.copytree(folder, tree, ignore=skip))
     tree.mkdir()
     if source.git and source.commit:
         for words in (

@@ -121,6 +121,7 @@ def front_files(library: Library) -> dict[str, bytes]:
                 "hardware": target.settings.hardware,
                 "devices": target.settings.devices,
                 "cuda": target.cuda,
+                "glibc": target.glibc,
                 "cpu_level": min(target.settings.cpu_levels, default=None),
                 "conda": f"{target.conda_name}=*={target.conda_build_string.rpartition('_')[0]}_*",
             }
