@@ -9,6 +9,7 @@ import pytest
 from kernelyard.files import read_tree, sha256_file
 from tests.support.commands import failure, kernelyard
 from tests.support.index import make_archive, only_index, write_index
+from tests.support.inline import inline
 from tests.support.server import dead_url, serve
 
 
@@ -36,7 +37,7 @@ def test_a_local_folder_becomes_an_audited_wheel(upstream, repo):
     assert written["source"] == {"path": "../../../adder source"}
     assert written["build"]["defines"] == {"BUILD_SHARED_LIBS": True, "ADDER_NATIVE": False}
     jsonschema.validate(written, json.loads((repo / "recipes/package.schema.json").read_text()))
-    kernelyard("render", "--check", cwd=repo)
+    inline("render", "--check", cwd=repo)
 
     library = ctypes.CDLL(built_library(repo, "kernelyard_adder_cpu/lib/libadder.so"))
     assert library.adder_add(2, 3) == 5
@@ -79,7 +80,7 @@ def test_each_sm_is_a_target_with_its_own_code_alone(upstream, repo):
         },
     )
     kernelyard("new", "adder", "--path", upstream.folder, "--sm", "sm_90,8.0", cwd=repo)
-    rows = json.loads(kernelyard("list", "--json", cwd=repo).stdout)
+    rows = json.loads(inline("list", "--json", cwd=repo))
     assert {row["target"]: row["buildable"] for row in rows} == {
         "adder-sm80": True,
         "adder-sm90": True,
@@ -139,7 +140,7 @@ def test_an_archive_and_a_git_tag_join_one_repository(upstream, repo, tmp_path):
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )
 def test_a_wrong_call_names_the_cause_and_writes_nothing(upstream, repo, arguments, said):
-    assert said in failure("new", *arguments, "--path", upstream.folder, code=2, cwd=repo)
+    assert said in inline("new", *arguments, "--path", upstream.folder, code=2, cwd=repo)
     assert not list(repo.iterdir())
 
 

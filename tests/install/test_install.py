@@ -13,6 +13,7 @@ from tests.support.conda import micromamba
 from tests.support.drivers import cuda_driver
 from tests.support.environments import OUR_PATH, make_venv, site_packages
 from tests.support.index import make_wheel, only_index, write_index
+from tests.support.inline import inline
 from tests.support.server import dead_url, serve
 
 ANSWER = "import kernelyard_tiny as t; print(t.load().cdll.tiny_answer())"
@@ -50,9 +51,10 @@ def environment(tmp_path):
     return make_venv(tmp_path / "my env")
 
 
-def chosen(*arguments, **options):
+def chosen(*arguments, env=None):
     """The binary wheel in the command that a dry run prints."""
-    words = shlex.split(kernelyard("install", *arguments, "--dry-run", **options).stdout)
+    call = ("install", *arguments, "--dry-run")
+    words = shlex.split(kernelyard(*call, env=env).stdout if env else inline(*call))
     (binary,) = (word for word in words if "manylinux" in word)
     assert "_x86_64.whl#sha256=" in binary
     return binary.partition(" @ ")[0].removeprefix("kernelyard-")
@@ -101,7 +103,7 @@ def test_the_machine_itself_decides(catalogue, environment, tmp_path):
 )
 def test_a_wrong_call_names_the_cause(catalogue, environment, arguments, said):
     call = ("install", "--index", catalogue, "--python", environment)
-    assert said in failure(*call, *arguments, code=2)
+    assert said in inline(*call, *arguments, code=2)
 
 
 @pytest.mark.parametrize("owner", ["pip", "uv"])

@@ -92,7 +92,7 @@ def doctor(options: Options) -> int:
     """Describe this machine, say which targets fit it, and check those that are installed."""
     from kernelyard.doctor.report import examine
 
-    report = examine(shared.repository(options).libraries, _environment(options))
+    report = examine(shared.repository(options).root, _environment(options))
     if options.json:
         print(json.dumps(dataclasses.asdict(report), indent=2))
     else:

@@ -1,7 +1,6 @@
 """The whole examination, as data."""
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +11,6 @@ from kernelyard.doctor import loading, shadows
 from kernelyard.doctor.shadows import Problem
 from kernelyard.install.environment import Environment
 from kernelyard.platforms import host_platform
-from kernelyard.recipe import Library
-from kernelyard.render.pure import front_files
 from kernelyard.runtime import hardware
 from kernelyard.runtime.installed import Installed, LoadError, read_json
 
@@ -54,12 +51,13 @@ class Report:
     problems: list[Problem]
 
 
-def examine(libraries: Sequence[Library], environment: Environment) -> Report:
+def examine(repository: Path, environment: Environment) -> Report:
+    """The libraries are those installed, and those whose fronts the repository has rendered."""
     problems: list[Problem] = []
     with ThreadPoolExecutor() as pool:
         devices = pool.map(hardware.describe, hardware.MODULES)
-        described = {library.name: _description(library) for library in libraries}
-        fronts = {each["name"]: each for each in _fronts(environment, problems)}
+        described = _fronts(sorted(repository.glob("wheels/*/front")), problems)
+        fronts = _fronts(map(Path, reversed(environment.path)), problems)
         packages = {each.target: each for each in _packages(environment, problems)}
         known = described | fronts
         for package in packages.values():
@@ -87,14 +85,8 @@ def examine(libraries: Sequence[Library], environment: Environment) -> Report:
     return Report(1, machine, place, reports, list(dict.fromkeys(problems)))
 
 
-def _description(library: Library) -> Any:
-    """The `library.json` that the recipe's front would have."""
-    (content,) = (c for name, c in front_files(library).items() if name.endswith("library.json"))
-    return json.loads(content)
-
-
 def _alone(manifest: dict[str, Any]) -> dict[str, Any]:
-    """The same, for a binary package whose library has neither a recipe nor a front here."""
+    """What a `library.json` would say of a binary package whose front is not here."""
     devices = manifest["binaries"][0]["device_code"]
     target = {"name": manifest["target"], "platforms": [manifest["platform"]], "devices": devices}
     return {
@@ -108,15 +100,16 @@ def _damaged(path: Path, error: Exception) -> Problem:
     return Problem(f"cannot read {path}: {error}", "Upgrade kernelyard, or install it again.")
 
 
-def _fronts(environment: Environment, problems: list[Problem]) -> Iterator[dict[str, Any]]:
-    """The installed fronts; last, those that Python finds first."""
-    for entry in reversed(environment.path):
-        for path in sorted(Path(entry).glob("kernelyard_*/library.json")):
-            try:
-                found = read_json(str(path))
-                yield {key: found[key] for key in ("name", "version", "targets")}
-            except _UNREADABLE as error:
-                problems.append(_damaged(path, error))
+def _fronts(folders: Iterable[Path], problems: list[Problem]) -> dict[str, dict[str, Any]]:
+    """Each front's `library.json`, by library. A later folder's replaces an earlier one's."""
+    fronts = {}
+    for path in (p for folder in folders for p in sorted(folder.glob("kernelyard_*/library.json"))):
+        try:
+            found = read_json(str(path))
+            fronts[found["name"]] = {key: found[key] for key in ("name", "version", "targets")}
+        except _UNREADABLE as error:
+            problems.append(_damaged(path, error))
+    return fronts
 
 
 def _packages(environment: Environment, problems: list[Problem]) -> Iterator[Installed]:
