@@ -42,6 +42,11 @@ suitable_host = pytest.mark.skipif(
 )
 
 
+slow = pytest.mark.skipif(
+    not os.environ.get("KERNELYARD_SLOW_TESTS"), reason="set KERNELYARD_SLOW_TESTS to run it"
+)
+
+
 def target(name, platform=None):
     return Repository(CHECKOUT).select([name], platform or host_platform())[0]
 

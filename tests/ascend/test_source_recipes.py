@@ -1,15 +1,15 @@
 """The source recipes from end to end, with a stand-in compiler and stand-in sources."""
 
 import json
-import os
 import shutil
 import zipfile
 
 import pytest
+import tomlkit
 
 from kernelyard.artifact import artifacts_in
 from kernelyard.smoke.receipt import receipts_in
-from kernelyard.toolchain import compilers
+from kernelyard.toolchain import cann, compilers
 from tests.ascend import support
 from tests.ascend.support import PYTHON, StandInRepository, python_says
 from tests.support.commands import CHECKOUT, failure, kernelyard, run
@@ -20,9 +20,6 @@ SOC_950 = {"ASCEND_STAND_IN_SOC": "Ascend950PR_9599"}
 TWO_NPUS = {"ASCEND_STAND_IN_NPUS": "2"}
 MOE_CMAKE = "kernels/manual/a2a3/moe_dispatch/CMakeLists.txt"
 OPEN_PLUGINS = "import shmem; print(*map(shmem.bootstrap, [b'uid', b'config_store', b'mpi']))"
-slow = pytest.mark.skipif(
-    not os.environ.get("KERNELYARD_SLOW_TESTS"), reason="set KERNELYARD_SLOW_TESTS to run it"
-)
 
 
 def built(folder, name, selector=None, replaced=None):
@@ -152,10 +149,10 @@ def test_a_program_builds_against_shmems_cmake_config(shmem_python, tmp_path):
         "add_executable(user main.cpp)\ntarget_link_libraries(user shmem::shmem)\n"
     )
     folder = python_says(shmem_python, "import kernelyard_shmem as s; print(s.get_cmake_dir())")
-    cann = {"LD_LIBRARY_PATH": support.toolkit() / "lib64"}
+    found = {"LD_LIBRARY_PATH": support.toolkit() / "lib64"}
     run("cmake", "-S", tmp_path, "-B", tmp_path / "build", f"-Dshmem_DIR={folder}")
-    run("cmake", "--build", tmp_path / "build", env=cann)
-    run(tmp_path / "build/user", code=7, env=cann)
+    run("cmake", "--build", tmp_path / "build", env=found)
+    run(tmp_path / "build/user", code=7, env=found)
 
 
 def test_shmem_builds_with_upstreams_own_cmake(tmp_path, torch_stub):
@@ -198,21 +195,23 @@ def test_the_command_refuses_with_a_sentence(moe_python, env, sentence):
     assert "[PASS]" not in said
 
 
-def test_moes_smoke_test_is_not_fooled_by_a_bare_pass(moe):
-    moe.kernelyard("smoke", "moe-dispatch", env=TWO_NPUS)
+def test_moes_smoke_test_is_not_fooled_by_a_bare_pass(moe, moe_python):
+    smoke = ("smoke", "moe-dispatch", "--python", moe_python)
+    moe.kernelyard(*smoke, env=TWO_NPUS)
     assert evidence(moe) == {("computed", "stand-in")}
     idle = TWO_NPUS | {"ASCEND_STAND_IN_IDLE_RANK": "1"}
-    assert "not every rank" in moe.kernelyard("smoke", "moe-dispatch", env=idle, code=1).stderr
+    assert "not every rank" in moe.kernelyard(*smoke, env=idle, code=1).stderr
 
 
-def test_moe_builds_with_upstreams_own_cmake(tmp_path):
+def test_moe_builds_with_upstreams_own_cmake(moe_python, tmp_path):
     replaced = {MOE_CMAKE: support.upstream_cmake("moe_dispatch.txt")}
     moe = built(tmp_path / "recipes", "moe-dispatch", replaced=replaced)
-    python = support.install(tmp_path / "env", *moe.dist.glob("*.whl"))
-    assert "Rank 1: verified" in moe_dispatch(python, code=0, **TWO_NPUS)
+    python = support.install(tmp_path / "env", "--no-deps", *moe.dist.glob("*.whl"))
+    mpich = moe_python.parents[1] / "lib/libmpi.so.12"
+    assert "Rank 1: verified" in moe_dispatch(python, code=0, MPI_LIB_PATH=mpich, **TWO_NPUS)
 
 
-@slow
+@support.slow
 @pytest.mark.parametrize("selector", ["xlite-a2a3", "shmem-a2a3", "moe-dispatch-a2a3"])
 def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
     repository = StandInRepository.create(tmp_path, selector.removesuffix("-a2a3"))
@@ -220,3 +219,24 @@ def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
     repository.kernelyard("smoke", selector, env=TWO_NPUS)
     assert {environment for _, environment in evidence(repository)} == {"stand-in"}
     assert all(each.manifest.stand_in for each in binary_wheels(repository))
+
+
+@support.slow
+def test_cibuildwheel_builds_with_the_cann_in_the_image(container, tmp_path):
+    """The test image borrows this machine's compilers, and has the stand-in as its CANN."""
+    settings = tomlkit.parse(container["CONTAINERS_CONF"].read_text())
+    settings["containers"]["volumes"].append("/usr:/usr:ro")
+    settings["containers"]["volumes"].append("/etc/alternatives:/etc/alternatives:ro")
+    settings["containers"]["env"].append(f"ASCEND_HOME_PATH={support.toolkit()}")
+    (tmp_path / "containers.conf").write_text(tomlkit.dumps(settings))
+
+    def on_this_glibc(recipe):
+        recipe["build"]["pythons"] = ["3.11"]
+        recipe["build"]["vendor"]["glibc"] = cann.host_glibc()
+
+    shmem = StandInRepository.create(tmp_path / "recipes", "shmem", change=on_this_glibc)
+    env = container | support.NO_CANN | {"CONTAINERS_CONF": tmp_path / "containers.conf"}
+    shmem.kernelyard("build", "shmem-a2a3", "--format=wheel", "--builder=cibuildwheel", env=env)
+    (wheel,) = binary_wheels(shmem)
+    assert (wheel.python, wheel.manifest.stand_in) == ("3.11", True)
+    assert wheel.manifest.vendor == support.target("shmem-a2a3").settings.vendor.image

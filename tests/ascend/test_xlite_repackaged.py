@@ -207,3 +207,12 @@ def test_a_recipe_that_misdescribes_the_wheels_is_refused(dist, tmp_path, old, n
     )
     recipe.write_text(recipe.read_text().replace(old, new))
     assert sentence in failure("build", "xlite", "--format", "wheel", cwd=tmp_path, code=code)
+
+
+@support.slow
+def test_conda_packages_and_the_other_pythons_wheel_pass_their_smoke_tests(tmp_path):
+    kernelyard("build", "xlite", "--dist", tmp_path, cwd=CHECKOUT)
+    next(tmp_path.glob(f"*-{CP}-*.whl")).unlink()
+    kernelyard("smoke", "xlite", "--dist", tmp_path, cwd=CHECKOUT)
+    depths = [each.depth for receipt in receipts_in(tmp_path) for each in receipt.binaries]
+    assert depths == ["loaded"] * 3

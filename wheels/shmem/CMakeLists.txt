@@ -13,8 +13,7 @@ if(WITH_MPI_PLUGIN)
   set(mpi CMAKE_REQUIRE_FIND_PACKAGE_MPI=ON MPI_CXX_SKIP_MPICXX=ON MPI_SKIP_COMPILER_WRAPPER=ON
     "MPI_mpi_LIBRARY=${KY_PYTHON_ENV}/lib/libmpi.so")
   foreach(language C CXX)
-    list(APPEND mpi MPI_${language}_LIB_NAMES=mpi "MPI_${language}_HEADER_DIR=${mpich}/include"
-      MPI_${language}_WORKS=ON)
+    list(APPEND mpi MPI_${language}_LIB_NAMES=mpi "MPI_${language}_HEADER_DIR=${mpich}/include")
   endforeach()
 endif()
 

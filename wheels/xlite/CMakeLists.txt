@@ -6,8 +6,7 @@ include(../../cmake/KernelyardCann.cmake)
 # Upstream needs only torch's folders. torch's own config would also look for protobuf and CUDA.
 file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/torch/TorchConfig.cmake" @ONLY CONTENT [=[
 set(TORCH_INSTALL_PREFIX [[@KY_PYTHON_ENV@/@KY_SITE_PACKAGES@/torch]])
-set(TORCH_INCLUDE_DIRS "${TORCH_INSTALL_PREFIX}/include"
-  "${TORCH_INSTALL_PREFIX}/include/torch/csrc/api/include")
+set(TORCH_INCLUDE_DIRS [[@KY_PYTHON_ENV@/include]] [[@KY_PYTHON_ENV@/include/torch/csrc/api/include]])
 add_library(torch SHARED IMPORTED)
 set_target_properties(torch PROPERTIES
   IMPORTED_LOCATION "${TORCH_INSTALL_PREFIX}/lib/libtorch.so"
