@@ -28,7 +28,7 @@ def built(folder, name, selector=None, replaced=None):
     return repository
 
 
-def binary_wheels(repository):
+def binaries(repository):
     return [each for each in artifacts_in(repository.dist) if not each.is_pure]
 
 
@@ -91,7 +91,7 @@ def test_xlite_is_compiled_where_there_is_cann_with_a_compiler(monkeypatch, tmp_
 
 def test_xlite_builds_with_the_sdists_own_cmake_and_no_waiver_publishes_it(tmp_path):
     xlite = built(tmp_path / "recipes", "xlite")
-    (wheel,) = binary_wheels(xlite)
+    (wheel,) = binaries(xlite)
     assert (wheel.python, wheel.manifest.stand_in, wheel.manifest.repackaged) == (
         PYTHON,
         True,
@@ -107,7 +107,7 @@ def test_xlite_builds_with_the_sdists_own_cmake_and_no_waiver_publishes_it(tmp_p
 
 
 def test_shmem_keeps_its_plugins_beside_the_library_and_bundles_nothing(shmem):
-    for wheel in binary_wheels(shmem):
+    for wheel in binaries(shmem):
         names = {name.partition("/")[2] for name in zipfile.ZipFile(wheel.path).namelist()}
         udma = ["libshmem_rootinfo.so"] if wheel.manifest.target == "shmem-950" else []
         own = {"libshmem.so", "libshmem_utils.so", *udma}
@@ -218,7 +218,10 @@ def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
     repository.kernelyard("build", selector, "--format", "conda")
     repository.kernelyard("smoke", selector, env=TWO_NPUS)
     assert {environment for _, environment in evidence(repository)} == {"stand-in"}
-    assert all(each.manifest.stand_in for each in binary_wheels(repository))
+    (package,) = binaries(repository)
+    ((_, index),) = package.members("info/index.json".__eq__, "info")
+    assert f"__glibc >={cann.host_glibc()}" in json.loads(index)["depends"]
+    assert package.manifest.stand_in
 
 
 @support.slow
@@ -237,6 +240,6 @@ def test_cibuildwheel_builds_with_the_cann_in_the_image(container, tmp_path):
     shmem = StandInRepository.create(tmp_path / "recipes", "shmem", change=on_this_glibc)
     env = container | support.NO_CANN | {"CONTAINERS_CONF": tmp_path / "containers.conf"}
     shmem.kernelyard("build", "shmem-a2a3", "--format=wheel", "--builder=cibuildwheel", env=env)
-    (wheel,) = binary_wheels(shmem)
+    (wheel,) = binaries(shmem)
     assert (wheel.python, wheel.manifest.stand_in) == ("3.11", True)
     assert wheel.manifest.vendor == support.target("shmem-a2a3").settings.vendor.image

@@ -10,12 +10,18 @@ TO_ROOT = "../../../.."
 
 
 _CPYTHON, _DIGITS = "{{ cpython }}", "{{ cpython | replace('.', '') }}"
-_HOST_GLIBC = Jinja("__glibc >={{ os.confstr('CS_GNU_LIBC_VERSION').split()[1] }}")
 
 
 def python_requirements(version: str, digits: str) -> list[str]:
     """What ties a package to one CPython."""
     return [f"python {version}.*", f"python_abi {version}.* *_cp{digits}"]
+
+
+def _manifests_glibc(target: Target) -> Jinja:
+    """The build machine's own glibc, which `kernelyard fetch` has written into the manifest."""
+    platform = "target_platform | replace('-64', '-x86_64')"
+    path = f"'{TO_ROOT}/.kernelyard/{target.name}/' ~ {platform} ~ '/manifest.json'"
+    return Jinja(f"__glibc >={{{{ load_file_data({path}, from_recipe_dir=True).glibc }}}}")
 
 
 def meta(cells: Sequence[Target]) -> bytes:
@@ -33,7 +39,7 @@ def meta(cells: Sequence[Target]) -> bytes:
         string, script = Jinja(target.conda_build_string_for(_DIGITS)), f"{script} KY_PYTHON"
         chosen = [Jinja(f"KY_PYTHON={_CPYTHON}")]
         pythons = [Jinja(each) for each in python_requirements(_CPYTHON, _DIGITS)]
-    glibc = [_HOST_GLIBC] if target.uses_cann else []
+    glibc = [_manifests_glibc(target)] if target.uses_cann else []
     return conda_yaml(
         {
             "package": {"name": target.conda_name, "version": target.library.binary_version},

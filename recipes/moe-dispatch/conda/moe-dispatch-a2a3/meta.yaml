@@ -28,7 +28,7 @@ requirements:
     - {{ compiler('cxx') }}
     - {{ stdlib('c') }}
   run:
-    - __glibc >={{ os.confstr('CS_GNU_LIBC_VERSION').split()[1] }}
+    - __glibc >={{ load_file_data('../../../../.kernelyard/moe-dispatch-a2a3/' ~ target_platform | replace('-64', '-x86_64') ~ '/manifest.json', from_recipe_dir=True).glibc }}
     - "mpich >=4"
 about:
   home: "https://gitcode.com/cann/pto-isa"

@@ -29,7 +29,7 @@ requirements:
     - {{ compiler('cxx') }}
     - {{ stdlib('c') }}
   run:
-    - __glibc >={{ os.confstr('CS_GNU_LIBC_VERSION').split()[1] }}
+    - __glibc >={{ load_file_data('../../../../.kernelyard/shmem-a2a3/' ~ target_platform | replace('-64', '-x86_64') ~ '/manifest.json', from_recipe_dir=True).glibc }}
     - python {{ cpython }}.*
     - python_abi {{ cpython }}.* *_cp{{ cpython | replace('.', '') }}
 about:
