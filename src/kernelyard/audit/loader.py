@@ -148,15 +148,15 @@ class Loader:
         if host.provides(name, tags.system, tags.floor if tags.system == "linux" else None):
             return Edge(name, "system", how="from the system")
         base = posixpath.basename(name)
+        named = self._layout.named(base)
         if any(fnmatchcase(each, glob) for glob in self._external for each in (name, base)):
-            return Edge(name, "external", how="from the host, as declared")
+            # The host's own copy may have been given, so that its symbols can be checked.
+            given = [each for each in named if each.owner is not self._layout.package]
+            copy = _enter_any(load, node, name, given)
+            return Edge(name, "external", copy, "from the host, as declared")
         if name in node.binary.optional:
             return Edge(name, "optional", how="absent, and linked weakly")
-        for file in self._layout.named(base):
-            if (binary := _fitting(file, node.binary)) and binary.kind == "library":
-                meant = _enter(load, node, name, file, binary, file.path)
-                return Edge(name, "missing", meant, "not found", folders)
-        return Edge(name, "missing", None, "not found", folders)
+        return Edge(name, "missing", _enter_any(load, node, name, named), "not found", folders)
 
     def _candidates(
         self, load: Load, node: Node, name: str, folders: Sequence[Folder]
@@ -186,6 +186,13 @@ def relocated(entry: str, file: File) -> str | None:
 def _fitting(file: File, wanted: Binary) -> Binary | None:
     kind = (wanted.format, wanted.machine)
     return next((b for b in file.member.binaries if (b.format, b.machine) == kind), None)
+
+
+def _enter_any(load: Load, parent: Node, name: str, files: Sequence[File]) -> Node | None:
+    for file in files:
+        if (binary := _fitting(file, parent.binary)) and binary.kind == "library":
+            return _enter(load, parent, name, file, binary, file.path)
+    return None
 
 
 def _enter(load: Load, parent: Node, name: str, file: File, binary: Binary, path: str) -> Node:

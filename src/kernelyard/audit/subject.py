@@ -29,6 +29,12 @@ class Subject:
     def absent(self) -> dependencies.Absent:
         return dependencies.absent(self.package, self.layout.others)
 
+    @cached_property
+    def in_programs(self) -> set[Binary]:
+        """What the package's programs load as they start."""
+        programs = (load for load in self.loads if load.root.binary.kind == "program")
+        return {binary for load in programs for binary in load.nodes}
+
     def blamed(self, node: Node) -> str:
         """The package's own file that is, or that led to, this binary."""
         while node.file.owner is not self.package and node.parent:

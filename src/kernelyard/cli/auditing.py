@@ -1,6 +1,7 @@
 """`audit` and `abi-diff`."""
 
 import argparse
+import gc
 import json
 import re
 from pathlib import Path
@@ -64,6 +65,8 @@ def audit(options: Options) -> int:
     from kernelyard import audit as stage
     from kernelyard.cli import audit_output
 
+    # Symbol tables are millions of objects that live to the end: collecting finds nothing.
+    gc.disable()
     report = stage.audit(
         options.paths,
         with_=[Path(each) for each in options.with_],

@@ -27,11 +27,12 @@ T = TypeVar("T")
 SUFFIXES = (".whl", ".conda", ".tar.bz2")
 MAX_UNPACKED = 16 << 30
 MAX_MEMBERS = 500_000
-CHUNK = 4 << 20
+CHUNK = 1 << 20
 REFETCH = "Download or build it again."
 
 _MAX_THREADS = 4
 _MAX_NAME = 4096
+_MAX_TAR_HEADER = 8 << 20
 _SMALL = 1 << 20
 _DAMAGE: tuple[type[Exception], ...] = (
     DamagedError,
@@ -123,7 +124,8 @@ def _scan_zip(
         entries = [
             Entry(name, info.file_size, _zip_chunks(file.fileno(), archive, info))
             for info in infos
-            if wanted(name := budget.admit(info.filename, info.file_size)) and not info.is_dir()
+            if wanted(name := budget.admit(info.filename, info.file_size))
+            and not info.filename.endswith("/")
         ]
         # Small files are bound by the interpreter, so they stay on this thread.
         large = sorted((e for e in entries if e.size > _SMALL), key=lambda entry: -entry.size)
@@ -192,7 +194,7 @@ class _Metered(io.RawIOBase):
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream = stream
-        self.allowance = 2 * CHUNK
+        self.allowance = _MAX_TAR_HEADER
 
     def read(self, size: int = -1) -> bytes:
         from zstandard import ZstdError
@@ -214,7 +216,7 @@ def _tar_entries(stream: IO[bytes], budget: _Budget) -> Iterator[Entry]:
             if info.size < 0:
                 raise DamagedError(f"{info.name!r} has a negative size")
             name = budget.admit(info.name, info.size + info.offset_data - info.offset)
-            metered.allowance = info.size + 2 * CHUNK
+            metered.allowance = info.size + _MAX_TAR_HEADER
             if info.issym():
                 target = posixpath.normpath(posixpath.join(posixpath.dirname(name), info.linkname))
                 if target.partition("/")[0] in ("", ".."):

@@ -2,13 +2,16 @@
 
 import mmap
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import Literal, NamedTuple, TypeAlias
 
 Data: TypeAlias = bytes | mmap.mmap
 
 _MAX_NAME_SHARING = 16
+_BATCH = 256
 
 
 class DamagedError(Exception):
@@ -23,6 +26,7 @@ class Export(NamedTuple):
     """Whether its version is the library's first, which unversioned references accept."""
     kind: Literal["code", "data", "thread-local data", "untyped"]
     size: int
+    """Zero for code, whose size no user depends on."""
 
     def answers(self, version: str | None) -> bool:
         """Whether the loader binds a reference at this version, or at none, to it."""
@@ -94,16 +98,24 @@ class Strings:
     """A table of NUL-terminated names. Names may overlap, but not into gigabytes of text."""
 
     def __init__(self, table: bytes) -> None:
-        self._text = table.decode("latin-1")
+        self._text, self._is_ascii = table.decode("latin-1"), table.isascii()
         self._budget = _MAX_NAME_SHARING * len(table) + (1 << 20)
 
     def at(self, offset: int) -> str:
-        end = self._text.find("\0", offset)
-        self._budget -= end - offset
-        if end < 0 or self._budget < 0:
-            raise DamagedError("a name lies outside its string table")
-        name = self._text[offset:end]
-        return name if name.isascii() else name.encode("latin-1").decode(errors="replace")
+        return self.each([offset])[0]
+
+    def each(self, offsets: Sequence[int]) -> list[str]:
+        text, names = self._text, []
+        for first in range(0, len(offsets), _BATCH):
+            starts = offsets[first : first + _BATCH]
+            ends = list(map(text.find, repeat("\0"), starts))
+            self._budget -= sum(ends) - sum(starts)
+            if -1 in ends or self._budget < 0:
+                raise DamagedError("a name lies outside its string table")
+            names += [text[start:end] for start, end in zip(starts, ends, strict=True)]
+        if self._is_ascii:
+            return names
+        return [name.encode("latin-1").decode(errors="replace") for name in names]
 
 
 def numbers(text: str) -> tuple[int, ...]:

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Literal
 
 from kernelyard.audit.read.binary import (
@@ -20,7 +21,8 @@ _SONAME, _RPATH, _REL, _RELSZ, _PLTREL, _DEBUG, _JMPREL, _RUNPATH = 14, 15, 17, 
 _GNU_HASH, _VERSYM, _RELACOUNT, _FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFF9, 0x6FFFFFFB
 _VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _DF_1_PIE, _HIDDEN, _STB_WEAK, _VER_FLG_BASE, _VER_FLG_WEAK = 0x08000000, 0x8000, 2, 1, 2
-_SHN_ABS, _STT_TLS = 0xFFF1, 6
+_SHN_ABS, _STT_TLS, _CODE = 0xFFF1, 6, (2, 10)
+_MAX_VERSIONS = 64
 _KINDS: dict[int, Literal["code", "data", "thread-local data", "untyped"]] = {
     0: "untyped",
     1: "data",
@@ -159,31 +161,36 @@ def _read_symbols(binary: Binary, image: Image, tags: dict[int, int], strings: S
     fixed = {i for i, kind in relocations if kind in _INITIAL_EXEC.get(binary.machine, ())}
     count = max(findable.stop, max(used, default=0) + 1)
     if image.bits == 64:
-        symbols = image.rows("IBxHQQ", tags[_SYMTAB], 24 * count)
+        symbols = list(image.rows("IBxHQQ", tags[_SYMTAB], 24 * count))
     else:
         narrow = image.rows("IIIBxH", tags[_SYMTAB], 16 * count)
-        symbols = ((name, info, where, value, size) for name, value, size, info, where in narrow)
+        symbols = [(name, info, where, value, size) for name, value, size, info, where in narrow]
     marks = image.row(f"{count}H", tags[_VERSYM]) if binary.has_version_table else [1] * count
+    names = strings.each([each[0] for each in symbols])
+
+    for index in sorted(used):
+        _, info, section, _, _ = symbols[index]
+        imported = info >> 4 and (not section or index in copied)
+        if index in fixed:
+            binary.initial_exec.add(names[index] if imported else "")
+        if imported:
+            version, library = table.get(marks[index] & ~_HIDDEN, (None, None))
+            binary.imports.append(Import(names[index], version, library, info >> 4 == _STB_WEAK))
+
+    # Most symbols are described alike, so they share one description.
+    @cache
+    def describe(info: int, mark: int, size: int) -> tuple[Export, ...]:
+        if not info >> 4 or info & 15 not in _KINDS:
+            return ()
+        version = table.get(mark & ~_HIDDEN, (None,))[0]
+        return (Export(version, mark >= _HIDDEN, mark & ~_HIDDEN < 3, _KINDS[info & 15], size),)
 
     exports = binary.exports
-    for index, ((offset, info, section, value, size), mark) in enumerate(
-        zip(symbols, marks, strict=True)
-    ):
-        binding, kind = info >> 4, info & 15
-        if index in fixed:
-            binary.initial_exec.add(strings.at(offset) if binding and not section else "")
-        if not binding:
-            continue
-        version, library = table.get(mark & ~_HIDDEN, (None, None))
-        if not section or index in copied:
-            if index in used:
-                wanted = Import(strings.at(offset), version, library, binding == _STB_WEAK)
-                binary.imports.append(wanted)
-        elif index in findable and kind in _KINDS:
-            name = strings.at(offset)
-            if (value or kind == _STT_TLS or section == _SHN_ABS) and name != version:
-                export = Export(version, mark >= _HIDDEN, mark & ~_HIDDEN < 3, _KINDS[kind], size)
-                earlier = exports.get(name, ())
-                if len(earlier) > len(table):
-                    continue
-                exports[name] = (*earlier, export)
+    for index in findable:
+        _, info, section, value, size = symbols[index]
+        if section and (value or info & 15 == _STT_TLS or section == _SHN_ABS):
+            found = describe(info, marks[index], 0 if info & 15 in _CODE else size)
+            name = names[index]
+            if found and name != found[0].version and index not in copied:
+                earlier = exports.get(name)
+                exports[name] = earlier[:_MAX_VERSIONS] + found if earlier else found

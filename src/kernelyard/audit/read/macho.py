@@ -66,8 +66,8 @@ def _read_slice(data: Data, base: int) -> list[Binary]:
         strings = Strings(span(data, base + names, length, "string table") + b"\0")
         row = struct.Struct("<IB11x" if header == 32 else "<IB7x")
         rows = row.iter_unpack(span(data, base + table, entries * row.size, "symbol table"))
-        exported = (name for name, flags in rows if flags == _EXTERNAL_IN_SECTION)
-        binary.exports = {strings.at(name).removeprefix("_"): _UNTYPED for name in exported}
+        exported = strings.each([name for name, flags in rows if flags == _EXTERNAL_IN_SECTION])
+        binary.exports = {name.removeprefix("_"): _UNTYPED for name in exported}
     return [binary]
 
 

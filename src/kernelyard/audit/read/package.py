@@ -19,6 +19,7 @@ from kernelyard.audit.read.python import PythonCode, read_python
 from kernelyard.errors import InputError
 
 _KINDS = "Name a wheel, a .conda or .tar.bz2 package, an ELF or Mach-O file, or a folder of them."
+_FROM_CONDA = re.compile(r"(?!info/)|info/(index|paths)\.json$")
 
 
 class Listed(NamedTuple):
@@ -42,11 +43,8 @@ class Package:
     record_name: str = ""
     record: dict[str, Listed] | None = None
     max_unpacked: int = MAX_UNPACKED
-
-    @property
-    def folder(self) -> Path:
-        """What the names of loose files are relative to."""
-        return self.path.resolve() if self.path.is_dir() else self.path.resolve().parent
+    folder: Path = Path()
+    """What the names of loose files are relative to."""
 
     def binaries(self) -> Iterator[tuple[str, Binary]]:
         return ((name, each) for name, member in self.members.items() for each in member.binaries)
@@ -101,25 +99,44 @@ def _read_path(path: Path, max_unpacked: int) -> list[Package]:
         found = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
         files = [each for each in found if each.is_file()]
         archives = [each for each in files if each.name.endswith(SUFFIXES)]
-        loose = {str(f.relative_to(path)): f for f in files if not f.is_symlink()}
-        packages = read_packages(archives, max_unpacked)
+        packages = read_packages(archives, max_unpacked) + _read_folder(path, files)
     elif not path.is_file():
         raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}", _KINDS)
     elif path.name.endswith(SUFFIXES):
-        return [_read_archive(path, max_unpacked)]
+        packages = [_read_archive(path, max_unpacked)]
     else:
-        packages, loose = [], {path.resolve().name: path}
-    members = {n: member for n, file in loose.items() if (member := read_file(file, n)).binaries}
-    if members:
-        packages.append(Package(path, "loose", path.name, members))
+        packages = _read_bare(path)
     if not packages:
         raise InputError(f"{path} holds no package and no loadable binary", _KINDS)
     return packages
 
 
+def _read_folder(path: Path, files: list[Path]) -> list[Package]:
+    members = {}
+    for file in files:
+        name = str(file.relative_to(path))
+        if file.is_symlink():
+            members[name] = Member(name, symlink=os.readlink(file))
+        elif (member := read_file(file, name)).binaries:
+            members[name] = member
+    package = Package(path, "loose", str(path), members, folder=path.resolve())
+    return [package] if any(package.binaries()) else []
+
+
+def _read_bare(path: Path) -> list[Package]:
+    member = read_file(path, path.name)
+    if not member.binaries:
+        return []
+    # A link to a program does not change its $ORIGIN, and a link to a library does.
+    file = path.resolve() if member.binaries[0].kind == "program" else path
+    members = {file.name: replace(member, name=file.name)}
+    return [Package(path, "loose", str(path), members, folder=file.parent.resolve())]
+
+
 def _read_archive(path: Path, max_unpacked: int) -> Package:
     members: dict[str, Member] = {}
-    for member in sorted(scan(path, read_member, bool, max_unpacked), key=lambda each: each.name):
+    wanted = bool if path.suffix == ".whl" else _FROM_CONDA.match
+    for member in sorted(scan(path, read_member, wanted, max_unpacked), key=lambda each: each.name):
         if members.setdefault(member.name, member).sha256 != member.sha256:
             raise DamagedError(f"it holds two different files named {member.name!r}")
     for name, member in members.items():

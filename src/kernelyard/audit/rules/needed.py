@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File
 from kernelyard.audit.loader import ORIGIN, Edge, Load, Node, relocated
+from kernelyard.audit.preload import may_preload
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
@@ -108,7 +109,7 @@ def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) 
         fix = f"Ship the file under its soname, with {entry} in the rpath."
     elif _stopped_by_runpath(node, folder):
         why += " (a RUNPATH serves only the binary that holds it, and turns off inherited RPATHs)"
-    if load.root.binary.kind != "program" and _may_preload(subject, load, node, held):
+    if load.root.binary.kind != "program" and may_preload(subject, load, node, held):
         return _Verdict("warning", f"{why}, so it loads only if Python code loads that first", fix)
     return _Verdict("error", why, fix)
 
@@ -118,26 +119,6 @@ def _stopped_by_runpath(node: Node, folder: str) -> bool:
     parent = node.parent
     entries = (ORIGIN.sub("", each) for each in parent.binary.rpath) if parent else ()
     return any(parent and posixpath.normpath(parent.origin + each) == folder for each in entries)
-
-
-def _may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
-    package = subject.package
-    if held.owner is package:
-        modules = (
-            other.root.file.basename.partition(".")[0]
-            for other in subject.loads
-            if other is not load and other.root.binary.is_extension and _reaches(other, held)
-        )
-        return package.python.may_open(held.basename) or any(map(package.python.imports, modules))
-    top = held.path.removeprefix(f"{subject.layout.site}/").partition("/")[0]
-    return any(
-        owner.python.opens_libraries or (top and owner.python.imports(top.removesuffix(".libs")))
-        for owner in {package, node.file.owner or package}
-    )
-
-
-def _reaches(load: Load, file: File) -> bool:
-    return any(e.outcome == "found" and e.target and e.target.file is file for _, e in load.edges())
 
 
 def _from_absent(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict | None:

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from kernelyard.audit import host
-from kernelyard.audit.loader import Load, Node
-from kernelyard.audit.read.binary import Binary, Export, Import
+from kernelyard.audit.loader import ORIGIN, Load, Node
+from kernelyard.audit.preload import global_definer
+from kernelyard.audit.read.binary import Binary, Import
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
@@ -17,8 +18,9 @@ _ABI_NOISE = re.compile(
     rf"|B5cxx11|7__cxx11|{_SUBSTITUTION}|S[st]|[NE]"
 )
 
-Groups = dict[tuple[tuple[Binary, ...], str | None, bool], list[Import]]
-"""Imports by the binaries that define them, the library of their version, and weakness."""
+Key = tuple[tuple[Binary, ...], str | None, bool]
+"""What decides an import's fate: its definers, its version's library, and whether it is weak."""
+Groups = dict[Key, list[Import]]
 
 
 def undefined(subject: Subject) -> Iterator[Finding]:
@@ -26,16 +28,20 @@ def undefined(subject: Subject) -> Iterator[Finding]:
     wanted = {each.name for binary in loaded for each in binary.imports}
     definers: dict[str, list[Binary]] = {}
     for binary in loaded:
-        for name in binary.exports.keys() & wanted:
+        for name in wanted.intersection(binary.exports):
             definers.setdefault(name, []).append(binary)
+
+    @cache
+    def key(each: Import) -> Key:
+        named = definers.get(each.name, ())
+        fit = [b for b in named for export in b.exports[each.name] if export.answers(each.version)]
+        return tuple(fit), each.library, each.weak
 
     @cache
     def groups(binary: Binary) -> Groups:
         found: Groups = {}
         for each in binary.imports:
-            named = definers.get(each.name, ())
-            fit = tuple(b for b in named if _satisfies(b.exports[each.name], each.version))
-            found.setdefault((fit, each.library, each.weak), []).append(each)
+            found.setdefault(key(each), []).append(each)
         return found
 
     @cache
@@ -45,10 +51,6 @@ def undefined(subject: Subject) -> Iterator[Finding]:
     for load in subject.loads:
         if load.root.binary.format == "elf":
             yield from _Scope(subject, load, abi_keys).findings(groups)
-
-
-def _satisfies(exports: tuple[Export, ...], version: str | None) -> bool:
-    return any(each.answers(version) for each in exports)
 
 
 class _Scope:
@@ -82,6 +84,10 @@ class _Scope:
             for library, versions in lacking.items():
                 text = f"needs {some(versions)} from {library}, which does not define that"
                 fix = f"Ship or require the {library} that it was linked against."
+                yield self._finding(node, "symbol-undefined", "error", text, fix)
+            for library in filter(ORIGIN.match, node.binary.needed_versions):
+                text = f"needs symbol versions from {library}, a name on which the loader aborts"
+                fix = "Give the library a plain soname, and reach it by an rpath."
                 yield self._finding(node, "symbol-undefined", "error", text, fix)
             if missing:
                 yield from self._explain(node, missing)
@@ -128,32 +134,11 @@ class _Scope:
             fix = "Pass the host's libraries with --with, or load it on a real host."
             return self._finding(node, "symbol-undefined", "warning", text, fix)
         fix = "Link the library that defines it, in the version that it was built against."
-        if not certain and (source := self._loaded_earlier(missing)):
+        if not certain and (source := global_definer(self.subject, self.load.root, missing)):
             text = f"{uses}: it loads only if that is already defined, as by {source}"
             return self._finding(node, "symbol-undefined", "warning", text, fix)
         text = f"{uses}, which nothing that is loaded with it defines"
         return self._finding(node, "symbol-undefined", "error", text, fix)
-
-    def _loaded_earlier(self, missing: list[Import]) -> str | None:
-        """What may put these symbols into the global scope: a plugin's program, or Python code."""
-        subject, root = self.subject, self.load.root
-        if root.binary.kind == "program":
-            return None
-        packages = (subject.package, *subject.layout.others)
-        left, sources = {each.name for each in missing}, []
-        for package in packages:
-            for name, binary in package.binaries():
-                if not binary.exports.keys() & left:
-                    continue
-                is_host = binary.kind == "program" and not root.binary.is_extension
-                if is_host or any(p.python.opens_globally for p in {subject.package, package}):
-                    left -= binary.exports.keys() & left
-                    sources.append(name)
-        if not left:
-            return some(sources)
-        if subject.absent.required and subject.package.python.opens_globally:
-            return f"a dependency that was not given ({some(subject.absent.required)})"
-        return None
 
     def _twins(self, missing: list[Import]) -> dict[str, Node]:
         """The missing symbols that a loaded library defines under the other string ABI."""

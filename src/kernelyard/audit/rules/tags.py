@@ -83,7 +83,11 @@ def _host_versions(subject: Subject) -> dict[Binary, dict[str, str]]:
                     versions[each.version] = each.name
                 elif not (each.version or each.weak):
                     first = host.first_version(each.name)
-                    if first and not any(each.name in other.exports for other in load.nodes):
+                    if (
+                        first
+                        and first not in versions
+                        and not any(each.name in other.exports for other in load.nodes)
+                    ):
                         versions[first] = each.name
     return found
 

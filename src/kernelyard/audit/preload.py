@@ -1,0 +1,63 @@
+"""What may be in a process before a library is opened. It turns errors into warnings."""
+
+from kernelyard.audit.layout import File
+from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.read.binary import Import
+from kernelyard.audit.report import some
+from kernelyard.audit.subject import Subject
+
+
+def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
+    """Whether Python code may load a library before the binary that needs it."""
+    package = subject.package
+    if held.owner is package:
+        modules = (
+            other.root.file.basename.partition(".")[0]
+            for other in subject.loads
+            if other is not load and other.root.binary.is_extension and _reaches(other, held)
+        )
+        return package.python.may_open(held.basename) or any(map(package.python.imports, modules))
+    if package.format == "loose":
+        # Nothing says where a loose binary goes among installed packages.
+        return held.owner is not None and held.owner.format != "loose"
+    top = held.path.removeprefix(f"{subject.layout.site}/").partition("/")[0]
+    return any(
+        owner.python.opens_libraries or (top and owner.python.imports(top.removesuffix(".libs")))
+        for owner in {package, node.file.owner or package}
+    )
+
+
+def _reaches(load: Load, file: File) -> bool:
+    return any(e.outcome == "found" and e.target and e.target.file is file for _, e in load.edges())
+
+
+def global_definer(subject: Subject, root: Node, missing: list[Import]) -> str | None:
+    """What may put these symbols into the global scope: a plugin's program, or Python code."""
+    package = subject.package
+    if root.binary.kind == "program":
+        return None
+    left, sources = {each.name for each in missing}, []
+    for owner in (package, *subject.layout.others):
+        for name, binary in owner.binaries():
+            if defined := binary.exports.keys() & left:
+                in_program = binary.kind == "program" or binary in subject.in_programs
+                is_host = in_program and not root.binary.is_extension
+                if is_host or package.python.opens_globally or owner.python.opens_globally:
+                    left -= defined
+                    sources.append(name)
+    if not left:
+        return some(sources)
+    if subject.absent.required and package.python.opens_globally:
+        return f"a dependency that was not given ({some(subject.absent.required)})"
+    return "the program that it is a plugin of" if _is_plugin(subject, root) else None
+
+
+def _is_plugin(subject: Subject, root: Node) -> bool:
+    """In conda, a plugin's program may be in a package that depends on this one."""
+    package, layout = subject.package, subject.layout
+    if package.format != "conda" or package.promise or root.file.path.startswith(layout.site):
+        return False
+    if root.binary.soname:
+        return not root.file.basename.startswith("lib")
+    libraries = (name for name, binary in package.binaries() if binary.kind == "library")
+    return any(not layout.own[name].basename.startswith("lib") for name in libraries)

@@ -1,0 +1,191 @@
+"""Tiny real binaries, and the wheels and conda packages that hold them."""
+
+import base64
+import hashlib
+import io
+import json
+import sys
+import tarfile
+import zipfile
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+import zstandard
+
+from kernelyard.audit import audit
+from tests.support.commands import program, run
+
+LINUX = "py3-none-manylinux_2_36_x86_64"
+RPATH = "-Wl,--disable-new-dtags,-rpath,"
+RUNPATH = "-Wl,--enable-new-dtags,-rpath,"
+DEFINES = "int dep(void) { return 1; }"
+USES = "int dep(void); int top(void) { return dep(); }"
+MODULE = (
+    "void *PyModule_Create2(void *, int); void *PyInit_m(void) { return PyModule_Create2(0, 0); }"
+)
+NEEDS_2_25 = "int getentropy(void *, unsigned long); int f(void) { return getentropy(0, 0); }"
+VECTORS = (
+    "void f(float *restrict a, float *b) { for (int i = 0; i < 64; i++) a[i] += b[i] * b[i]; }"
+)
+
+
+@dataclass(frozen=True)
+class Link:
+    target: str
+
+
+class Kit:
+    def __init__(self, folder):
+        self.folder, self._numbers = folder, count()
+
+    def fresh(self, name):
+        folder = self.folder / str(next(self._numbers))
+        folder.mkdir()
+        return folder / name
+
+    def text(self, name, text):
+        path = self.fresh(name)
+        path.write_text(text)
+        return path
+
+    def program(self, source, *flags, name="main", language="c"):
+        out, compiler = self.fresh(name), program("g++" if language == "cc" else "gcc")
+        source = self.text(f"source.{language}", source)
+        run(compiler, "-O1", source, "-o", out, "-Wl,--no-as-needed", *flags)
+        return out
+
+    def library(self, source=DEFINES, *flags, name="libdep.so", soname=None, language="c"):
+        own = ("-shared", "-fPIC", f"-Wl,-soname,{soname or name}")
+        return self.program(source, *own, *flags, name=name, language=language)
+
+    def top(self, *flags, source=USES, **options):
+        return self.library(source, *flags, name="libtop.so", **options)
+
+    def cross(self, target, source, name, *flags):
+        """A library for another platform, by clang and lld."""
+        code, out = self.fresh("code.o"), self.fresh(name)
+        source = self.text("source.c", source)
+        run(program("clang-15"), "-target", target, "-fPIC", "-c", source, "-o", code)
+        linker = ("ld64.lld-15", "-dylib") if "apple" in target else ("ld.lld-15", "-shared")
+        run(program(linker[0]), linker[1], code, "-o", out, *flags)
+        return out
+
+    def mach(self, source, name, *flags, macos="11.0", arch="arm64", install_name=None):
+        platform = ("-arch", arch, "-platform_version", "macos", macos, macos)
+        own = ("-install_name", install_name or f"@rpath/{name}", "-undefined", "dynamic_lookup")
+        return self.cross(f"{arch}-apple-macos{macos}", source, name, *platform, *own, *flags)
+
+    def wheel(self, files, *, name="pkg", version="1", tag=LINUX, requires=(), edit=str):
+        """`edit` changes the text of RECORD."""
+        info = f"{name}-{version}.dist-info"
+        about = "".join(f"Requires-Dist: {each}\n" for each in requires)
+        contents = {file: _content(each) for file, each in files.items()} | {
+            f"{info}/METADATA": f"Name: {name}\nVersion: {version}\n{about}".encode(),
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nTag: {tag}\n".encode(),
+        }
+        rows = [f"{file},{record_digest(data)},{len(data)}\n" for file, data in contents.items()]
+        contents[f"{info}/RECORD"] = edit("".join(rows) + f"{info}/RECORD,,\n").encode()
+        path = self.fresh(f"{name}-{version}-{tag}.whl")
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+            for file, data in contents.items():
+                archive.writestr(file, data)
+        return path
+
+    def conda(
+        self,
+        files,
+        *,
+        name="pkg",
+        subdir="linux-64",
+        depends=("__glibc >=2.36,<3.0.a0",),
+        suffix=".conda",
+        edit=lambda entry: entry,
+    ):
+        """`edit` changes each entry of paths.json."""
+        contents = {file: _content(each) for file, each in files.items()}
+        paths = [
+            edit(
+                {"_path": file, "path_type": "softlink"}
+                if isinstance(data, Link)
+                else {
+                    "_path": file,
+                    "sha256": hashlib.sha256(data).hexdigest(),
+                    "size_in_bytes": len(data),
+                }
+            )
+            for file, data in contents.items()
+        ]
+        index = {"name": name, "version": "1", "subdir": subdir, "depends": depends}
+        info = {"info/index.json": _content(index), "info/paths.json": _content({"paths": paths})}
+        path = self.fresh(f"{name}-1-0{suffix}")
+        if suffix == ".tar.bz2":
+            path.write_bytes(tarball(info | contents, "w:bz2"))
+            return path
+        with zipfile.ZipFile(path, "w") as archive:
+            archive.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
+            for part, members in (("info", info), ("pkg", contents)):
+                archive.writestr(f"{part}-{name}-1-0.tar.zst", zstandard.compress(tarball(members)))
+        return path
+
+
+def _content(value):
+    if isinstance(value, dict):
+        value = json.dumps(value)
+    if isinstance(value, Path):
+        return value.read_bytes()
+    return value.encode() if isinstance(value, str) else value
+
+
+def record_digest(data, algorithm="sha256"):
+    digest = base64.urlsafe_b64encode(hashlib.new(algorithm, data).digest())
+    return f"{algorithm}={digest.decode().rstrip('=')}"
+
+
+def tarball(contents, mode="w"):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=mode) as tar:
+        for name, data in contents.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(data, Link):
+                info.type, info.linkname, data = tarfile.SYMTYPE, data.target, b""
+            info.size = len(data)
+            tar.addfile(info, io.BytesIO(data))
+    return buffer.getvalue()
+
+
+def manifest(*binaries, **fields):
+    listed = [{"file": each} if isinstance(each, str) else each for each in binaries]
+    return {"kernelyard_p/manifest.json": {"format": 1, "binaries": listed, "new": 1} | fields}
+
+
+def holding(kit, section, *blobs, alignment=8):
+    assembly = f'.section {section},"a"\n'
+    for blob in blobs:
+        (path := kit.fresh("blob")).write_bytes(blob)
+        assembly += f'.balign {alignment}\n.incbin "{path}"\n'
+    return kit.library(DEFINES, kit.text("blob.s", assembly), "-Wa,--noexecstack")
+
+
+def hip_bundle(kit, *targets):
+    names = ["host-x86_64-unknown-linux", *(f"hipv4-amdgcn-amd-amdhsa--{t}" for t in targets)]
+    inputs, out = [f"--input={kit.text('code', name)}" for name in names], kit.fresh("bundle")
+    bundler = (program("clang-offload-bundler-15"), "--type=o", "--bundle-align=4096")
+    run(*bundler, f"--targets={','.join(names)}", *inputs, f"--output={out}")
+    return out.read_bytes()
+
+
+def findings(path, **options):
+    (artifact,) = audit([path], **options).artifacts
+    return artifact.findings
+
+
+def verdict(path, **options):
+    """Each finding's rule, with a `?` after a warning's."""
+    return [each.rule + "?" * (each.severity == "warning") for each in findings(path, **options)]
+
+
+def dlopen(path):
+    """What the real loader says of a library: nothing, if it loads."""
+    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
+    return run(sys.executable, "-IS", "-c", code, path, code=None).stderr

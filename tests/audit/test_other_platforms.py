@@ -1,0 +1,86 @@
+"""aarch64 ELF, 32-bit and big-endian ELF, and Mach-O, all linked by lld."""
+
+import struct
+
+import pytest
+
+from kernelyard.audit import abi_diff, audit
+from tests.audit.kit import DEFINES, USES, verdict
+
+ARM = "aarch64-linux-gnu"
+
+
+@pytest.mark.parametrize(
+    ("target", "machine"),
+    [(ARM, "aarch64"), ("i686-linux-gnu", "i686"), ("powerpc64-linux-gnu", "ppc64")],
+)
+def test_libraries_and_symbols_resolve_on_any_machine(kit, target, machine):
+    def wheel(source):
+        dep = kit.cross(target, source, "libdep.so", "-soname=libdep.so")
+        top = kit.cross(target, USES, "libtop.so", dep, "-rpath=$ORIGIN")
+        return kit.wheel({"p/libdep.so": dep, "p/libtop.so": top}, tag=f"py3-none-linux_{machine}")
+
+    assert verdict(wheel(DEFINES)) == []
+    assert verdict(wheel("int other;")) == ["symbol-undefined"]
+
+
+def test_the_loader_passes_over_a_library_for_another_machine(kit):
+    dep = kit.cross(ARM, DEFINES, "libdep.so", "-soname=libdep.so")
+    top = kit.cross(ARM, USES, "libtop.so", dep, "-rpath=$ORIGIN/x:$ORIGIN")
+    files = {"p/libtop.so": top, "p/x/libdep.so": kit.library(), "p/libdep.so": dep}
+    assert verdict(kit.wheel(files, tag="py3-none-linux_aarch64")) == ["tag-machine"]
+
+
+def test_aarch64_segments_and_tls(kit):
+    assert verdict(kit.cross(ARM, DEFINES, "a.so", "-zmax-page-size=4096")) == ["page-size"]
+    assert verdict(kit.cross(ARM, DEFINES, "a.so", "-zmax-page-size=65536")) == []
+    assert verdict(kit.cross(ARM, DEFINES, "a.so", "-zexecstack")) == ["exec-stack"]
+    tls = '__thread char b[8192] __attribute__((tls_model("{}"))); char *f(void) {{ return b; }}'
+    assert verdict(kit.cross(ARM, tls.format("initial-exec"), "a.so")) == ["static-tls"]
+    assert verdict(kit.cross(ARM, tls.format("global-dynamic"), "a.so")) == []
+
+
+@pytest.mark.parametrize(
+    ("install_name", "flags", "expected"),
+    [
+        (None, ["-rpath", "@loader_path/lib"], []),
+        ("@loader_path/lib/libdep.dylib", [], []),
+        ("/usr/lib/libSystem.B.dylib", [], []),
+        (None, [], ["needed-unresolved"]),
+        ("/opt/homebrew/lib/libdep.dylib", [], ["needed-unresolved"]),
+        (None, ["-rpath", "@loader_path/lib", "-rpath", "/Users/me"], ["rpath-absolute"]),
+        (None, ["-rpath", "@loader_path/lib", "-rpath", "lib"], ["rpath-relative"]),
+    ],
+)
+def test_mach_o_paths(kit, install_name, flags, expected):
+    dep = kit.mach(DEFINES, "libdep.dylib", install_name=install_name)
+    files = {"p/top.so": kit.mach(USES, "top.so", dep, *flags), "p/lib/libdep.dylib": dep}
+    assert verdict(kit.wheel(files, tag="py3-none-macosx_11_0_arm64")) == expected
+
+
+def test_mach_o_tags(kit):
+    arm = kit.mach(DEFINES, "a.dylib", macos="13.0")
+    assert verdict(kit.wheel({"a.dylib": arm}, tag="py3-none-macosx_13_0_arm64")) == []
+    assert verdict(kit.wheel({"a.dylib": arm}, tag="py3-none-macosx_11_0_arm64")) == ["tag-libc"]
+    assert verdict(kit.conda({"a.dylib": arm}, subdir="osx-arm64", depends=["__osx >=11"])) == [
+        "tag-libc"
+    ]
+
+    old_arm, intel = kit.mach(DEFINES, "a"), kit.mach(DEFINES, "a", arch="x86_64", macos="10.9")
+    slices = [each.read_bytes().ljust(1 << 16, b"\0") for each in (old_arm, intel)]
+    table = (struct.pack(">8xII4x", (index + 1) << 16, 1 << 16) for index in range(2))
+    universal = (b"\xca\xfe\xba\xbe\0\0\0\2" + b"".join(table)).ljust(1 << 16, b"\0")
+    tag = "py3-none-macosx_10_9_universal2"
+    (both,) = audit([kit.wheel({"a.dylib": universal + b"".join(slices)}, tag=tag)]).artifacts
+    assert ([each.machine for each in both.binaries], both.findings) == (["aarch64", "x86_64"], [])
+    assert verdict(kit.wheel({"a.dylib": old_arm}, tag=tag)) == ["tag-machine"]
+    java = b"\xca\xfe\xba\xbe\0\0\0\x41" + bytes(50)
+    assert verdict(kit.wheel({"A.class": java}, tag="py3-none-any")) == []
+
+
+def test_mach_o_exports_and_floors_are_diffed(kit):
+    diff = abi_diff(kit.mach(DEFINES, "a.dylib"), kit.mach("int b;", "a.dylib", macos="13.0"))
+    assert [each.message for each in diff.breaks] == [
+        "dep is no longer exported",
+        "the macOS floor rose from 11.0 to 13.0",
+    ]
