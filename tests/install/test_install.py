@@ -2,6 +2,10 @@ import json
 import shlex
 import shutil
 import tomllib
+from base64 import b64encode
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 
@@ -95,6 +99,7 @@ def test_the_machine_itself_decides(catalogue, environment, tmp_path):
         (["nothing"], "has no kernelyard-nothing"),
         (["gk", "--version", "0.1"], "has no kernelyard-gk 0.1"),
         (["gk", "--target", "cudda"], "did you mean `cuda`?"),
+        (["gk", "--index", "http://127.0.0.1:x"], "is not a URL"),
         (["gk; true"], "not a library's name"),
         (["gk", "--installer", "conda"], "not a conda environment"),
         (["gk", "--python", "/bin/true"], "working Python"),
@@ -157,6 +162,25 @@ def test_an_index_must_answer_and_give_digests(built_tiny, environment):
         message = failure(*call, url.replace("//", "//me:secret@"), code=1)
     assert "cannot reach" in message
     assert "secret" not in message
+
+
+def test_a_login_in_the_url_serves_the_files_too_and_is_not_shown(catalogue, environment):
+    class Guarded(SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.headers["Authorization"] == f"Basic {b64encode(b'me:secret').decode()}":
+                super().do_GET()
+            else:
+                self.send_error(401)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=catalogue)) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        host = f"127.0.0.1:{server.server_port}"
+        call = ("install", "gk[cpu]", "--python", environment, "--dry-run", "--index")
+        try:
+            command = inline(*call, f"http://me:secret@{host}")
+        finally:
+            server.shutdown()
+    assert f"@ http://***@{host}/kernelyard_gk_cpu" in command
 
 
 def test_conda_installs_the_channels_own_packages(gk_release, tmp_path):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
+from urllib.parse import urlsplit
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.platforms import PLATFORMS, host_platform
@@ -103,7 +104,11 @@ def version(text: str) -> str:
 def as_url(text: str) -> str:
     """The URL of what the user named by a URL, an scp-style git address or a local path."""
     if "://" in text:
-        return text
+        try:
+            _ = urlsplit(text).port
+        except ValueError as error:
+            raise InputError(f"{text} is not a URL: {error}", "Correct it.") from error
+        return text.strip()
     if Path(text).exists():
         return Path(text).resolve().as_uri()
     if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.+)", text):

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install.site import REPUBLISH, Published, Site
 
 OURS = "kernelyard-"
+_UPGRADE = "Upgrade kernelyard."
 T = TypeVar("T")
 
 
@@ -64,10 +66,11 @@ def targets_of(cache: Cache, front: Published) -> list[dict[str, Any]]:
     listing = re.compile(r"(site-packages/)?kernelyard_\w+/library\.json")
     with cache.scratch("front") as folder:
         for _, content in Artifact(front.save(cache, Path(folder))).members(listing.fullmatch):
-            description = json.loads(content)
-            if description["format"] > 1:
-                raise InputError(f"{front.filename} is newer than this tool", "Upgrade kernelyard.")
-            return list(description["targets"])
+            with suppress(ValueError, LookupError, TypeError):
+                description = json.loads(content)
+                if description["format"] > 1:
+                    raise InputError(f"{front.filename} is newer than this tool", _UPGRADE)
+                return list(description["targets"])
     raise KernelyardError(
         f"{front.filename} is not a library's front",
         f"Name the library, and a target of it with --target. {REPUBLISH}",
