@@ -1,6 +1,6 @@
 """Adding one artifact to a site that holds 2,000, beside indexing that site with the stock tools.
 
-The 2,000 are gk-cpu's real packages and fronts, linked under 25 library names and 20 versions.
+The 2,000 are gk-cpu's real packages and fronts, copied under 25 library names and 20 versions.
 The peers are conda-index, without and with its cache, and hashing the wheels, which any static
 index that keeps no record must do. A last run has every other package deleted, but for the one
 that the ABI check compares with, to show that none is read.
@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 
 from kernelyard import files
@@ -46,6 +47,16 @@ def renamed(model, old_version, library, version):
     return model.model_validate_json(text)
 
 
+def duplicate(original, path):
+    if path.suffix == ".whl":
+        os.link(original, path)
+        return
+    # The archives in a conda package are named after it.
+    with zipfile.ZipFile(original) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name.replace(original.stem, path.stem), old.read(name))
+
+
 def fill(seed, site):
     first = ledger.read(seed)
     originals = [entry for entry in first.entries if "gk" in entry.location]
@@ -56,7 +67,7 @@ def fill(seed, site):
                 entries.append(renamed(original, current, library, version))
                 path = site / first.place(entries[-1])
                 path.parent.mkdir(parents=True, exist_ok=True)
-                os.link(seed / first.place(original), path)
+                duplicate(seed / first.place(original), path)
     about = {name: renamed(first.libraries["gk"], current, name, current) for name in LIBRARIES}
     commit(site, first.model_copy(update={"entries": entries, "libraries": about}))
     return entries
@@ -85,7 +96,13 @@ def main(root):
         add(site, dist, without=[record.place(entry) for entry in entries if entry is not last])
         print(f"add one {artifact.format} package: {seconds:.1f} s, with the others unread")
 
-    index = (tools(Cache.default()) / "bin/python", "-m", "conda_index", site / "conda")
+    index = (
+        tools(Cache.default()) / "bin/python",
+        "-m",
+        "conda_index",
+        "--threads=1",
+        site / "conda",
+    )
     print(f"conda-index: {timed(*index):.1f} s, then {timed(*index):.1f} s with its cache")
     print(f"sha256sum of the wheels: {timed('sha256sum', *site.glob('simple/*/*.whl')):.1f} s")
 

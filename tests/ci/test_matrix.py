@@ -73,6 +73,13 @@ def test_a_vendors_compiler_comes_from_its_image_or_from_packages(tiny, image, c
     assert (build and (build.builder, build.only, build.packages)) == expected
 
 
+def test_upstreams_wheels_are_repackaged_until_there_is_hardware_to_test_a_build_on():
+    target = Repository(CHECKOUT).select(["xlite"])[0]
+    assert plan.cell(target, runners.Runners(format=1)).build.builder == "native"
+    npu = runners.Runners.model_validate({"format": 1, "self-hosted": {"*ascend*": ["npu"]}})
+    assert plan.cell(target, npu).build.builder == "cibuildwheel"
+
+
 def test_an_unlocked_target_is_not_built_and_says_why(tiny):
     tiny.edit(tiny.recipe, '"linux-x86_64"', '"macos-arm64"')
     assert "not locked: on macos-arm64" in tiny.kernelyard("matrix").stdout

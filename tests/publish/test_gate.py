@@ -75,6 +75,14 @@ def test_a_waiver_covers_missing_evidence_and_the_site_says_so(built_tiny):
     assert "never run" in page
 
 
+def test_the_waiver_for_upstreams_wheel_does_not_cover_a_source_build(built_tiny):
+    shutil.rmtree(built_tiny.dist / "receipts")
+    wheel = f'{{ platform = "linux-x86_64", sha256 = "{"0" * 64}" }}'
+    upstream = f'upstream-wheels = {{ pypi = "t", wheels = [{wheel}], layout = {{ t = "lib" }} }}'
+    built_tiny.edit(built_tiny.recipe, "platforms", f"{upstream}\n{WAIVER[1]}")
+    assert f"{built_tiny.wheel().name}: no smoke run" in refusal(built_tiny)
+
+
 def test_no_waiver_covers_a_failed_test(built_tiny):
     (path,) = built_tiny.dist.glob("receipts/*")
     edit_json(path, lambda receipt: receipt.update(passed=False))

@@ -25,7 +25,7 @@ slow = pytest.mark.skipif(
 
 
 def build_twice(root, name, form, builder, folder, monkeypatch):
-    """Each build has its own recipes, sources and scratch. They share the installed compilers."""
+    """Each build has its own recipes and cache, but for the downloads and the compilers."""
     monkeypatch.setenv("CCACHE_DISABLE", "1")
     shared = Cache.default()
     with shared.scratch("twice") as private:
@@ -34,14 +34,16 @@ def build_twice(root, name, form, builder, folder, monkeypatch):
             class Private(Cache):
                 def folder(self, kind):
                     is_own = kind in ("artifacts", "scratch", "sources")
-                    return Cache(private / place if is_own else self.root).folder(kind)
+                    return Cache(private / place if is_own else shared.root).folder(kind)
 
             for part in ("cmake", "recipes", "upstream", "wheels"):
                 if (root / part).exists():
                     shutil.copytree(root / part, folder / place / part, copy_function=shutil.copy)
             (target,) = Repository(folder / place).select([name], host_platform())
             dist = folder / place / "dist"
-            (built,) = build_target(Private(shared.root), target, form, dist, builder)
+            # A container sees only what is under the cache's root, and needs the compilers.
+            cache = Private(private / place if builder == "native" else shared.root)
+            (built,) = build_target(cache, target, form, dist, builder)
             return built
 
         first, second = build("here"), build("some/other/place")

@@ -12,6 +12,8 @@ from kernelyard.toolchain.compilers import lock_path, requests
 from kernelyard.toolchain.lock import read_lock
 from kernelyard.toolchain.tools import TOOLS_LOCK, tools_request
 
+_REPACKAGER = PLATFORMS["linux-x86_64"].runner
+
 
 @dataclass(frozen=True)
 class Build:
@@ -41,10 +43,12 @@ class Cell:
 
 
 def cell(target: Target, machines: Runners, *, fork: bool = False) -> Cell:
-    build = _build(target, machines)
+    tester, settings = machines.tester(target), target.settings
+    # Our own build replaces upstream's binaries only where it can be tested on its hardware.
+    compiles = not settings.upstream_wheels or (settings.vendor and tester and tester.self_hosted)
+    build = _build(target, machines) if compiles else Build(_REPACKAGER, "native", None, [])
     if isinstance(build, str):
         return Cell(target, None, None, build)
-    tester = machines.tester(target)
     if tester is None:
         return Cell(target, build, None, f"no runner for {target.runner} in {runners.FILE}")
     if fork and tester.self_hosted:

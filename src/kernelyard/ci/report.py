@@ -38,6 +38,8 @@ def _row(cell: Cell) -> tuple[str, ...]:
     built = "-"
     if build:
         built = f"{build.runner} ({build.builder}{f', {build.only} only' if build.only else ''})"
-    released = "yes" if tester else f"{'waived' if cell.is_released else 'no'}: {cell.gap}"
+    released = f"{'waived' if cell.is_released else 'no'}: {cell.gap}"
+    if tester:
+        released = "yes, under its waiver if need be" if cell.target.settings.waiver else "yes"
     tested = ", ".join(tester.labels) if tester else "-"
     return cell.target.name, cell.target.platform.name, built, tested, released

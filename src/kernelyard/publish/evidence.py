@@ -25,4 +25,4 @@ def shortfall(artifact: Artifact, receipts: list[Receipt]) -> str | None:
     ):
         return None
     shown = {"computed": "computed a result", "loaded": "loaded"}[needed]
-    return f"it has not {shown} on real hardware, and its recipe has no waiver"
+    return f"it has not {shown} on real hardware, and no waiver covers it"

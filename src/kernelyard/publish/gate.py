@@ -108,7 +108,7 @@ class Gate:
             raise KernelyardError("its smoke tests failed", _SMOKE)
         waiver = None
         if lacking := evidence.shortfall(tested, receipts):
-            waiver = target.settings.waiver if target else self._shared_waiver(tested, batch)
+            waiver = self._waiver(tested) if target else self._shared_waiver(tested, batch)
             if waiver is None:
                 raise KernelyardError(lacking, _SMOKE)
         if _is_front(tested) and (reason := front.dangling(artifact, held)):
@@ -135,11 +135,22 @@ class Gate:
             f"no recipe in {self.repository.root} makes it", "Remove it, or pass --repo."
         )
 
+    def _waiver(self, binary: Artifact) -> str | None:
+        target = self._target(binary)
+        if target is None or binary.manifest is None:
+            return None
+        # Where a target may be repackaged, its waiver speaks of upstream's binaries.
+        is_other = target.settings.upstream_wheels and not binary.manifest.repackaged
+        return None if is_other else target.settings.waiver
+
     def _shared_waiver(self, pure: Artifact, batch: Sequence[Artifact]) -> str | None:
         """Pure packages are tested with binaries, and are waived only if all of those are."""
-        targets = [self._target(a) for a in batch if a.format == pure.format and a.manifest]
-        own = [t for t in targets if t and pure.name in (RUNTIME, t.library.front)]
-        waivers = [target.settings.waiver for target in own]
+        waivers = [
+            self._waiver(each)
+            for each in batch
+            if each.format == pure.format and each.manifest
+            if pure.name in (RUNTIME, contents.OURS + each.manifest.library)
+        ]
         return waivers[0] if waivers and all(waivers) else None
 
     def _require_abi(self, artifact: Artifact, target: Target, held: list[Held]) -> None:

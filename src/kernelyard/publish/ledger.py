@@ -45,6 +45,8 @@ class Promise(Model):
     glibc: str | None
     cuda: str | None
     external: list[str]
+    host_requires: dict[str, str]
+    repackaged: bool
     binaries: list[BinaryPromise]
 
 

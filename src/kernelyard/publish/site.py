@@ -127,9 +127,9 @@ def _store(cache: Cache, current: Step, site: Path, before: Ledger, new: list[Ad
     archived = {name for entry in entries for name in entry.sources}
     for admitted in new:
         artifact, target = admitted.artifact, admitted.target
-        archives = sources.archives(target) if target else {}
-        if target:
-            library = target.library
+        archives = {}
+        if target and artifact.manifest:
+            library, archives = target.library, sources.archives(artifact.manifest, target)
             libraries[library.name] = describe.about(library, libraries.get(library.name))
             for name in archives.keys() - archived:
                 sources.write(cache, library, archives[name], site / before.source_place(name))

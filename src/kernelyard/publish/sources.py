@@ -18,17 +18,26 @@ def differs_from_recipe(manifest: Manifest, target: Target) -> str | None:
     """Why the recipe no longer gives the source that the artifact was built from, if so."""
     if manifest.version != (version := target.recipe.package.version):
         return f"its recipe has moved on to {version}"
-    now = manifest_of(target, Toolchain(build=[], host=[]))
-    if (manifest.source_key, manifest.headers) != (now.source_key, now.headers):
-        return "its recipe's source has changed since it was built"
-    return None
+    if manifest.repackaged:
+        upstream = target.settings.upstream_wheels
+        is_same = upstream and manifest.source["sha256"] in [w.sha256 for w in upstream.wheels]
+    else:
+        now = manifest_of(target, Toolchain(build=[], host=[]))
+        is_same = (manifest.source_key, manifest.headers) == (now.source_key, now.headers)
+    return None if is_same else "its recipe's source has changed since it was built"
 
 
-def archives(target: Target) -> dict[str, Source]:
+def archives(manifest: Manifest, target: Target) -> dict[str, Source]:
     """The target's sources by their archives' names, which change whenever the trees do."""
     library, recipe = target.library, target.recipe
-    named = {f"{library.name}-{recipe.package.version}": recipe.source}
-    named |= {f"{library.name}-{name}-headers": each for name, each in recipe.headers.items()}
+    release = f"{library.name}-{recipe.package.version}"
+    named: dict[str, Source]
+    if manifest.repackaged:
+        wheel = Source(pypi=str(manifest.source["pypi"]), sha256=str(manifest.source["sha256"]))
+        named = {f"{release}-upstream-wheel": wheel}
+    else:
+        named = {f"{library.name}-{name}-headers": each for name, each in recipe.headers.items()}
+        named = {release: recipe.source} | named
     return {f"{name}-{source_key(library, each)[:12]}.tar.gz": each for name, each in named.items()}
 
 

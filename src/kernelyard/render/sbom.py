@@ -68,7 +68,7 @@ def _source(role: str, name: str, pin: Mapping[str, str | list[str]]) -> Compone
     component["externalReferences"] = [
         {"type": kind, "url": pin[key]} for key, kind in places.items() if key in pin
     ]
-    rest = {key: pin[key] for key in ("commit", "path", "include", "patches") if key in pin}
+    rest = {k: pin[k] for k in ("commit", "path", "wheel", "include", "patches") if k in pin}
     return component | {"scope": "required", "properties": _properties({"role": role, **rest})}
 
 

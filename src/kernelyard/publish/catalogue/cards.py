@@ -43,7 +43,8 @@ def _facts(ledger: Ledger, entry: Entry) -> Iterator[tuple[str, list[str]]]:
     yield "Audit", [*_audit(entry), tag("a", "Full report and receipts", href=entry.report)]
     if entry.sources:
         links = (tag("a", n, href=ledger.url(ledger.source_place(n))) for n in entry.sources)
-        yield "Source", [tag("p", link) for link in links]
+        is_repackaged = entry.promise and entry.promise.repackaged
+        yield "Made from" if is_repackaged else "Source", [tag("p", link) for link in links]
     yield "sha256", [tag("code", entry.sha256)]
 
 
@@ -58,6 +59,7 @@ def _promise(promise: Promise, requires: list[str]) -> Iterator[str]:
     lists = {
         "CPU levels": [each.cpu_level for each in promise.binaries if each.cpu_level],
         "Device code": [device for each in promise.binaries for device in each.device_code],
+        "At least": [f"{name} {version}" for name, version in promise.host_requires.items()],
         "From your machine": promise.external,
         "Depends on": requires,
     }
