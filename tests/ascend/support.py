@@ -2,7 +2,6 @@
 
 import os
 import re
-import runpy
 import shutil
 import sys
 import sysconfig
@@ -18,10 +17,11 @@ from kernelyard.fetch.source import fetch_source
 from kernelyard.platforms import host_platform
 from kernelyard.recipe import Repository
 from kernelyard.runtime.cann import STAND_IN, Toolkit
+from tests.ascend import cann_stand_in
 from tests.support.commands import CHECKOUT, kernelyard, program, run
 
 STAND_INS = Path(__file__).with_name("stand_ins")
-GENERATOR = CHECKOUT / "wheels/xlite/smoke/cann_stand_in.py"
+GENERATOR = Path(cann_stand_in.__file__)
 LIBRARIES = ("xlite", "shmem", "moe-dispatch")
 PYTHON = sysconfig.get_python_version()
 UPSTREAM_CMAKE = "KERNELYARD_UPSTREAM_CMAKE"
@@ -61,7 +61,7 @@ def toolkit():
     """A stand-in CANN, with a compiler, and every symbol that upstream's xlite wheel needs."""
     for name in ("cc", "g++", "make"):
         program(name)
-    xlite, generator = target("xlite"), runpy.run_path(str(GENERATOR))
+    xlite = target("xlite")
     upstream = xlite.settings.upstream_wheels
     pin = xlite.recipe.source.model_copy(update={"sha256": upstream.of("linux-x86_64")[0].sha256})
     named = [each.settings.external for each in Repository(CHECKOUT).select(LIBRARIES)]
@@ -69,7 +69,7 @@ def toolkit():
 
     def make(folder):
         wheel = fetch_source(Cache.default(), xlite.library, pin)
-        generator["generate"](folder, sonames, generator["undefined"](wheel.rglob("*.so")))
+        cann_stand_in.generate(folder, sonames, cann_stand_in.undefined(wheel.rglob("*.so")))
         shutil.copytree(STAND_INS / "cann", folder, dirs_exist_ok=True)
         (folder / "bin/bisheng").chmod(0o755)
 
@@ -157,3 +157,7 @@ def python_says(python, code, *, fails=False, **env):
     env = {"ASCEND_HOME_PATH": toolkit(), **env}
     result = run(python, "-c", code, code=int(fails), env=env, cwd=Path(python).parent)
     return result.stderr.rpartition("Error: ")[2] if fails else result.stdout.strip()
+
+
+if __name__ == "__main__":
+    print(toolkit())

@@ -99,7 +99,7 @@ def test_xlite_builds_with_the_sdists_own_cmake_and_no_waiver_publishes_it(tmp_p
     )
     place = xlite.kernelyard("fetch", "xlite").stdout.strip()
     base = f"{place}/python{PYTHON}/bin/python"
-    python = support.install(tmp_path / "env", "pytest", "pyelftools", base=base, shared=True)
+    python = support.install(tmp_path / "env", "pytest", base=base, shared=True)
     xlite.kernelyard("smoke", "xlite", "--python", python)
     assert evidence(xlite) == {("loaded", "stand-in")}
     assert "stand-in" in xlite.kernelyard("publish", "--to", tmp_path / "site", code=1).stderr

@@ -114,7 +114,8 @@ def test_conda_packages_declare_what_they_need(platform, tmp_path):
 
 def test_it_is_smoke_tested_afresh_and_published_under_its_waiver(dist, tmp_path):
     own = shutil.copytree(dist, tmp_path / "dist")
-    kernelyard("smoke", "xlite", "--dist", own, cwd=CHECKOUT)
+    with_cann = {"ASCEND_HOME_PATH": support.toolkit()}
+    kernelyard("smoke", "xlite", "--dist", own, cwd=CHECKOUT, env=with_cann)
     (receipt,) = receipts_in(own)
     assert receipt.fresh
     assert [(each.depth, each.environment) for each in receipt.binaries] == [("loaded", "stand-in")]
@@ -213,6 +214,7 @@ def test_a_recipe_that_misdescribes_the_wheels_is_refused(dist, tmp_path, old, n
 def test_conda_packages_and_the_other_pythons_wheel_pass_their_smoke_tests(tmp_path):
     kernelyard("build", "xlite", "--dist", tmp_path, cwd=CHECKOUT)
     next(tmp_path.glob(f"*-{CP}-*.whl")).unlink()
-    kernelyard("smoke", "xlite", "--dist", tmp_path, cwd=CHECKOUT)
+    with_cann = {"ASCEND_HOME_PATH": support.toolkit()}
+    kernelyard("smoke", "xlite", "--dist", tmp_path, cwd=CHECKOUT, env=with_cann)
     depths = [each.depth for receipt in receipts_in(tmp_path) for each in receipt.binaries]
     assert depths == ["loaded"] * 3
