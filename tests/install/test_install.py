@@ -178,9 +178,11 @@ def test_a_login_in_the_url_serves_the_files_too_and_is_not_shown(catalogue, env
         call = ("install", "gk[cpu]", "--python", environment, "--dry-run", "--index")
         try:
             command = inline(*call, f"http://me:secret@{host}")
+            refusal = inline(*call, f"http://{host}", code=2)
         finally:
             server.shutdown()
     assert f"@ http://***@{host}/kernelyard_gk_cpu" in command
+    assert "accepts your login" in refusal
 
 
 def test_conda_installs_the_channels_own_packages(gk_release, tmp_path):

@@ -3,6 +3,8 @@
 import os
 import ssl
 
+from filelock import FileLock
+
 from kernelyard.cache import Cache
 from kernelyard.platforms import host_platform
 from kernelyard.toolchain.install import install
@@ -30,10 +32,11 @@ def container_environment(folder):
         """
     )
     env = {"CONTAINERS_CONF": folder / "containers.conf"}
-    if run(podman, "image", "exists", IMAGE, code=None, env=env).returncode:
-        _make_root(folder / "root")
-        run("tar", "-C", folder / "root", "-cf", folder / "root.tar", ".")
-        run(podman, "import", folder / "root.tar", IMAGE, env=env)
+    with FileLock(Cache.default().folder("locks") / "test-image"):
+        if run(podman, "image", "exists", IMAGE, code=None, env=env).returncode:
+            _make_root(folder / "root")
+            run("tar", "-C", folder / "root", "-cf", folder / "root.tar", ".")
+            run(podman, "import", folder / "root.tar", IMAGE, env=env)
     image = f"CIBW_MANYLINUX_{host_platform().machine.upper()}_IMAGE"
     return env | {"CIBW_CONTAINER_ENGINE": "podman", image: IMAGE}
 

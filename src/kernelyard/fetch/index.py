@@ -4,7 +4,7 @@ import ast
 import os
 import subprocess
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 from kernelyard.errors import KernelyardError
@@ -51,10 +51,14 @@ def matches(requirement: str, urls: list[str]) -> list["Package"]:
     """
     import httpx2
     from unearth import PackageFinder
+    from unearth.auth import MultiDomainBasicAuth
+    from unearth.fetchers import PyPIClient
 
     # Plain HTTP is accepted, since the file is checked against its pin.
     plain = [urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")]
     finder = PackageFinder(index_urls=urls, trusted_hosts=plain, ignore_compatibility=True)
+    # A refused login is then an empty listing. Asking for one would fail where nobody can answer.
+    cast(PyPIClient, finder.session).auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
     try:
         return list(finder.find_matches(requirement, allow_prereleases=True))
     except httpx2.HTTPError as error:
