@@ -205,5 +205,8 @@ def test_a_conda_package_rebuilt_unchanged_keeps_the_published_file(gk_release, 
     assert "0 added, 1 already published" in kernelyard(*PUBLISH, cwd=tmp_path).stdout
     assert state(site) == before
 
-    shutil.copy(next(gk_release.dist.glob("conda/noarch/kernelyard-gk-*")), rebuilt.path)
+    (other,) = gk_release.dist.glob("conda/noarch/kernelyard-gk-*")
+    with zipfile.ZipFile(other) as old, zipfile.ZipFile(rebuilt.path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name.replace(other.stem, rebuilt.path.stem), old.read(name))
     assert "other bytes" in kernelyard(*PUBLISH, cwd=tmp_path, code=1).stderr
