@@ -35,7 +35,6 @@ SIGNATURES = {
     "device_features": (ctypes.POINTER(Feature), P),
     "device_init_backend": (P, P),
     "device_buffer_type": (P, P),
-    "backend_free": (None, P),
     "backend_tensor_set": (None, P, P, c_size_t, c_size_t),
     "backend_tensor_get": (None, P, P, c_size_t, c_size_t),
     "backend_graph_compute": (c_int, P, P),
@@ -43,6 +42,7 @@ SIGNATURES = {
     "gallocr_alloc_graph": (c_bool, P, P),
     "gallocr_free": (None, P),
 }
+_backends = {}
 
 
 class Gk:
@@ -57,6 +57,13 @@ class Gk:
         """The first device of each backend, by the backend's name."""
         found = [self.device_get(index) for index in range(self.device_count())]
         return {self.device_backend(device).decode(): device for device in reversed(found)}
+
+    def backend(self, device):
+        """One for each device, kept for the whole run: making one compiles every shader."""
+        if device not in _backends:
+            _backends[device] = self.device_init_backend(device)
+        assert _backends[device]
+        return _backends[device]
 
     def features(self, device):
         found = {}
@@ -99,7 +106,7 @@ class Graph(ExitStack):
         gk.set_output(result)
         graph = gk.new_graph(self.context)
         gk.build_forward_expand(graph, result)
-        backend = self.own(gk.device_init_backend(self.device), gk.backend_free)
+        backend = gk.backend(self.device)
         allocator = self.own(gk.gallocr_new(gk.device_buffer_type(self.device)), gk.gallocr_free)
         assert gk.gallocr_alloc_graph(allocator, graph)
         for tensor, data in self.inputs:
