@@ -108,7 +108,7 @@ jobs:
         with:
           name: packages-${{ matrix.cell }}
           path: built
-      - run: kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL"
+      - run: kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" --require-device
         env:
           CELL: ${{ matrix.cell }}
           TARGET: ${{ matrix.target }}
