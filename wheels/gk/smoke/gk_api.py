@@ -87,9 +87,12 @@ class Graph(ExitStack):
         self.callback(free, handle)
         return handle
 
-    def tensor(self, kind, shape, data):
+    def shaped(self, kind, shape):
         sizes = (c_int64 * len(shape))(*reversed(shape))
-        tensor = P(self.gk.new_tensor(self.context, kind, len(shape), sizes))
+        return P(self.gk.new_tensor(self.context, kind, len(shape), sizes))
+
+    def tensor(self, kind, shape, data):
+        tensor = self.shaped(kind, shape)
         assert self.gk.nbytes(tensor) == data.nbytes
         self.gk.set_input(tensor)
         self.inputs.append((tensor, np.ascontiguousarray(data)))

@@ -52,7 +52,7 @@ def rope(dimensions, mode):
 
 UNARY = "abs sgn neg step tanh elu relu sigmoid gelu gelu_quick gelu_erf silu hardswish "
 UNARY += "hardsigmoid exp expm1 softplus floor ceil round trunc sqr sin cos "
-UNARY += "dup soft_max sum_rows mean reglu geglu swiglu"
+UNARY += "dup soft_max sum_rows mean"
 OPERATIONS = {
     **dict.fromkeys(UNARY.split(), on_one()),
     **dict.fromkeys(("sqrt", "log"), on_one(low=0.1)),
@@ -60,12 +60,14 @@ OPERATIONS = {
     **dict.fromkeys(("scale", "fill"), on_one(c_float(0.3))),
     **dict.fromkeys(("diag_mask_inf", "diag_mask_zero"), on_one(2)),
     **dict.fromkeys(("add", "sub", "mul", "div"), lambda t: (t.real(), t.real((5, 64), low=0.5))),
+    **{f"glu {kind}": on_one(kind, c_bool(False)) for kind in (0, 1, 2, 4, 5)},
+    "glu_split": lambda t: (t.real(), t.real(), 2),
     "clamp": on_one(c_float(-0.5), c_float(1)),
     "leaky_relu": on_one(c_float(0.1), c_bool(False)),
     "cont": lambda t: (t.graph.apply("transpose", t.real()),),
     "cpy": lambda t: (t.real(kind=F16), t.real()),
     "concat": lambda t: (t.real(), t.real(), 1),
-    "repeat": lambda t: (t.real((5, 64)), t.real()),
+    "repeat": lambda t: (t.real((5, 64)), t.graph.shaped(F32, SHAPE)),
     "get_rows": lambda t: (t.real((5, 64)), t.indices([4, 0, 2])),
     "set_rows": lambda t: (t.real((5, 64)), t.real((2, 64)), t.indices([3, 1], I64)),
     "add_id": lambda t: (t.real((3, 2, 64)), t.real((4, 64)), t.indices([[0, 3], [2, 1], [1, 0]])),
