@@ -76,7 +76,7 @@ def test_without_cann_list_and_build_say_so_before_any_download(tmp_path):
         said = failure("build", *words, cwd=CHECKOUT, code=1, env={"KERNELYARD_CACHE": tmp_path})
         assert "CANN" in said
         assert "--builder cibuildwheel" in said
-    assert [each.name for each in tmp_path.iterdir()] == ["logs"]
+    assert {each.name for each in tmp_path.iterdir()} == {"locks", "logs"}
 
 
 def test_xlite_is_compiled_where_there_is_cann_with_a_compiler(monkeypatch, tmp_path):
