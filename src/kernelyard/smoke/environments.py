@@ -20,6 +20,7 @@ from kernelyard.errors import KernelyardError
 from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
 from kernelyard.steps import Step
+from kernelyard.toolchain import cann
 from kernelyard.toolchain.compilers import toolchain
 from kernelyard.toolchain.install import environment, index_folder, install
 
@@ -108,8 +109,9 @@ def with_conda(
 
 
 def add_device_requirements(step: Step, target: Target, interpreter: Interpreter) -> None:
-    """These come from pip under conda too, as they do for users."""
-    if target.settings.device_requires:
+    """These come from pip under conda too, as they do for users. None loads on a stand-in CANN."""
+    toolkit = cann.toolkit(target)
+    if target.settings.device_requires and not (toolkit and toolkit.is_stand_in):
         command = [*_PIP, "--python", str(interpreter.python), "install", "--no-compile"]
         step.run([*command, *target.settings.device_requires], remedy=_PIP_REMEDY)
 
