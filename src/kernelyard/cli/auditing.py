@@ -20,6 +20,7 @@ def register(commands: Commands) -> None:
         "mine.whl --with dependency.whl --external 'libcuda.so*' --device sm_86",
         "mine.whl --waive 'rpath-absolute=the vendor installs there' --format github",
     )
+    parser.set_defaults(holds_cache=False)
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="a package, a binary or a folder")
     for flag, name, value, text in (
@@ -37,6 +38,7 @@ def register(commands: Commands) -> None:
     _add_max_unpacked(parser)
 
     parser = command(commands, "abi-diff", abi_diff, "old.whl new.whl", "old.so new.so --json")
+    parser.set_defaults(holds_cache=False)
     parser.add_argument("old", type=Path, metavar="OLD", help="a package or a library")
     parser.add_argument("new", type=Path, metavar="NEW", help="its successor")
     parser.add_argument("--json", action="store_true", help="print every change as JSON")
