@@ -1,7 +1,6 @@
 """This machine's CPU level and glibc, and whether a target fits it, with nothing installed."""
 
 import ctypes
-import os
 import platform
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,8 +8,8 @@ from typing import Any
 
 from kernelyard.errors import InputError
 from kernelyard.platforms import host_platform
-from kernelyard.runtime import hardware
-from kernelyard.runtime.cpu import LEVELS, OVERRIDE
+from kernelyard.runtime import cpu, hardware
+from kernelyard.runtime.versions import is_below
 
 # What each level adds, by Linux's name for it, with its bit in glibc's <sys/platform/x86.h>.
 _LEAF_1_ECX, _LEAF_7_EBX, _EXTENDED_ECX = (0, 2), (1, 1), (2, 2)
@@ -44,15 +43,15 @@ def cpu_level() -> str | None:
     """The x86-64 level, lowered to the override if that is set; None on other machines."""
     if host_platform().name != "linux-x86_64":
         return None
-    cap = os.environ.get(OVERRIDE) or LEVELS[-1]
-    if cap not in LEVELS:
-        raise InputError(f"{OVERRIDE} is {cap!r}", f"Set it to one of {', '.join(LEVELS)}.")
-    present, best = _features(), LEVELS[0]
+    present, best = _features(), cpu.LEVELS[0]
     for level, registers in _FEATURES.items():
-        if best == cap or not all(name in present for bits in registers.values() for name in bits):
+        if not all(name in present for bits in registers.values() for name in bits):
             break
         best = level
-    return best
+    try:
+        return cpu.capped(best)
+    except ValueError as error:
+        raise InputError(str(error), "Correct it, or unset it.") from error
 
 
 def _features() -> set[str]:
@@ -76,17 +75,14 @@ def misfit(target: Mapping[str, Any]) -> str | None:
     here = host_platform()
     if here.name not in target["platforms"]:
         return f"it is built for {', '.join(target['platforms'])}, and this is {here.name}"
-    if here.is_linux and (have := glibc()) is None:
-        return "it needs glibc, and this system has another C library"
-    if here.is_linux and have and _numbers(have) < _numbers(target.get("glibc") or "0"):
-        return f"it needs glibc {target['glibc']}, and this host has {have}"
+    if here.is_linux:
+        if (have := glibc()) is None:
+            return "it needs glibc, and this system has another C library"
+        if is_below(have, target.get("glibc") or "0"):
+            return f"it needs glibc {target['glibc']}, and this host has {have}"
     floor, level = target.get("cpu_level"), cpu_level()
-    if floor and level and LEVELS.index(level) < LEVELS.index(floor):
-        return f"it needs a {floor} CPU, and this one is {level}"
+    if floor and level and (reason := cpu.misfit(floor, level)):
+        return reason
     if target["hardware"] not in ("cpu", *hardware.MODULES):
         return f"this kernelyard cannot detect {target['hardware']} hardware; upgrade it"
     return hardware.misfit(target)
-
-
-def _numbers(version: str) -> list[int]:
-    return [int(part) for part in version.split(".")[:2]]

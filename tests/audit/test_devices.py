@@ -8,7 +8,7 @@ import pytest
 import zstandard
 
 from kernelyard.audit import abi_diff, audit
-from kernelyard.audit.rules.hardware import runs_on
+from kernelyard.runtime.devices import runs_on
 from tests.audit.kit import RPATH, hip_bundle, holding, manifest, verdict
 from tests.support.commands import run
 from tests.support.conda import conda_prefix
@@ -82,6 +82,7 @@ def test_a_cubin_is_device_code_and_no_host_binary(kit, cuda):
         ("gfx1100", "gfx1100", "gfx1101 sm_110"),
         ("gfx11-generic", "gfx1101 gfx1151", "gfx1030"),
         ("ascend910b3", "ascend910b1 ascend910_9391", "ascend950 ascend310p3 ascend910a"),
+        ("ascend910b3", "ascend910b4-1", "ascend910b ascend910b5"),
     ],
 )
 def test_which_code_runs_where(code, runs, does_not):

@@ -10,7 +10,7 @@ from typing import Literal
 from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
 from kernelyard.audit.read.binary import Binary
-from kernelyard.audit.read.x86 import LEVELS
+from kernelyard.runtime.cpu import LEVELS
 
 ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})|@loader_path\b")
 HWCAPS = re.compile(r"/glibc-hwcaps/(x86-64-v[234])(?=/[^/]+$)")

@@ -1,5 +1,6 @@
 """An audit from start to end: read, lay out, load, judge, waive."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -10,7 +11,6 @@ from kernelyard.audit.layout import Layout
 from kernelyard.audit.loader import Edge, Loader, Node
 from kernelyard.audit.read.archive import MAX_UNPACKED
 from kernelyard.audit.read.package import Package, read_packages
-from kernelyard.audit.read.x86 import LEVELS
 from kernelyard.audit.report import (
     LOADER_RULES,
     RULES,
@@ -21,9 +21,10 @@ from kernelyard.audit.report import (
     Resolution,
 )
 from kernelyard.audit.rules import CHECKS
-from kernelyard.audit.rules.hardware import DEVICE
 from kernelyard.audit.subject import Subject
 from kernelyard.errors import InputError
+from kernelyard.runtime.cpu import LEVELS
+from kernelyard.runtime.devices import NAME, named_in
 
 
 def audit(
@@ -43,7 +44,7 @@ def audit(
     `waivers` maps a rule, or `rule:glob` for some files, to the reason for accepting it.
     Raises `InputError` for a wrong argument and for input that is damaged or past a limit.
     """
-    devices = [each.lower() for each in devices]
+    devices = [device for each in devices for device in named_in(each) or [each]]
     _validate(paths, cpu_level, devices, waivers or {})
     packages, given = read_packages(paths, max_unpacked), read_packages(with_, max_unpacked)
     reports = []
@@ -71,7 +72,7 @@ def _validate(
     if cpu_level not in (None, *LEVELS):
         raise InputError(f"{cpu_level!r} is no CPU level", f"Choose from {', '.join(LEVELS)}.")
     for device in devices:
-        if not DEVICE.fullmatch(device):
+        if not re.fullmatch(NAME, device):
             raise InputError(f"{device!r} is no device", "Write sm_86, gfx1100 or ascend910b3.")
     for key, reason in waivers.items():
         if (rule := key.partition(":")[0]) not in RULES:

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from kernelyard.install.choose import Plan, Wanted
     from kernelyard.install.environment import Environment
 
-_DEVICE = re.compile(r"cpu|vulkan|metal|sm_?\d{2,3}[af]?|gfx[0-9a-f]{3,4}|ascend[\w-]+")
-
 
 def register(commands: Commands) -> None:
     parser = shared.command(commands, "doctor", doctor, "", "--json", "--python .venv")
@@ -71,8 +69,10 @@ def _add_machine(parser: argparse.ArgumentParser) -> None:
 
 
 def _devices(text: str) -> str:
-    words = text.lower().replace(",", " ").split()
-    if not words or not all(map(_DEVICE.fullmatch, words)):
+    from kernelyard.runtime.devices import NAME, named_in
+
+    words = named_in(text)
+    if not words or not all(re.fullmatch(rf"cpu|vulkan|metal|{NAME}", word) for word in words):
         raise argparse.ArgumentTypeError(
             f"{text!r} should name devices, such as sm_90, gfx1100, ascend910b3, vulkan or cpu"
         )

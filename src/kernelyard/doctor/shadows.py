@@ -23,7 +23,7 @@ def _own_libraries(package: Installed) -> dict[str, Path]:
     """The files that the package means the loader to use, by name."""
     listed = [each["file"] for each in package.manifest["binaries"]] + package.manifest["opens"]
     paths = [package.prefix / file for file in listed]
-    if package.locator[2] == "manifest.json":
+    if package.is_wheel:
         paths += package.prefix.glob("lib/*.so*")
     with suppress(LoadError):
         paths += map(Path, package.dependencies().values())

@@ -15,6 +15,7 @@ from kernelyard.artifact import Artifact
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install.site import REPUBLISH, Published, Site
+from kernelyard.runtime.library import target_named
 
 OURS = "kernelyard-"
 _UPGRADE = "Upgrade kernelyard."
@@ -82,13 +83,14 @@ def best(
 ) -> tuple[dict[str, Any], T, dict[str, str]]:
     """The first target that fits and that `find` finds published, and why not those before it."""
     if wanted.target:
-        word, extras = wanted.target.lower().replace("_", ""), [t["extra"] for t in targets]
-        targets = [each for each in targets if word in (each["name"], each["extra"])]
-        if not targets:
+        if (named := target_named(wanted.target, targets)) is None:
+            extras = [each["extra"] for each in targets]
+            hint = strict.near_miss(wanted.target, extras)
             raise InputError(
-                f"{wanted.library} has no target `{word}`{strict.near_miss(word, extras)}",
+                f"{wanted.library} has no target `{wanted.target}`{hint}",
                 f"Its targets are {', '.join(extras)}.",
             )
+        targets = [named]
     reasons: dict[str, str] = {}
     for target in targets:
         reason = None if wanted.target else host.misfit(target)

@@ -1,10 +1,8 @@
 """A Python environment: which one is meant, what is in it, and which tool owns it."""
 
-import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,16 +13,16 @@ from typing import Any, Literal
 import packaging
 
 from kernelyard.errors import InputError
+from kernelyard.runtime import child
 
 Installer = Literal["pip", "uv", "conda"]
 
-_WHERE = "import json, sys; print(); print(json.dumps([sys.prefix, sys.path]))"
+_WHERE = "answer = sys.prefix, sys.path"
 # The interpreter works out its own tags and markers, with our copy of `packaging`.
 _ACCEPTS = """
-import json, sys
-sys.path.append(sys.argv[1])
+sys.path += arguments
 from packaging import markers, tags
-print(); print(json.dumps([list(map(str, tags.sys_tags())), markers.default_environment()]))
+answer = list(map(str, tags.sys_tags())), markers.default_environment()
 """
 _REMEDY = "Give --python an interpreter of Python 3.10 or later, or an environment's folder."
 
@@ -78,13 +76,6 @@ class Environment:
 
 def _ask(python: Path, program: str, *arguments: str) -> Any:
     try:
-        answer = subprocess.run(
-            [python, "-c", program, *arguments],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=60,
-            check=True,
-        )
-        return json.loads(answer.stdout.strip().rpartition(b"\n")[2])
-    except (OSError, ValueError, subprocess.SubprocessError) as error:
+        return child.evaluate([str(python)], program, *arguments)
+    except child.ChildError as error:
         raise InputError(f"{python} does not answer as a working Python", _REMEDY) from error

@@ -7,7 +7,7 @@ from kernelyard.host import hardware_name
 from kernelyard.manual.evidence import Run
 from kernelyard.manual.markdown import plain, table
 from kernelyard.recipe import Library, Target
-from kernelyard.runtime import ascend
+from kernelyard.runtime.devices import family
 from kernelyard.smoke.receipt import DEPTHS, Evidence
 
 _HEAD = ("Target", "Platform", "Needs", "Wheel", "Conda package")
@@ -41,7 +41,7 @@ def support_table(libraries: Sequence[Library], runs: Sequence[Run]) -> str:
 def _needs(target: Target) -> str:
     settings, needs = target.settings, []
     if settings.hardware != "cpu":
-        devices = ", ".join(dict.fromkeys(map(ascend.family, settings.devices)))
+        devices = ", ".join(dict.fromkeys(map(family, settings.devices)))
         needs.append(f"{hardware_name(settings.hardware)} {devices}".strip())
     if target.cuda:
         needs.append(f"a CUDA {target.cuda.partition('.')[0]} driver")

@@ -11,6 +11,7 @@ from packaging.version import Version
 from pydantic import AfterValidator, Field, GetJsonSchemaHandler
 
 from kernelyard.platforms import PLATFORMS
+from kernelyard.runtime import devices
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,4 @@ PipSpec = Annotated[str, AfterValidator(lambda value: str(Requirement(value)))]
 Licence = Annotated[str, AfterValidator(lambda value: canonicalize_license_expression(value))]
 CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 Hardware = Literal["cpu", "cuda", "vulkan", "hip", "metal", "ascend"]
-Device = Annotated[
-    str, matching(r"sm_\d+[af]?|gfx\w+|ascend\w+", "a device such as sm_90, gfx1100 or ascend910b3")
-]
+Device = Annotated[str, matching(devices.NAME, "a device such as sm_90, gfx1100 or ascend910b3")]

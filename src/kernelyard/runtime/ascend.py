@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import re
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,23 +12,11 @@ from typing import Any
 
 from . import child, hardware
 from .cann import Toolkit
+from .devices import family
 from .installed import LoadError
 
 PCI = Path("/sys/bus/pci/devices")
 _CARDS = {"0xd802": "A2", "0xd803": "A3", "0xd806": "950"}
-
-# Code for one SoC runs on the rest of its family. Kernels look the name up as they load, and crash
-# on one that they lack, so the first family is spelled out. Plain Ascend910B is an older chip.
-FAMILIES = {
-    "A2 and A3": r"ascend910(b(1|2|2c|3|4|4-1)|_93(62|72|81|82|91|92))",
-    "950": r"ascend(950|910_95).*",
-}
-
-
-def family(soc: str) -> str:
-    """The family's name; the SoC's own, if it is in none."""
-    soc = soc.lower()
-    return next((name for name, names in FAMILIES.items() if re.fullmatch(names, soc)), soc)
 
 
 def detected_soc() -> str:

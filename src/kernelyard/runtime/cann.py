@@ -7,6 +7,7 @@ import os
 import re
 
 from .installed import LoadError
+from .versions import is_below
 
 HOME = "ASCEND_HOME_PATH"
 STAND_IN = "KERNELYARD_STAND_IN"
@@ -61,8 +62,8 @@ class Toolkit:
         return os.path.exists(os.path.join(self.home, STAND_IN))
 
     def require(self, floor: str | None) -> None:
-        """Refuse a toolkit whose major and minor version are known to be below `floor`."""
-        if floor and (version := self.version) and _release(version) < _release(floor):
+        """Refuse a toolkit whose version is known to be below `floor`."""
+        if floor and (version := self.version) and is_below(version, floor):
             raise LoadError(
                 f"it needs CANN {floor} or later, and {self.home} is {version}: upgrade CANN, "
                 f"or set {HOME} to a later one"
@@ -115,10 +116,6 @@ class Toolkit:
             f"the CANN in {self.home} has no {soname}: install the whole toolkit, "
             "with the operator package for this NPU"
         )
-
-
-def _release(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)[:2]]
 
 
 def _dlopen(name: str, flags: int = 0) -> str | None:

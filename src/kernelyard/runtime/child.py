@@ -13,11 +13,11 @@ from collections.abc import Callable
 from typing import Any
 
 _MARK = "kernelyard-answer:"
-_PROGRAM = f"""
-import importlib, json, sys
-sys.path[:], module, name, arguments = json.loads(sys.argv[1])
-answer = getattr(importlib.import_module(module), name)(*arguments)
-print("\\n{_MARK}" + json.dumps(answer), flush=True)
+_BEFORE = "import importlib, json, sys\narguments = json.loads(sys.argv[1])\n"
+_AFTER = f'\nprint("\\n{_MARK}" + json.dumps(answer), flush=True)'
+_CALL = """
+sys.path[:], module, name, values = arguments
+answer = getattr(importlib.import_module(module), name)(*values)
 """
 
 
@@ -28,9 +28,17 @@ class ChildError(Exception):
 def ask(function: Callable[..., Any], *arguments: object, seconds: float = 60) -> Any:
     """What a module's own `function` returns in a new interpreter. Values travel as JSON."""
     call = [list(map(str, sys.path)), function.__module__, function.__name__, arguments]
+    return evaluate([sys.executable, "-S"], _CALL, *call, seconds=seconds)
+
+
+def evaluate(python: list[str], program: str, *arguments: object, seconds: float = 60) -> Any:
+    """What `program` leaves in `answer`, under any interpreter.
+
+    It finds `arguments`, `importlib`, `json` and `sys` defined.
+    """
     try:
         child = subprocess.run(
-            [sys.executable, "-S", "-c", _PROGRAM, json.dumps(call)],
+            [*python, "-c", _BEFORE + program + _AFTER, json.dumps(arguments)],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",

@@ -13,8 +13,18 @@ def cpu_level(probe: str) -> str:
     `probe` is the small library that asks the CPU itself. /proc/cpuinfo would describe the wrong
     machine under an emulator.
     """
-    index: int = ctypes.CDLL(probe).kernelyard_cpu_level()
-    cap = os.environ.get(OVERRIDE) or LEVELS[-1]
+    return capped(LEVELS[ctypes.CDLL(probe).kernelyard_cpu_level()])
+
+
+def capped(level: str) -> str:
+    """`level`, or the override if that is lower. Raises `ValueError` for one that is no level."""
+    cap = os.environ.get(OVERRIDE) or level
     if cap not in LEVELS:
         raise ValueError(f"{OVERRIDE} is {cap!r}; set it to one of {', '.join(LEVELS)}")
-    return LEVELS[min(index, LEVELS.index(cap))]
+    return min(level, cap, key=LEVELS.index)
+
+
+def misfit(floor: str, level: str) -> str | None:
+    """Why code for `floor` does not run on a CPU of this level, or None if it does."""
+    fits = LEVELS.index(floor) <= LEVELS.index(level)
+    return None if fits else f"it needs a {floor} CPU, and this one is {level}"

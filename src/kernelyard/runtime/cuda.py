@@ -1,19 +1,17 @@
-"""NVIDIA GPUs: what the driver reports, and which machine code each one runs."""
+"""NVIDIA GPUs, as the driver reports them."""
 
 from __future__ import annotations
 
 import ctypes
 import os
-import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from . import child, hardware
+from . import child, devices, hardware
 
 _COMPUTE_CAPABILITY = (75, 76)  # CUdevice_attribute: major, minor
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
-_ARCH = re.compile(r"sm_?(\d+)(\d)([af]?)")
 
 
 class Gpu(NamedTuple):
@@ -27,14 +25,6 @@ class Driver(NamedTuple):
     gpus: list[Gpu]
     problem: str | None = None
     """Why there are no GPUs."""
-
-
-def runs(device: str, code: str) -> bool:
-    """Machine code runs on its own and later minor versions; with an `a`, on its own alone."""
-    have, need = _ARCH.fullmatch(device), _ARCH.fullmatch(code)
-    if not (have and need) or have[1] != need[1]:
-        return False
-    return have[2] == need[2] if need[3] == "a" else have[2] >= need[2]
 
 
 def driver() -> Driver:
@@ -60,7 +50,7 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
         return found.problem
     if found.version and found.version[0] < major:
         return f"it needs a driver for CUDA {major}, and this host has {describe()}; upgrade it"
-    served = [any(runs(gpu.arch, code) for code in promise["devices"]) for gpu in found.gpus]
+    served = [devices.serves(promise["devices"], gpu.arch) for gpu in found.gpus]
     if all(served):
         return None
     reason = f"it has code for {', '.join(promise['devices'])}, and this host has {describe()}"

@@ -8,6 +8,7 @@ import sys
 from importlib import machinery, metadata, util
 
 from .installed import Binary, LoadError
+from .versions import is_below
 
 
 def refuse_beside(front: str, *upstream: str) -> None:
@@ -34,7 +35,7 @@ def require(requirement: str, remedy: str = "") -> None:
     """Refuse unless the distribution is installed and meets any `>=` bound. It is not imported."""
     version = _version(re.split(r"[^\w.-]", requirement)[0])
     floor = re.search(r">=([\d.]+)", requirement)
-    if version is None or (floor and _release(version) < _release(floor[1])):
+    if version is None or (floor and is_below(version, floor[1])):
         found = f"{version} is installed" if version else "it is not installed"
         remedy = remedy or f"Run `pip install '{requirement}'`."
         raise LoadError(f"{requirement} is needed, and {found}. {remedy}")
@@ -69,9 +70,3 @@ def _version(name: str) -> str | None:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
         return None
-
-
-def _release(version: str) -> list[int]:
-    numbers = re.match(r"[\d.]*", version)
-    release = [int(each) for each in numbers[0].split(".") if each] if numbers else []
-    return [*release, 0, 0, 0][:3]

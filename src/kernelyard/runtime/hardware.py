@@ -28,7 +28,9 @@ MODULES = {
 
 def named(prefix: str) -> list[str] | None:
     """The devices of one kind that the override names, or None if it is not set."""
-    words = os.environ.get(OVERRIDE, "").lower().replace(",", " ").split()
+    from .devices import named_in
+
+    words = named_in(os.environ.get(OVERRIDE, ""))
     return [word for word in words if word.startswith(prefix)] if words else None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import hardware
+from . import devices, hardware
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 
@@ -37,7 +37,7 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     found = gpus()
     if not found:
         return describe()
-    if set(found).isdisjoint(promise["devices"]):
+    if not any(devices.serves(promise["devices"], gpu) for gpu in found):
         return f"it has code for {', '.join(promise['devices'])}, and this host has {describe()}"
     return None
 

@@ -8,8 +8,7 @@ import os
 import sys
 from functools import cached_property
 
-from . import hardware
-from .cpu import LEVELS, cpu_level
+from . import cpu, hardware
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -62,6 +61,7 @@ class Installed:
         self.folder = os.path.abspath(folder)
         self.locator = [target, self.folder, manifest]
         """The arguments that make it again, in another process."""
+        self.is_wheel = manifest == "manifest.json"
         self._manifest = os.path.join(self.folder, manifest)
 
     @classmethod
@@ -92,20 +92,21 @@ class Installed:
         binaries: list[dict[str, Any]] = manifest["binaries"]
         if not manifest["cpu_probe"]:
             return binaries
-        level = cpu_level(os.path.join(self.folder, manifest["cpu_probe"]))
-        allowed = LEVELS[: LEVELS.index(level) + 1]
-        fitting = [entry for entry in binaries if entry["cpu_level"] in allowed]
-        if not fitting:
-            raise LoadError(f"it needs a {binaries[0]['cpu_level']} CPU, and this one is {level}")
-        return sorted(fitting, key=lambda entry: -LEVELS.index(entry["cpu_level"]))
+        level = cpu.cpu_level(os.path.join(self.folder, manifest["cpu_probe"]))
+        if reason := cpu.misfit(binaries[0]["cpu_level"], level):
+            raise LoadError(reason)
+        fitting = [entry for entry in binaries if not cpu.misfit(entry["cpu_level"], level)]
+        return sorted(fitting, key=lambda entry: -cpu.LEVELS.index(entry["cpu_level"]))
 
     def dependencies(self) -> dict[str, str]:
         """The file of each library that another package provides, by soname."""
-        is_wheel = os.path.dirname(self._manifest) == self.folder
         found = {}
         for soname, folder in self.manifest["from_dependencies"].items():
-            roots = (os.path.dirname(self.folder), *sys.path) if is_wheel else (self.folder,)
-            paths = (os.path.join(root, folder if is_wheel else "lib", soname) for root in roots)
+            if self.is_wheel:
+                roots = (os.path.dirname(self.folder), *sys.path)
+                paths = [os.path.join(root, folder, soname) for root in roots]
+            else:
+                paths = [os.path.join(self.folder, "lib", soname)]
             path = next(filter(os.path.isfile, paths), None)
             if path is None:
                 raise LoadError(f"{soname} is missing: it was installed without its dependencies")

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from kernelyard.audit.read.binary import DamagedError, numbers
 from kernelyard.audit.read.member import MANIFEST, Member
-from kernelyard.audit.read.x86 import LEVELS
+from kernelyard.runtime.cpu import LEVELS
 
 T = TypeVar("T")
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from kernelyard.audit.read.binary import Binary, Data
-
-LEVELS = ("x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4")
+from kernelyard.runtime.cpu import LEVELS
 
 # The features that each level adds, then those of no level. Left out are the ones that compilers
 # and their runtimes use only behind a check or as a no-op: XGETBV, RDRAND, RTM, CET and the like.

@@ -1,6 +1,5 @@
 """cpu-level and device-arch."""
 
-import re
 from collections.abc import Collection, Iterator
 
 from kernelyard.audit.loader import HWCAPS
@@ -9,26 +8,7 @@ from kernelyard.audit.read.package import Package
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
-
-DEVICE = re.compile(r"sm_[0-9]{2,3}[af]?|gfx[0-9a-f]{3,4}|ascend[0-9]\w*")
-
-_CUDA = re.compile(r"(sm|compute)_([0-9]{1,3})([0-9])([af]?)")
-_GENERIC = {
-    "gfx9-generic": r"gfx90[02469c]",
-    "gfx9-4-generic": r"gfx9(42|50)",
-    "gfx10-1-generic": r"gfx101.",
-    "gfx10-3-generic": r"gfx103.",
-    "gfx11-generic": r"gfx11[05].",
-    "gfx12-generic": r"gfx120.",
-}
-# SoCs with the same AI core. The second is A2 and A3.
-_ASCEND_FAMILIES = (
-    r"ascend910(a|b|proa|prob|premiuma)",
-    r"ascend910(b[0-9]\w*|_93\w*)",
-    r"ascend310p\w*",
-    r"ascend310b\w*",
-    r"ascend(950|910_95)\w*",
-)
+from kernelyard.runtime.devices import serves
 
 
 def promised_levels(package: Package, asked: str | None) -> dict[str, int]:
@@ -63,20 +43,6 @@ def cpu_level(subject: Subject) -> Iterator[Finding]:
             yield Finding("cpu-level", "error", file, message, fix)
 
 
-def runs_on(code: str, device: str) -> bool:
-    built, actual = _CUDA.fullmatch(code), _CUDA.fullmatch(device)
-    if built and actual:
-        ours, theirs = (int(built[2]), int(built[3])), (int(actual[2]), int(actual[3]))
-        if built[4] == "a":
-            return ours == theirs
-        crosses_families = built[1] == "compute" and not built[4]
-        return ours <= theirs and (crosses_families or ours[0] == theirs[0])
-    if code in _GENERIC:
-        return bool(re.fullmatch(_GENERIC[code], device))
-    kin = (re.fullmatch(each, code) and re.fullmatch(each, device) for each in _ASCEND_FAMILIES)
-    return code == device or any(kin)
-
-
 def device_arch(subject: Subject) -> Iterator[Finding]:
     package = subject.package
     held = {file: binary.device_code for file, binary in package.binaries() if binary.device_code}
@@ -87,11 +53,11 @@ def device_arch(subject: Subject) -> Iterator[Finding]:
             for file, codes in held.items()
             if any(_maker(code) == _maker(device) for code in codes)
         }
-        if not any(runs_on(code, device) for code in everything):
+        if not serves(everything, device):
             yield _no_code(next(iter(same_maker), package.path.name), device, everything)
             continue
         for file, binary in subject.host_binaries():
-            if file in same_maker and not any(runs_on(c, device) for c in binary.device_code):
+            if file in same_maker and not serves(binary.device_code, device):
                 message = (
                     f"other binaries hold code for {device}, but its own kernels "
                     f"({some(binary.device_code, 12)}) do not run there"
@@ -108,7 +74,7 @@ def device_arch(subject: Subject) -> Iterator[Finding]:
         for file, promised in package.promise.binaries.items():
             codes = closures.get(file, []) + opened
             for device in promised.devices:
-                if not any(runs_on(code, device) for code in codes):
+                if not serves(codes, device):
                     yield _no_code(file, device, codes)
 
 

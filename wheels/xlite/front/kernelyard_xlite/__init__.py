@@ -1,6 +1,6 @@
 """xlite, prebuilt. `import xlite._C` comes through here, and checks the host first."""
 
-from kernelyard_runtime import Binary, Library, LoadError, ascend, handover
+from kernelyard_runtime import Binary, Library, LoadError, ascend, devices, handover
 
 __all__ = ["Binary", "LoadError", "get_cmake_dir", "get_include", "library", "load"]
 
@@ -19,9 +19,9 @@ def load() -> Binary:
             handover.require(requirement)
         # No override skips this: with any other NPU, or none, the kernels crash as they load.
         soc, (device,) = ascend.detected_soc(), package.manifest["binaries"][0]["device_code"]
-        if ascend.family(soc) != ascend.family(device):
+        if not devices.runs_on(device, soc):
             raise LoadError(
-                f"xlite has kernels for Ascend {ascend.family(device)} only, and this host has "
+                f"xlite has kernels for Ascend {devices.family(device)} only, and this host has "
                 f"{soc}. Run it on a host with one of those NPUs."
             )
     try:

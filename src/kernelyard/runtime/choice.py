@@ -1,0 +1,81 @@
+"""Trying a library's installed targets, best first, until one loads."""
+
+from __future__ import annotations
+
+from importlib import import_module
+
+from . import hardware
+from .installed import Binary, Installed, LoadError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable
+
+NOT_INSTALLED = "not installed"
+
+
+class _NoDeviceError(LoadError):
+    """The binary is sound, but this host has no device for it."""
+
+
+class Choice:
+    """The binary that was chosen, if any, and what was found about each target."""
+
+    def __init__(
+        self, version: str, targets: Iterable[str], finds_device: Callable[[Binary], bool] | None
+    ) -> None:
+        self.binary: Binary | None = None
+        self.verdicts = dict.fromkeys(targets, NOT_INSTALLED)
+        self.faults: dict[str, Exception] = {}
+        self._version, self._finds_device = version, finds_device
+
+    def make(self, packages: list[Installed], wanted: str | None) -> None:
+        """Take the `wanted` target whatever the host's devices, or else the first that fits."""
+        for package in packages:
+            if self.binary or wanted not in (None, package.target):
+                taken = wanted or "a better one"
+                self.verdicts[package.target] = f"installed, but {taken} was taken"
+            else:
+                self._try(package, needs_device=wanted is None)
+        for package in packages if self._finds_device else ():
+            fault = self.faults.get(package.target)
+            is_last_resort = self.binary is None and isinstance(fault, _NoDeviceError)
+            if is_last_resort and self._try(package, needs_device=False):
+                self.verdicts[package.target] = f"chosen for its CPU code, since {fault}"
+
+    def _try(self, package: Installed, *, needs_device: bool) -> bool:
+        try:
+            self._check(package, needs_device=needs_device)
+            self.binary = package.load()
+        except (LoadError, OSError, ValueError) as error:
+            self.faults[package.target] = error
+            self.verdicts[package.target] = f"cannot be used: {error}"
+            return False
+        level = self.binary.cpu_level
+        self.faults.pop(package.target, None)
+        self.verdicts[package.target] = f"chosen, built for {level}" if level else "chosen"
+        return True
+
+    def _check(self, package: Installed, *, needs_device: bool) -> None:
+        manifest = package.manifest
+        if manifest["version"] != self._version:
+            raise LoadError(
+                f"it is version {manifest['version']}, and the front is for {self._version}"
+            )
+        promise = manifest | {"devices": package.runnable()[0]["device_code"]}
+        if needs_device and (reason := hardware.misfit(promise)):
+            raise _NoDeviceError(reason)
+        if self._finds_device and manifest["hardware"] != "cpu":
+            from . import child
+
+            check = self._finds_device
+            try:
+                found = child.ask(_trial, package.locator, check.__module__, check.__name__)
+            except child.ChildError as error:
+                raise LoadError(f"a trial load {error}") from None
+            if needs_device and not found:
+                raise _NoDeviceError("it finds no device that it can use")
+
+
+def _trial(locator: list[str], module: str, function: str) -> bool:
+    return bool(getattr(import_module(module), function)(Installed(*locator).load()))
