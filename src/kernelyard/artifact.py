@@ -1,9 +1,9 @@
 """Built wheels and conda packages, read back from their own bytes."""
 
-import json
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,15 +12,16 @@ from typing import Any, Literal, get_args
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from kernelyard import manifest, strict
+from kernelyard import strict
 from kernelyard.errors import KernelyardError
 from kernelyard.files import sha256_file
 from kernelyard.manifest import Manifest
+from kernelyard.names import MANIFEST
 
 Format = Literal["wheel", "conda"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 
-_MANIFEST = re.compile(r"(kernelyard_\w+|share/kernelyard/[\w-]+)/manifest\.json")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, tarfile.TarError, LookupError, EOFError)
 _REBUILD = "Delete it and build it again."
 
 
@@ -43,7 +44,9 @@ class Artifact:
     @cached_property
     def _parts(self) -> list[str]:
         if self.format == "conda":
-            return self.path.stem.rsplit("-", 2)
+            if len(parts := self.path.stem.rsplit("-", 2)) != 3:
+                raise KernelyardError(f"{self.path} is not named NAME-VERSION-BUILD", _REBUILD)
+            return parts
         try:
             return [str(part) for part in parse_wheel_filename(self.path.name)[:2]]
         except InvalidWheelFilename as error:
@@ -74,10 +77,8 @@ class Artifact:
     @cached_property
     def manifest(self) -> Manifest | None:
         """None for a front, the runtime, or a package that is not ours."""
-        for name, content in self.members(_MANIFEST.fullmatch):
-            where = f"{self.path}: {name}"
-            data = json.loads(content)
-            return strict.validate(Manifest, data, where, version=manifest.FORMAT, remedy=_REBUILD)
+        for name, content in self.members(MANIFEST.fullmatch):
+            return strict.parse(Manifest, content, f"{self.path}: {name}", remedy=_REBUILD)
         return None
 
     def members(
@@ -85,6 +86,7 @@ class Artifact:
     ) -> Iterator[tuple[str, bytes]]:
         """The wanted files' names and contents. A conda package's `component` is pkg or info."""
         from conda_package_streaming.package_streaming import stream_conda_component
+        from zstandard import ZstdError
 
         try:
             if self.format == "wheel":
@@ -99,7 +101,7 @@ class Artifact:
                         and (data := tar.extractfile(member))
                     ):
                         yield member.name, data.read()
-        except (zipfile.BadZipFile, tarfile.TarError, LookupError, EOFError) as error:
+        except (*_DAMAGE, ZstdError) as error:
             raise KernelyardError(f"{self.path} is damaged: {error}", _REBUILD) from error
 
 

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 from kernelyard.errors import InputError
 
@@ -56,6 +55,8 @@ class Cache:
             with suppress(OSError):
                 os.utime(final)  # Pruning goes by the time of last use.
             return final
+        from filelock import FileLock  # It is slow to import, and most runs make nothing.
+
         with FileLock(self.folder("locks") / f"{kind}-{key}"):
             if not intact(final):
                 for leftover in (final, *final.parent.glob(f"{key}.partial-*")):

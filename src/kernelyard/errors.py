@@ -1,5 +1,6 @@
 """The errors that a user can meet. Each has a cause, a remedy and an exit code."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 
@@ -19,3 +20,9 @@ class InputError(KernelyardError):
     """The call, or a file that it names, is wrong."""
 
     exit_code = 2
+
+
+def listing(heading: str, lines: Sequence[str], most: int = 12) -> str:
+    """A cause that has many parts, cut short."""
+    more = [f"and {len(lines) - most} more"] if len(lines) > most else []
+    return "\n  ".join([heading, *lines[:most], *more])

@@ -74,3 +74,8 @@ def copy(source: Path, destination: Path) -> None:
 def symlink(link: Path, to: Path) -> None:
     with replacing(link) as partial:
         partial.symlink_to(to)
+
+
+def plain_mode(mode: int) -> int:
+    """The permissions that a file has in an archive: the same under any umask."""
+    return 0o755 if mode & 0o100 else 0o644

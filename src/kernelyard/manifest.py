@@ -6,8 +6,6 @@ from pydantic import Field
 
 from kernelyard.strict import Model
 
-FORMAT = 1
-
 
 class BinaryPromise(Model):
     file: str

@@ -1,13 +1,14 @@
 """Frozen, strict models, and reading them from files with errors that name the key."""
 
 import difflib
+import io
 import json
 import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -35,22 +36,28 @@ class TomlModel(Model):
 M = TypeVar("M", bound=Model)
 
 
-def read(model: type[M], path: Path, *, version: int, remedy: str) -> M:
-    """Load a TOML or JSON file whose `format` key may be `version` at most."""
+def read(model: type[M], path: Path, *, remedy: str, max_bytes: int = MAX_FILE_BYTES) -> M:
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path} is larger than {MAX_FILE_BYTES >> 20} MiB", remedy)
-        text = path.read_text(encoding="utf-8-sig")
-        data = json.loads(text) if path.suffix == ".json" else tomllib.loads(text)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from error
-    except RecursionError as error:
-        raise InputError(f"{path} is nested too deeply", remedy) from error
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path} is larger than {max_bytes >> 20} MiB", remedy)
+        content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", remedy) from error
+    return parse(model, content, str(path), remedy=remedy)
+
+
+def parse(model: type[M], content: bytes, where: str, *, remedy: str) -> M:
+    """The content of the file `where`: JSON if it is so named, and otherwise TOML."""
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
+        data = json.loads(text) if where.endswith(".json") else tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{where} is not UTF-8 text", "Save it as UTF-8.") from error
+    except RecursionError as error:
+        raise InputError(f"{where} is nested too deeply", remedy) from error
     except ValueError as error:
-        raise InputError(f"{path}: {error}{_offending_line(text, error)}", remedy) from error
-    return validate(model, data, str(path), version=version, remedy=remedy)
+        raise InputError(f"{where}: {error}{_offending_line(text, error)}", remedy) from error
+    return validate(model, data, where, remedy=remedy)
 
 
 def _offending_line(text: str, error: ValueError) -> str:
@@ -63,7 +70,9 @@ def _offending_line(text: str, error: ValueError) -> str:
     return f"\n  The line is {line[:120]!r}{odd}"
 
 
-def validate(model: type[M], data: object, where: str, *, version: int, remedy: str) -> M:
+def validate(model: type[M], data: object, where: str, *, remedy: str) -> M:
+    """The model's `format` field lists the versions that it reads."""
+    version = max(get_args(model.model_fields["format"].annotation))
     found = data.get("format") if isinstance(data, dict) else None
     if isinstance(found, int) and found > version:
         raise InputError(

@@ -15,7 +15,6 @@ from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.manual.schema import SCHEMA_FILE, schema_bytes
 from kernelyard.recipe import Library, Recipe
-from kernelyard.recipe.model import FORMAT
 from kernelyard.render import render
 from kernelyard.steps import logger
 
@@ -85,7 +84,7 @@ def new_library(cache: Cache, root: Path, release: Release, wishes: Wishes) -> l
 
 def _library(root: Path, data: dict[str, Any]) -> Library:
     remedy = "Correct the call; `kernelyard new --help` describes it."
-    recipe = strict.validate(Recipe, data, "the new recipe", version=FORMAT, remedy=remedy)
+    recipe = strict.validate(Recipe, data, "the new recipe", remedy=remedy)
     return Library(root, recipe)
 
 
@@ -97,7 +96,7 @@ def _outline(root: Path, release: Release, wishes: Wishes) -> dict[str, Any]:
         names = sorted(each.name for each in folder.iterdir())
         source["include"] = [each for each in names if each not in ours and each[0] != "."]
     return {
-        "format": FORMAT,
+        "format": 1,
         "package": {
             "name": wishes.name,
             "version": release.version or wishes.version or "0",

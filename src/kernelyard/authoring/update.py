@@ -2,7 +2,6 @@
 
 import codecs
 import shutil
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,7 +15,6 @@ from kernelyard.cache import Cache
 from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.recipe import Library, Recipe, Target
-from kernelyard.recipe.model import FORMAT
 from kernelyard.render import write
 from kernelyard.toolchain.compilers import lock_path
 
@@ -86,8 +84,7 @@ def move(cache: Cache, targets: Sequence[Target], release: Release, keep_lock: b
     old = targets[0].library
     path, lock = old.recipe_dir / "package.toml", lock_path(old)
     content = _rewritten(cache, path.read_bytes(), release, old.recipe.package.version)
-    data = tomllib.loads(content.decode("utf-8-sig"))
-    recipe = strict.validate(Recipe, data, str(path), version=FORMAT, remedy="Correct --version.")
+    recipe = strict.parse(Recipe, content, str(path), remedy="Correct --version.")
     library = Library(old.root, recipe)
     fetch_source(cache, library, recipe.source)
     changes = {path: content}

@@ -13,6 +13,7 @@ from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import NETWORK_REMEDY, download_unpinned
+from kernelyard.names import cpython_tag
 from kernelyard.platforms import PLATFORMS
 from kernelyard.steps import redact, step
 
@@ -53,7 +54,7 @@ def wheel_digest(
     cache: Cache, project: str, version: str, platform: str, python: str | None
 ) -> str:
     """The digest of upstream's own wheel for a platform and, if one is given, a CPython."""
-    abi = f"-cp{python.replace('.', '')}-" if python else ""
+    abi = f"-{cpython_tag(python)}-" if python else ""
     name = re.compile(rf"{abi}.*(?<!musl)linux(_\d+_\d+|\d*)_{PLATFORMS[platform].machine}\.whl$")
     for each in index.matches(f"{project}=={version}", index.index_urls()):
         if name.search(each.link.filename):
@@ -66,8 +67,7 @@ def wheel_digest(
 
 
 def _digest(cache: Cache, link: Link) -> str:
-    listed = (link.hash_option or {}).get("sha256", [""])[0]
-    return listed or download_unpinned(cache, link.url_without_fragment)
+    return index.listed_sha256(link) or download_unpinned(cache, link.url_without_fragment)
 
 
 def from_url(cache: Cache, url: str) -> Release:

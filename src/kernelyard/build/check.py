@@ -3,17 +3,14 @@
 import re
 
 from kernelyard.artifact import Artifact
-from kernelyard.errors import KernelyardError
-
-_SHOWN = 6
+from kernelyard.errors import KernelyardError, listing
 
 
 def check(artifact: Artifact) -> None:
     problems = _problems(artifact)
     if problems:
-        more = [f"and {len(problems) - _SHOWN} more"] if len(problems) > _SHOWN else []
         raise KernelyardError(
-            "\n  ".join([f"{artifact.path.name} failed its audit:", *problems[:_SHOWN], *more]),
+            listing(f"{artifact.path.name} failed its audit:", problems, 6),
             "Correct the wrapper's CMakeLists.txt or the recipe; docs/audit.md explains each rule.",
         )
 

@@ -11,6 +11,7 @@ from kernelyard import files
 from kernelyard.build.wheel import EPOCH
 from kernelyard.cache import Cache
 from kernelyard.manifest import Manifest
+from kernelyard.names import cpython_tag, manylinux_tag
 from kernelyard.recipe import Target
 from kernelyard.render.conda import python_requirements
 from kernelyard.render.sbom import sbom
@@ -36,8 +37,8 @@ class Contents:
 
 def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest, out: Path) -> None:
     target, about = contents.target, project(contents.target)
-    cpython = f"cp{contents.python.replace('.', '')}" if contents.python else None
-    platform = f"manylinux_{str(manifest.glibc).replace('.', '_')}_{target.platform.machine}"
+    cpython = contents.python and cpython_tag(contents.python)
+    platform = f"{manylinux_tag(str(manifest.glibc))}_{target.platform.machine}"
     homepage, build = target.recipe.package.homepage, target.recipe.package.build_number
     metadata = [
         "Metadata-Version: 2.4",
@@ -62,7 +63,7 @@ def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest,
     files.write_tree(contents.root / f"{target.module}-{about['version']}.dist-info", info)
     files.write(contents.folder / "manifest.json", files.json_bytes(manifest.model_dump()))
     for path in files.walk(contents.root):
-        path.chmod(_mode(path))
+        path.chmod(files.plain_mode(path.stat().st_mode))
     command: list[str | Path] = [tools(cache) / "bin/python", "-m", "wheel", "pack", "-d", out]
     command += ["--build-number", str(build)] if build else []
     step.run([*command, contents.root], env=EPOCH, remedy="Check that the disk has room.")
@@ -77,7 +78,7 @@ def pack_conda(contents: Contents, manifest: Manifest, out: Path) -> None:
         path.relative_to(contents.folder).as_posix(): path for path in files.walk(contents.folder)
     }
     name, version = target.conda_name, target.library.binary_version
-    build = target.conda_build_string_for(python and python.replace(".", ""))
+    build = target.conda_build_string(python and python.replace(".", ""))
     index = {
         "name": name,
         "version": version,
@@ -115,12 +116,7 @@ def pack_conda(contents: Contents, manifest: Manifest, out: Path) -> None:
         for inner, content in info.items():
             _add(archive, inner, content, 0o644)
         for inner, path in payload.items():
-            _add(archive, inner, path.read_bytes(), _mode(path))
-
-
-def _mode(path: Path) -> int:
-    """The same under any umask."""
-    return 0o755 if path.stat().st_mode & 0o100 else 0o644
+            _add(archive, inner, path.read_bytes(), files.plain_mode(path.stat().st_mode))
 
 
 def _add(archive: tarfile.TarFile, name: str, content: bytes, mode: int) -> None:

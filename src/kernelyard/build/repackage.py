@@ -17,6 +17,7 @@ from kernelyard.cache import Cache
 from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.manifest import Manifest
+from kernelyard.names import cpython_tag
 from kernelyard.recipe import Target
 from kernelyard.recipe.model import Source
 from kernelyard.recipe.upstream import PinnedWheel, UpstreamWheels
@@ -64,7 +65,7 @@ def _dist_info(target: Target, pin: PinnedWheel, tree: Path) -> Path:
     if (
         Version(version) != Version(target.recipe.package.version)
         or not platform.endswith(target.platform.machine)
-        or python != (f"cp{pin.python.replace('.', '')}" if pin.python else "py3")
+        or python != (cpython_tag(pin.python) if pin.python else "py3")
     ):
         raise InputError(
             f"the wheel pinned for {pin.platform} and Python {pin.python or 3} is version "

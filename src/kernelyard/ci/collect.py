@@ -16,7 +16,7 @@ def collect(repository: Repository, built: Path, dist: Path) -> list[plan.Cell]:
     """
     machines = runners.read(repository)
     planned = (plan.cell(target, machines) for target in repository.select([]))
-    cells = [cell for cell in planned if artifacts_in(built / cell.id)]
+    cells = [cell for cell in planned if artifacts_in(built / cell.target.id)]
     if not cells:
         raise InputError(
             f"{built} holds no job's packages",
@@ -25,7 +25,7 @@ def collect(repository: Repository, built: Path, dist: Path) -> list[plan.Cell]:
     # Every job builds the fronts and the runtime, and its receipts are for its own copies.
     # A tested copy is written last, and so is the one kept.
     for cell in sorted(cells, key=lambda each: bool(each.tester)):
-        folder = built / cell.id
+        folder = built / cell.target.id
         if cell.is_released:
             for artifact in artifacts_in(folder):
                 files.copy(artifact.path, dist / artifact.location)

@@ -34,10 +34,6 @@ class Cell:
     """Why it is not built, or not tested."""
 
     @property
-    def id(self) -> str:
-        return runners.cell_id(self.target)
-
-    @property
     def is_released(self) -> bool:
         return bool(self.build and (self.tester or self.target.settings.waiver))
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
+from kernelyard import markdown
 from kernelyard.ci.plan import Cell
 
 
@@ -10,7 +11,8 @@ def jobs(cells: Sequence[Cell]) -> dict[str, list[dict[str, object]]]:
     """The entries of the `build`, `hosted` and `hardware` jobs."""
     matrices: dict[str, list[dict[str, object]]] = {"build": [], "hosted": [], "hardware": []}
     for cell in cells:
-        names = {"cell": cell.id, "target": cell.target.name, "platform": cell.target.platform.name}
+        target = cell.target
+        names = {"cell": target.id, "target": target.name, "platform": target.platform.name}
         if build := cell.build:
             how = {"builder": build.builder, "format": build.only or ""}
             where = {"runner": build.runner, "packages": " ".join(build.packages)}
@@ -29,8 +31,7 @@ def summary(cells: Sequence[Cell]) -> str:
     if not cells:
         return "This change affects no target.\n"
     head, *rows = table(cells)
-    lines = [map(str.capitalize, head), ["---"] * len(head), *rows]
-    return "".join(f"| {' | '.join(map(escape, line))} |\n" for line in lines)
+    return markdown.table([each.capitalize() for each in head], ([*map(escape, r)] for r in rows))
 
 
 def _row(cell: Cell) -> tuple[str, ...]:

@@ -12,7 +12,6 @@ from kernelyard.errors import InputError
 from kernelyard.recipe import Repository, Target
 from kernelyard.recipe.values import matching
 
-FORMAT = 1
 FILE = ".github/runners.toml"
 
 HostedLabel = Annotated[
@@ -47,16 +46,12 @@ class Runners(strict.TomlModel):
         return Runner([label], self_hosted=False) if label else None
 
 
-def cell_id(target: Target) -> str:
-    return f"{target.name}.{target.platform.name}"
-
-
 def read(repository: Repository) -> Runners:
     path = repository.root / FILE
     if not path.exists():
         return Runners(format=1)
     remedy = "Correct it; docs/releasing.md describes it, and `kernelyard list` shows the kinds."
-    runners = strict.read(Runners, path, version=FORMAT, remedy=remedy)
+    runners = strict.read(Runners, path, remedy=remedy)
     names = sorted({name for target in repository.select([]) for name in _names(target)})
     for key in runners.self_hosted:
         if not any(fnmatchcase(name, key) for name in names):
@@ -66,7 +61,7 @@ def read(repository: Repository) -> Runners:
 
 
 def _names(target: Target) -> tuple[str, str]:
-    return cell_id(target), target.runner
+    return target.id, target.runner
 
 
 def _lookup(table: Mapping[str, T], target: Target) -> T | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from kernelyard import files
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
-from kernelyard.errors import KernelyardError
+from kernelyard.errors import KernelyardError, listing
 
 if TYPE_CHECKING:
     pass
@@ -39,7 +39,7 @@ def docs(options: Options) -> None:
     stale = pages.stale(repository)
     if options.check and stale:
         raise KernelyardError(
-            "these files are out of date:\n  " + "\n  ".join(stale),
+            listing("these files are out of date:", list(stale)),
             "Run `kernelyard docs`, and commit the result.",
         )
     files.write_tree(repository.root, stale)

@@ -5,7 +5,7 @@ import json
 from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
-from kernelyard.errors import InputError, KernelyardError
+from kernelyard.errors import InputError, KernelyardError, listing
 from kernelyard.platforms import PLATFORMS, can_build, host_platform
 from kernelyard.steps import logger
 
@@ -72,7 +72,7 @@ def render(options: Options) -> None:
             print(name)
     elif stale := [name for library in libraries for name in drift(library)]:
         raise KernelyardError(
-            "these files differ from their recipes:\n  " + "\n  ".join(stale),
+            listing("these files differ from their recipes:", stale),
             "Run `kernelyard render`, and commit the result.",
         )
 

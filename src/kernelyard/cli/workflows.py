@@ -43,7 +43,7 @@ def matrix(options: Options) -> None:
     if options.github:
         _append("GITHUB_OUTPUT", "".join(f"{k}={json.dumps(v)}\n" for k, v in jobs.items()))
         _append("GITHUB_STEP_SUMMARY", report.summary(cells))
-        if gaps := [cell.id for cell in cells if not cell.tester]:
+        if gaps := [cell.target.id for cell in cells if not cell.tester]:
             print(f"::warning title=Not tested::{', '.join(gaps)}. The summary says why.")
 
 
@@ -59,4 +59,4 @@ def collect(options: Options) -> None:
     from kernelyard.ci.collect import collect
 
     for cell in collect(shared.repository(options), options.built, options.dist):
-        print(f"left out {cell.id}: {cell.gap}")
+        print(f"left out {cell.target.id}: {cell.gap}")

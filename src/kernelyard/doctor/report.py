@@ -10,6 +10,7 @@ from kernelyard import host
 from kernelyard.doctor import loading, shadows
 from kernelyard.doctor.shadows import Problem
 from kernelyard.install.environment import Environment
+from kernelyard.names import OURS, module_of
 from kernelyard.platforms import host_platform
 from kernelyard.runtime import hardware
 from kernelyard.runtime.installed import Installed, LoadError, read_json
@@ -135,7 +136,7 @@ def _library(
     environment: Environment,
 ) -> tuple[LibraryReport, list[Problem]]:
     name, targets, problems = description["name"], [], []
-    module = f"kernelyard_{name}".replace("-", "_")
+    module = module_of(OURS + name)
     reinstall = f"`kernelyard install {name} --index URL` installs the target that fits."
     for target in description["targets"]:
         reason, package = host.misfit(target), packages.get(target["name"])

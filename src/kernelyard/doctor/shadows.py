@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from kernelyard.install.environment import Environment
+from kernelyard.names import OURS, module_of
 from kernelyard.runtime.installed import Installed, LoadError
 
 
@@ -56,7 +57,7 @@ def in_conda_prefix(package: Installed) -> Iterator[Problem]:
     """Other conda packages that have written over the package's libraries."""
     needles = {f'"{each["file"]}"'.encode(): each["file"] for each in package.manifest["binaries"]}
     for record in sorted(package.prefix.glob("conda-meta/*.json")):
-        if not record.name.startswith("kernelyard-"):
+        if not record.name.startswith(OURS):
             content = record.read_bytes()
             for file in (file for needle, file in needles.items() if needle in content):
                 yield Problem(
@@ -67,11 +68,11 @@ def in_conda_prefix(package: Installed) -> Iterator[Problem]:
 
 def clashing_packages(environment: Environment) -> Iterator[Problem]:
     """Packages that hold one of our import names, and modules that Python would find first."""
-    found = list(metadata.distributions(path=environment.path))
-    records = [(each, _import_names(each)) for each in found]
-    ours = [(d, names) for d, names in records if any(n.startswith("kernelyard_") for n in names)]
-    ours = [(each, names) for each, names in ours if _is_ours(each)]
-    for distribution, names in ours:
+    records = [(d, _import_names(d)) for d in metadata.distributions(path=environment.path)]
+    for distribution, names in records:
+        # Reading a name parses all of a package's metadata, so the import names are tried first.
+        if not (any(n.startswith(module_of(OURS)) for n in names) and _is_ours(distribution)):
+            continue
         home, own = Path(str(distribution.locate_file(""))), distribution.name
         for other, theirs in records:
             shared = sorted(names & theirs)
@@ -88,7 +89,7 @@ def clashing_packages(environment: Environment) -> Iterator[Problem]:
 
 
 def _is_ours(distribution: metadata.Distribution) -> bool:
-    return (distribution.name or "").replace("_", "-").startswith("kernelyard-")
+    return (distribution.name or "").replace("_", "-").startswith(OURS)
 
 
 def _import_names(distribution: metadata.Distribution) -> set[str]:

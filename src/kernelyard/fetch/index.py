@@ -12,7 +12,7 @@ from kernelyard.fetch.download import NETWORK_REMEDY
 from kernelyard.steps import redact
 
 if TYPE_CHECKING:
-    from unearth import Package
+    from unearth import Link, Package
 
 
 def index_urls() -> list[str]:
@@ -66,6 +66,11 @@ def matches(requirement: str, urls: list[str]) -> list["Package"]:
         raise KernelyardError(cause, NETWORK_REMEDY) from error
 
 
+def listed_sha256(link: "Link") -> str:
+    """The digest that the index gives for the file; empty if it gives none."""
+    return (link.hash_option or {}).get("sha256", [""])[0]
+
+
 def locate(project: str, version: str, sha256: str) -> str:
     """The URL of the file of this release that has this digest."""
     urls = index_urls()
@@ -76,7 +81,7 @@ def locate(project: str, version: str, sha256: str) -> str:
             "Check the name and version in the recipe, and that the index accepts your login.",
         )
     links.sort(key=lambda link: link.is_wheel)
-    digests = [(link.hash_option or {}).get("sha256", [""])[0] for link in links]
+    digests = list(map(listed_sha256, links))
     for wanted in (sha256, ""):
         if wanted in digests:
             return links[digests.index(wanted)].url_without_fragment

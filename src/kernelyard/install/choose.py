@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeVar
 
 from packaging.version import Version
@@ -15,9 +14,9 @@ from kernelyard.artifact import Artifact
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install.site import REPUBLISH, Published, Site
+from kernelyard.names import OURS, covers
 from kernelyard.runtime.library import target_named
 
-OURS = "kernelyard-"
 _UPGRADE = "Upgrade kernelyard."
 T = TypeVar("T")
 
@@ -54,9 +53,7 @@ def release(site: Site, wanted: Wanted, fronts: Sequence[Published]) -> Publishe
     if wanted.version is None:
         return next((f for f in fronts if not Version(f.version).is_prerelease), fronts[0])
     for front in fronts:
-        if Version(wanted.version) in map(
-            Version, (front.version, front.version.split(".post")[0])
-        ):
+        if covers(Version(wanted.version), Version(front.version)):
             return front
     versions = ", ".join(list(dict.fromkeys(front.version for front in fronts))[:20])
     raise InputError(f"{site} has no {wanted.front} {wanted.version}", f"It has {versions}.")
@@ -66,7 +63,7 @@ def targets_of(cache: Cache, front: Published) -> list[dict[str, Any]]:
     """The targets that the front can load, best first."""
     listing = re.compile(r"(site-packages/)?kernelyard_\w+/library\.json")
     with cache.scratch("front") as folder:
-        for _, content in Artifact(front.save(cache, Path(folder))).members(listing.fullmatch):
+        for _, content in Artifact(front.save(cache, folder)).members(listing.fullmatch):
             with suppress(ValueError, LookupError, TypeError):
                 description = json.loads(content)
                 if description["format"] > 1:

@@ -16,6 +16,7 @@ from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import NETWORK_REMEDY, download
+from kernelyard.names import OURS
 from kernelyard.steps import redact
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class Site:
         return []
 
     def _wheel(self, link: "Link", version: str) -> Published:
-        sha256 = (link.hash_option or {}).get("sha256", [""])[0]
+        sha256 = index.listed_sha256(link)
         own = link.dist_info_metadata
         beside = own.get("sha256") if isinstance(own, dict) else None
         return self.published(link.filename, version, link.url_without_fragment, sha256, beside)
@@ -112,7 +113,7 @@ class Site:
             gateway = rattler.Gateway(cache_dir=cache.folder("repodata"))
             subdirs = [rattler.Subdir(subdir), rattler.Subdir("noarch")]
             names = [each.normalized for each in await gateway.names([url], subdirs)]
-            ours = [name for name in names if name.startswith("kernelyard-")]
+            ours = [name for name in names if name.startswith(OURS)]
             found = await gateway.query([url], subdirs, ours, recursive=False)
             return [record for records in found for record in records]
 

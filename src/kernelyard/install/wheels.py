@@ -16,9 +16,10 @@ from packaging.utils import canonicalize_name, parse_wheel_filename
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install import choose
-from kernelyard.install.choose import OURS, Plan, Wanted
+from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment, Installer
 from kernelyard.install.site import REPUBLISH, Published, Site
+from kernelyard.names import OURS
 
 
 def plan(

@@ -1,15 +1,13 @@
 """The record of what smoke runs have shown, kept in the repository for the support table."""
 
-import re
 from pathlib import Path
 from typing import Literal
 
 from kernelyard import files, strict
-from kernelyard.artifact import Format, artifacts_in
+from kernelyard.artifact import Artifact, Format, artifacts_in
 from kernelyard.errors import InputError
 from kernelyard.smoke.receipt import Evidence, receipts_in
 
-FORMAT = 1
 EVIDENCE_FILE = "docs/evidence.json"
 
 
@@ -32,8 +30,8 @@ class Run(strict.Model):
     @property
     def key(self) -> tuple[str, ...]:
         """A later run with the same key replaces this one."""
-        python = re.findall(r"(?:-cp|_py)3\d+", self.artifact)[:1]
-        return (self.target, self.platform, self.package, self.host, self.emulator or "", *python)
+        python = Artifact(Path(self.artifact)).python or ""
+        return self.target, self.platform, self.package, self.host, self.emulator or "", python
 
 
 class Record(strict.Model):
@@ -45,7 +43,7 @@ def recorded(root: Path) -> list[Run]:
     if not (root / EVIDENCE_FILE).exists():
         return []
     remedy = "Restore it, or delete it and run `kernelyard docs --record DIST`."
-    return strict.read(Record, root / EVIDENCE_FILE, version=FORMAT, remedy=remedy).runs
+    return strict.read(Record, root / EVIDENCE_FILE, remedy=remedy).runs
 
 
 def record(root: Path, dist: Path) -> None:

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from kernelyard.manual.markdown import table
 from kernelyard.manual.schema import schema
+from kernelyard.markdown import table
 
 Node = dict[str, Any]
 

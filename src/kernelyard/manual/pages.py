@@ -2,12 +2,12 @@
 
 from kernelyard.manual.evidence import recorded
 from kernelyard.manual.keys import key_reference
-from kernelyard.manual.markdown import BEGIN, with_generated
 from kernelyard.manual.schema import SCHEMA_FILE, schema_bytes
 from kernelyard.manual.support import support_table
 from kernelyard.recipe import Repository
 
 _SUPPORT, _RECIPES = "docs/support.md", "docs/recipes.md"
+_BEGIN = "<!-- From here to the end, `kernelyard docs` writes this page. -->\n"
 
 
 def stale(repository: Repository) -> dict[str, bytes]:
@@ -20,8 +20,12 @@ def stale(repository: Repository) -> dict[str, bytes]:
     support = support_table(repository.libraries, recorded(repository.root))
     pages = {
         SCHEMA_FILE: schema_bytes().decode(),
-        _SUPPORT: with_generated(current(_SUPPORT) or "# Support\n\n", support),
+        _SUPPORT: _with_generated(current(_SUPPORT) or "# Support\n\n", support),
     }
-    if BEGIN in current(_RECIPES):
-        pages[_RECIPES] = with_generated(current(_RECIPES), key_reference())
+    if _BEGIN in current(_RECIPES):
+        pages[_RECIPES] = _with_generated(current(_RECIPES), key_reference())
     return {name: text.encode() for name, text in pages.items() if text != current(name)}
+
+
+def _with_generated(page: str, generated: str) -> str:
+    return f"{page.partition(_BEGIN)[0]}{_BEGIN}\n{generated}"

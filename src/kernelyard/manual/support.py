@@ -5,10 +5,10 @@ from pathlib import PurePosixPath
 
 from kernelyard.host import hardware_name
 from kernelyard.manual.evidence import Run
-from kernelyard.manual.markdown import plain, table
+from kernelyard.markdown import plain, table
 from kernelyard.recipe import Library, Target
 from kernelyard.runtime.devices import family
-from kernelyard.smoke.receipt import DEPTHS, Evidence
+from kernelyard.smoke.receipt import Evidence
 
 _HEAD = ("Target", "Platform", "Needs", "Wheel", "Conda package")
 
@@ -70,7 +70,7 @@ def _shown(target: Target, runs: Sequence[Run]) -> str:
 
 def _deepest(evidence: list[Evidence]) -> str:
     """The deepest real result and, where it went further, the deepest of another kind."""
-    ranked = sorted(evidence, key=lambda e: (DEPTHS.index(e.depth), e.environment == "real"))
+    ranked = sorted(evidence, key=lambda each: each.reach)
     real = [each for each in ranked if each.environment == "real"]
     best = [each for each in (*real[-1:], ranked[-1]) if each.depth != "unrun"]
     return ", ".join(dict.fromkeys(f"{e.depth} ({e.environment})" for e in best)) or "unrun"

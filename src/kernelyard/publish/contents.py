@@ -12,8 +12,7 @@ from packaging.requirements import Requirement
 from kernelyard import files
 from kernelyard.artifact import Artifact
 from kernelyard.errors import KernelyardError
-
-OURS = "kernelyard-"
+from kernelyard.names import OURS
 
 # pip records in these the scratch folder that a pure package was installed from.
 _NAMES_THE_BUILD = re.compile(r".*\.dist-info/(direct_url\.json|RECORD)")

@@ -9,7 +9,7 @@ from kernelyard.publish import contents
 from kernelyard.publish.gate import Admitted
 from kernelyard.publish.ledger import About, Entry, Finding, Offer, Promise, Shown
 from kernelyard.recipe import Library
-from kernelyard.smoke.receipt import DEPTHS, Receipt
+from kernelyard.smoke.receipt import Receipt
 
 
 def entry(
@@ -70,11 +70,10 @@ def report(admitted: Admitted) -> bytes:
 def about(library: Library, earlier: About | None) -> About:
     """Targets that have left the recipe stay, since their files do."""
     offers = dict(earlier.targets) if earlier else {}
-    for variant in library.recipe.targets:
-        cells = library.variant(variant)
+    for cells in library.variants():
         first = cells[0]
         offers[first.name] = Offer(
-            extra=variant,
+            extra=first.variant,
             conda=first.conda_name,
             hardware=first.settings.hardware,
             devices=first.settings.devices,
@@ -99,6 +98,6 @@ def _best(file: str, receipts: list[Receipt]) -> Shown:
     ]
     return max(
         shown,
-        key=lambda each: (each.environment == "real", DEPTHS.index(each.depth)),
+        key=lambda each: each.weight,
         default=Shown(file=file, depth="unrun", environment="real", host=None),
     )

@@ -17,9 +17,9 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from kernelyard.artifact import Artifact
+from kernelyard.names import OURS, RUNTIME
 from kernelyard.publish import contents
 from kernelyard.publish.held import Held, identity
-from kernelyard.render.pure import RUNTIME
 
 _EXTRA = re.compile(r"""extra == ["']([^"']+)""")
 
@@ -69,7 +69,7 @@ def _requirements(front: Artifact) -> tuple[list[Requirement], list[Requirement]
             contents.our_conda_requirements(index.get("constrains", [])),
         )
     lines = contents.headers(front).get_all("Requires-Dist", [])
-    ours = [Requirement(line) for line in lines if line.startswith(contents.OURS)]
+    ours = [Requirement(line) for line in lines if line.startswith(OURS)]
     optional = [each for each in ours if _EXTRA.search(str(each.marker))]
     return [each for each in ours if each not in optional], optional
 

@@ -8,12 +8,12 @@ from typing import Any
 
 from kernelyard.artifact import Artifact
 from kernelyard.audit import Report, abi_diff, audit
-from kernelyard.errors import KernelyardError
+from kernelyard.errors import KernelyardError, listing
+from kernelyard.names import OURS, RUNTIME
 from kernelyard.publish import contents, evidence, front
 from kernelyard.publish.held import Held, identity, predecessor
 from kernelyard.publish.sources import differs_from_recipe
 from kernelyard.recipe import Repository, Target
-from kernelyard.render.pure import RUNTIME
 from kernelyard.smoke.receipt import Receipt, receipts_for
 
 _SMOKE = "Run `kernelyard smoke` on a matching machine."
@@ -23,7 +23,6 @@ _RAISE = (
     "To publish a rebuild, raise `build-number` in the recipe; for a front, `front-revision`; "
     "for the runtime, its version."
 )
-_SHOWN = 12
 
 
 @dataclass(frozen=True)
@@ -149,7 +148,7 @@ class Gate:
             self._waiver(each)
             for each in batch
             if each.format == pure.format and each.manifest
-            if pure.name in (RUNTIME, contents.OURS + each.manifest.library)
+            if pure.name in (RUNTIME, OURS + each.manifest.library)
         ]
         return waivers[0] if waivers and all(waivers) else None
 
@@ -173,10 +172,8 @@ class Gate:
 
 def _refusal(refused: list[tuple[str, KernelyardError]]) -> KernelyardError:
     lines = [f"{location}: {error.cause}" for location, error in refused]
-    if len(lines) > _SHOWN:
-        lines[_SHOWN:] = [f"and {len(lines) - _SHOWN} more"]
     remedies = dict.fromkeys(error.remedy for _, error in refused)
-    return KernelyardError("\n  ".join(["nothing was published:", *lines]), " ".join(remedies))
+    return KernelyardError(listing("nothing was published:", lines), " ".join(remedies))
 
 
 def _is_front(artifact: Artifact) -> bool:

@@ -19,14 +19,16 @@ from kernelyard import files
 from kernelyard.artifact import Artifact
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch.index import listed_sha256
+from kernelyard.names import OURS
 from kernelyard.publish import contents, login
 from kernelyard.publish.gate import Gate, Outcome
 from kernelyard.publish.held import Held, identity
 from kernelyard.recipe import Repository
+from kernelyard.sizes import PYPI_LIMIT
 from kernelyard.smoke.receipt import Receipt
 from kernelyard.steps import Step, redact, step
 
-PYPI_LIMIT = 100 << 20
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
 _AGAIN = "Run the same command again once the index is back; it uploads only what is missing."
 _LOGIN = "Set TWINE_USERNAME and TWINE_PASSWORD to a login that may upload these projects."
@@ -93,7 +95,7 @@ def _projects(wheels: Sequence[Artifact]) -> list[str]:
     lines = (
         line for each in wheels for line in contents.headers(each).get_all("Requires-Dist", [])
     )
-    required = {Requirement(line).name for line in lines if line.startswith(contents.OURS)}
+    required = {Requirement(line).name for line in lines if line.startswith(OURS)}
     return sorted(required | {wheel.name for wheel in wheels})
 
 
@@ -128,8 +130,8 @@ class _Listing:
             except (InvalidWheelFilename, InputError):
                 continue
             obtain = partial(self._download, link)
-            sha256 = (link.hash_option or {}).get("sha256") or [files.sha256_file(obtain())]
-            yield Held(link.filename, sha256[0], obtain, yanked=link.yank_reason is not None)
+            sha256 = listed_sha256(link) or files.sha256_file(obtain())
+            yield Held(link.filename, sha256, obtain, yanked=link.yank_reason is not None)
 
     def _download(self, link: Link) -> Path:
         path = self.scratch / "downloads" / files.digest(link.url)

@@ -5,17 +5,14 @@ from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
 from pydantic import Field
-from pydantic_core import from_json
 
 from kernelyard import files, strict
-from kernelyard.errors import InputError
 from kernelyard.manifest import BinaryPromise
 from kernelyard.publish.held import Identity, identity
 from kernelyard.recipe.values import Sha256, matching
 from kernelyard.smoke.receipt import Evidence
 from kernelyard.strict import Model
 
-FORMAT = 1
 NAME = "catalogue.json"
 MAX_BYTES = 256 << 20
 ASSETS = "assets"
@@ -131,13 +128,7 @@ def read(site: Path) -> Ledger | None:
     if not path.exists():
         return None
     remedy = "Restore it from the site's history: it is the record of what was published."
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than {MAX_BYTES >> 20} MiB", "Start another site.")
-    try:
-        data = from_json(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path}: {error}", remedy) from error
-    return strict.validate(Ledger, data, str(path), version=FORMAT, remedy=remedy)
+    return strict.read(Ledger, path, remedy=remedy, max_bytes=MAX_BYTES)
 
 
 def save(site: Path, ledger: Ledger) -> None:

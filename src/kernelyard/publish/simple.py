@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
 
+from kernelyard.names import RUNTIME
 from kernelyard.publish.ledger import Entry, Ledger
-from kernelyard.render.pure import RUNTIME
 
 _VERSION = "1.1"
 

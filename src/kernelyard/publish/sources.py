@@ -53,5 +53,5 @@ def write(cache: Cache, library: Library, source: Source, path: Path) -> None:
 
 
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
-    mode = 0o755 if member.mode & 0o100 else 0o644
+    mode = files.plain_mode(member.mode)
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)

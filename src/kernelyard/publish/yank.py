@@ -6,7 +6,7 @@ from packaging.version import InvalidVersion, Version
 
 from kernelyard import strict
 from kernelyard.errors import InputError
-from kernelyard.publish.contents import OURS
+from kernelyard.names import OURS, covers
 from kernelyard.publish.ledger import Entry
 from kernelyard.publish.site import commit, existing
 
@@ -25,7 +25,7 @@ def yank(site: Path, name: str, version: str, reason: str | None) -> list[Entry]
                 f"{site} has no library or target `{name}`{strict.near_miss(name, known)}",
                 "Its index.html shows what is published.",
             )
-        chosen = [entry for entry in named if _covers(wanted, entry.identity.version)]
+        chosen = [entry for entry in named if covers(wanted, entry.identity.version)]
         if not chosen:
             versions = map(str, sorted({entry.identity.version for entry in named})[-10:])
             raise InputError(f"{site} has no {name} {version}", f"It has {', '.join(versions)}.")
@@ -39,8 +39,3 @@ def _names(entry: Entry) -> tuple[str, ...]:
     if entry.promise:
         return entry.promise.library, entry.promise.target
     return (entry.identity.name.removeprefix(OURS),)
-
-
-def _covers(wanted: Version, version: Version) -> bool:
-    """Upstream's version stands for its `.postN` revisions too."""
-    return wanted in (version, Version(str(version).partition(".post")[0]))

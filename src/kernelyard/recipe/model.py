@@ -9,8 +9,6 @@ from kernelyard.recipe import values as v
 from kernelyard.recipe.upstream import UpstreamWheels
 from kernelyard.strict import TomlModel
 
-FORMAT = 1
-
 
 class Package(TomlModel):
     name: v.Name

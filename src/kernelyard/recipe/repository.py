@@ -10,7 +10,7 @@ from pathlib import Path
 from kernelyard import strict
 from kernelyard.errors import InputError
 from kernelyard.platforms import Platform
-from kernelyard.recipe.model import FORMAT, Recipe
+from kernelyard.recipe.model import Recipe
 from kernelyard.recipe.target import Library, Target
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -46,7 +46,7 @@ class Repository:
 
     def _load(self, path: Path) -> Library:
         remedy = "Correct the recipe; docs/recipes.md describes every key."
-        recipe = strict.read(Recipe, path, version=FORMAT, remedy=remedy)
+        recipe = strict.read(Recipe, path, remedy=remedy)
         if recipe.package.name != path.parent.name:
             raise InputError(
                 f"{path}: `package.name` is {recipe.package.name!r}, "

@@ -5,13 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from kernelyard import names
 from kernelyard.platforms import PLATFORMS, Platform
 from kernelyard.recipe.model import Recipe, TargetSettings
 from kernelyard.runtime.cpu import LEVELS
-
-
-def _with_post(version: str, post: int) -> str:
-    return f"{version}.post{post}" if post else version
 
 
 @dataclass(frozen=True)
@@ -34,28 +31,32 @@ class Library:
 
     @property
     def front(self) -> str:
-        return f"kernelyard-{self.name}"
+        return names.OURS + self.name
 
     @property
     def front_module(self) -> str:
-        return self.front.replace("-", "_")
+        return names.module_of(self.front)
 
     @property
     def front_version(self) -> str:
-        return _with_post(self.recipe.package.version, self.recipe.package.front_revision)
+        return names.with_post(self.recipe.package.version, self.recipe.package.front_revision)
 
     @property
     def binary_version(self) -> str:
-        return _with_post(self.recipe.package.version, self.recipe.package.post)
+        return names.with_post(self.recipe.package.version, self.recipe.package.post)
 
     def targets(self) -> list["Target"]:
         """Every target, on each of its platforms."""
-        return [each for variant in self.recipe.targets for each in self.variant(variant)]
+        return [cell for cells in self.variants() for cell in cells]
 
     def variant(self, variant: str) -> list["Target"]:
         """One target, on each of its platforms."""
-        names = dict.fromkeys(self.recipe.targets[variant].platforms)
-        return [Target(self, variant, PLATFORMS[name]) for name in names]
+        platforms = dict.fromkeys(self.recipe.targets[variant].platforms)
+        return [Target(self, variant, PLATFORMS[name]) for name in platforms]
+
+    def variants(self) -> list[list["Target"]]:
+        """Every target, as the list of its cells."""
+        return [self.variant(variant) for variant in self.recipe.targets]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,11 @@ class Target:
     @property
     def name(self) -> str:
         return f"{self.library.name}-{self.variant}"
+
+    @property
+    def id(self) -> str:
+        """The cell's name in a workflow and in the runners file."""
+        return f"{self.name}.{self.platform.name}"
 
     @property
     def recipe(self) -> Recipe:
@@ -97,6 +103,12 @@ class Target:
         return self.recipe.toolchain.cuda if self.settings.hardware == "cuda" else None
 
     @property
+    def libraries(self) -> list[str]:
+        """The conda packages that it links against, beyond the compiler's own."""
+        cuda = ["cuda-cudart-dev", f"cuda-version {self.cuda}.*"] if self.cuda else []
+        return [*cuda, *self.settings.libraries]
+
+    @property
     def uses_cann(self) -> bool:
         return self.settings.hardware == "ascend" and self.settings.vendor is not None
 
@@ -107,12 +119,12 @@ class Target:
 
     @property
     def distribution(self) -> str:
-        return f"kernelyard-{self.name}"
+        return names.OURS + self.name
 
     @property
     def module(self) -> str:
         """The wheel's folder in site-packages."""
-        return self.distribution.replace("-", "_")
+        return names.module_of(self.distribution)
 
     @property
     def conda_name(self) -> str:
@@ -127,11 +139,7 @@ class Target:
         visible = self.settings.hardware in ("cpu", "cuda")
         return visible * self.settings.priority * 1000 + self.recipe.package.build_number
 
-    @property
-    def conda_build_string(self) -> str:
-        return self.conda_build_string_for(None)
-
-    def conda_build_string_for(self, python: str | None) -> str:
+    def conda_build_string(self, python: str | None = None) -> str:
         """With `python`, such as 312, that of the package for one of the recipe's `pythons`."""
         parts = [self.variant.replace("-", "_"), *([f"py{python}"] if python else [])]
         return "_".join([*parts, str(self.recipe.package.build_number)])
@@ -159,7 +167,7 @@ class Target:
 
     @property
     def manylinux(self) -> str:
-        return "manylinux_" + self.glibc.replace(".", "_")
+        return names.manylinux_tag(self.glibc)
 
     @property
     def project(self) -> str:

@@ -29,14 +29,13 @@ def meta(cells: Sequence[Target]) -> bytes:
     package, settings = target.recipe.package, target.settings
     script = f'bash "$RECIPE_DIR/{TO_ROOT}/cmake/conda-build.sh" {package.name} {target.name}'
     variables = settings.vendor.variables if settings.vendor else []
-    cuda_host = ["cuda-cudart-dev", f"cuda-version {target.cuda}.*"] if target.cuda else []
     cuda_run = [f"__cuda >={target.cuda.partition('.')[0]}"] if target.cuda else []
-    string, chosen, pythons = target.conda_build_string, [], []
+    string, chosen, pythons = target.conda_build_string(), [], []
     unsolved = list(settings.external)
     if settings.pythons:
         # The extension's own libraries are in its locked Python, which conda-build does not see.
         unsolved += settings.from_dependencies
-        string, script = Jinja(target.conda_build_string_for(_DIGITS)), f"{script} KY_PYTHON"
+        string, script = Jinja(target.conda_build_string(_DIGITS)), f"{script} KY_PYTHON"
         chosen = [Jinja(f"KY_PYTHON={_CPYTHON}")]
         pythons = [Jinja(each) for each in python_requirements(_CPYTHON, _DIGITS)]
     glibc = [_manifests_glibc(target)] if target.uses_cann else []
@@ -66,7 +65,7 @@ def meta(cells: Sequence[Target]) -> bytes:
                     Jinja("{{ compiler('cxx') }}"),
                     Jinja("{{ stdlib('c') }}"),
                 ],
-                "host": [*cuda_host, *settings.libraries],
+                "host": target.libraries,
                 "run": [*cuda_run, *glibc, *pythons, *settings.conda_requires],
             },
             "about": {

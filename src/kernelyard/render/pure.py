@@ -5,12 +5,12 @@ from importlib import metadata
 from pathlib import Path
 
 from kernelyard import files, runtime
+from kernelyard.names import RUNTIME, conda_builds, module_of
 from kernelyard.recipe import Library
 from kernelyard.render.conda import TO_ROOT
 from kernelyard.render.text import Jinja, conda_yaml, toml
 from kernelyard.render.wheel import REQUIRES_PYTHON, build_system
 
-RUNTIME = "kernelyard-runtime"
 _RUNTIME_RANGE = f">={runtime.__version__},<{int(runtime.__version__.partition('.')[0]) + 1}"
 
 
@@ -32,7 +32,7 @@ class PurePackage:
 
     @property
     def module(self) -> str:
-        return self.name.replace("-", "_")
+        return module_of(self.name)
 
     def rendered(self) -> dict[str, bytes]:
         return {
@@ -82,10 +82,9 @@ class PurePackage:
 def front_package(library: Library) -> PurePackage:
     version = library.binary_version
     extras = {}
-    for variant in library.recipe.targets:
-        cells = library.variant(variant)
+    for cells in library.variants():
         markers = " or ".join(f"({cell.platform.marker})" for cell in cells)
-        extras[variant] = [f"{cells[0].distribution}=={version}; {markers}"]
+        extras[cells[0].variant] = [f"{cells[0].distribution}=={version}; {markers}"]
     binaries = sorted({f"{target.conda_name} =={version}" for target in library.targets()})
     # Where targets are packages of their own, the user names the ones to install.
     needed, optional = (binaries, []) if len(binaries) == 1 else ([], binaries)
@@ -108,7 +107,7 @@ def front_package(library: Library) -> PurePackage:
 
 def front_files(library: Library) -> dict[str, bytes]:
     """What is rendered for the front; its Python code is written by hand."""
-    firsts = [library.variant(variant)[0] for variant in library.recipe.targets]
+    firsts = [cells[0] for cells in library.variants()]
     description = {
         "format": 1,
         "name": library.name,
@@ -123,7 +122,7 @@ def front_files(library: Library) -> dict[str, bytes]:
                 "cuda": target.cuda,
                 "glibc": target.glibc,
                 "cpu_level": min(target.settings.cpu_levels, default=None),
-                "conda": f"{target.conda_name}=*={target.conda_build_string.rpartition('_')[0]}_*",
+                "conda": conda_builds(target.conda_name, target.variant),
             }
             for target in sorted(firsts, key=lambda each: -each.settings.priority)
         ],

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from kernelyard import files
 from kernelyard.manifest import Manifest, ToolchainPackage
+from kernelyard.names import OURS
 from kernelyard.recipe.model import Package
 
 Component = dict[str, Any]
@@ -25,7 +26,7 @@ def sbom(manifest: Manifest, package: Package) -> bytes:
     subject = {
         "type": "library",
         "bom-ref": manifest.target,
-        "name": f"kernelyard-{manifest.target}",
+        "name": OURS + manifest.target,
         "version": manifest.version,
         "description": package.summary,
         "licenses": [{"expression": package.license}],

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from kernelyard.names import cpython_tag
 from kernelyard.recipe import Target
 from kernelyard.render.text import toml
 from kernelyard.toolchain.tools import tool_version
@@ -77,7 +78,7 @@ def _scikit_build(target: Target) -> dict[str, object]:
 
 
 def _cibuildwheel(cells: Sequence[Target]) -> dict[str, object]:
-    pythons = [f"cp{each.replace('.', '')}" for each in cells[0].settings.pythons]
+    pythons = list(map(cpython_tag, cells[0].settings.pythons))
     settings: dict[str, object] = {
         "build": [
             f"{python}-{'manylinux' if p.is_linux else 'macosx'}_{p.machine}"

@@ -1,16 +1,13 @@
 """Receipts: what one smoke run showed about one artifact."""
 
-import os
 import platform
 from pathlib import Path
 from typing import Literal, get_args
 
-from kernelyard import files, strict
+from kernelyard import files, host, strict
 from kernelyard.artifact import Artifact
 from kernelyard.platforms import host_platform
 from kernelyard.strict import Model
-
-FORMAT = 1
 
 Depth = Literal["unrun", "loaded", "computed"]
 DEPTHS: tuple[Depth, ...] = get_args(Depth)
@@ -28,11 +25,10 @@ class Host(Model):
         info = Path("/proc/cpuinfo")
         lines = info.read_text().splitlines() if info.exists() else []
         names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        is_linux = host_platform().is_linux
         return cls(
             platform=host_platform().name,
             cpu=next(names, platform.machine()),
-            libc=(os.confstr("CS_GNU_LIBC_VERSION") if is_linux else None) or platform.platform(),
+            libc=f"glibc {glibc}" if (glibc := host.glibc()) else platform.platform(),
             emulator=emulator,
         )
 
@@ -41,6 +37,16 @@ class Evidence(Model):
     file: str
     depth: Depth
     environment: Environment
+
+    @property
+    def reach(self) -> tuple[int, bool]:
+        """Orders evidence by how far a run got, and then by whether it was real."""
+        return DEPTHS.index(self.depth), self.environment == "real"
+
+    @property
+    def weight(self) -> tuple[bool, int]:
+        """Orders it as the gate and the site do: anything real before anything else."""
+        return self.environment == "real", DEPTHS.index(self.depth)
 
 
 class Receipt(Model):
@@ -75,8 +81,7 @@ class Receipt(Model):
 def receipts_in(dist: Path) -> list[Receipt]:
     remedy = "Delete it, and run `kernelyard smoke` again."
     return [
-        strict.read(Receipt, path, version=FORMAT, remedy=remedy)
-        for path in sorted(dist.glob("receipts/*.json"))
+        strict.read(Receipt, path, remedy=remedy) for path in sorted(dist.glob("receipts/*.json"))
     ]
 
 

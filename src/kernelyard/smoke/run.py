@@ -12,8 +12,8 @@ from kernelyard import files, runtime
 from kernelyard.artifact import Artifact, Format, artifacts_in
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.names import RUNTIME
 from kernelyard.recipe import Target
-from kernelyard.render.pure import RUNTIME
 from kernelyard.runtime import hardware
 from kernelyard.smoke import environments
 from kernelyard.smoke.receipt import DEPTHS, Evidence, Host, Receipt

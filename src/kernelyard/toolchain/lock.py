@@ -13,7 +13,6 @@ from kernelyard import files, strict
 from kernelyard.errors import InputError
 from kernelyard.recipe.values import Sha256, matching
 
-FORMAT = 1
 _REMEDY = "Run `kernelyard lock`, and commit the result."
 
 PackageFile = Annotated[
@@ -75,7 +74,7 @@ def read_lock(path: Path) -> Lock:
 
 @functools.cache
 def _parse(path: Path, _content: str) -> Lock:
-    return strict.read(Lock, path, version=FORMAT, remedy=f"Restore or delete it. {_REMEDY}")
+    return strict.read(Lock, path, remedy=f"Restore or delete it. {_REMEDY}")
 
 
 def locked(path: Path, request: Request) -> list[Pin]:
@@ -91,5 +90,5 @@ def write_lock(path: Path, solved: Mapping[Request, list[Pin]]) -> None:
         packages = tomlkit.item(sorted(pin.file for pin in solved[request])).multiline(True)
         environments[request.key] = {"specs": list(request.specs), "packages": packages}
     digests = dict(sorted((pin.file, pin.sha256) for pins in solved.values() for pin in pins))
-    text = tomlkit.dumps({"format": FORMAT, "environments": environments, "sha256": digests})
+    text = tomlkit.dumps({"format": 1, "environments": environments, "sha256": digests})
     files.write(path, f"# Written by `kernelyard lock`.\n{text}".encode())

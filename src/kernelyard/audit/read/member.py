@@ -13,9 +13,9 @@ from pathlib import Path
 from kernelyard.audit.read import elf, macho
 from kernelyard.audit.read.archive import Entry, digest
 from kernelyard.audit.read.binary import Binary, DamagedError, Data
+from kernelyard.names import MANIFEST
 
 MAX_METADATA = 128 << 20
-MANIFEST = re.compile(r"(kernelyard_\w+|share/kernelyard/[\w-]+)/manifest\.json")
 
 _IN_MEMORY = 32 << 20
 _METADATA = re.compile(

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from kernelyard.audit.read.binary import DamagedError, numbers
-from kernelyard.audit.read.member import MANIFEST, Member
+from kernelyard.audit.read.member import Member
+from kernelyard.names import MANIFEST
 from kernelyard.runtime.cpu import LEVELS
 
 T = TypeVar("T")

@@ -9,8 +9,7 @@ from kernelyard.audit.read.archive import Entry, digest
 from kernelyard.audit.read.package import Listed, Package
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
-
-PYPI_LIMIT = 100 << 20
+from kernelyard.sizes import PYPI_LIMIT
 
 _OTHER_ALGORITHMS = ("sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
 

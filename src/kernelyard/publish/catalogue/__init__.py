@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
+from kernelyard.names import OURS, RUNTIME
 from kernelyard.publish.catalogue.cards import badge, card, evidence_badge
 from kernelyard.publish.catalogue.commands import install_command
 from kernelyard.publish.catalogue.markup import Html, tag
-from kernelyard.publish.contents import OURS
 from kernelyard.publish.ledger import About, Entry, Ledger, Offer
-from kernelyard.render.pure import RUNTIME
-from kernelyard.smoke.receipt import DEPTHS
 
 _HARDWARE = {
     "cpu": "CPU",
@@ -145,7 +143,7 @@ def _row(cell: _Cell) -> Html:
     elif newest.waiver:
         state = badge("waived", "weak")
     else:
-        best = max(newest.evidence, key=lambda e: (e.environment == "real", DEPTHS.index(e.depth)))
+        best = max(newest.evidence, key=lambda each: each.weight)
         state = evidence_badge(best)
     version = str(newest.identity.version) if newest else ""
     link = tag("a", cell.target, href=f"#{cell.id}")

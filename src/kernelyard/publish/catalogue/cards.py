@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kernelyard import sizes
 from kernelyard.publish.catalogue.markup import Html, tag
 from kernelyard.publish.ledger import Entry, Ledger, Promise, Shown
 
@@ -30,7 +31,7 @@ def evidence_badge(shown: Shown) -> Html:
 def _facts(ledger: Ledger, entry: Entry) -> Iterator[tuple[str, list[str]]]:
     if entry.yanked:
         yield "Yanked", [badge("yanked", "bad"), " ", entry.yanked]
-    yield "Size", [f"{_size(entry.size)}, published {entry.published[:10]}"]
+    yield "Size", [f"{sizes.human(entry.size)}, published {entry.published[:10]}"]
     if entry.promise:
         yield "Promise", [tag("p", line) for line in _promise(entry.promise, entry.requires)]
         yield "Evidence", [_evidence(each) for each in entry.evidence]
@@ -46,10 +47,6 @@ def _facts(ledger: Ledger, entry: Entry) -> Iterator[tuple[str, list[str]]]:
         is_repackaged = entry.promise and entry.promise.repackaged
         yield "Made from" if is_repackaged else "Source", [tag("p", link) for link in links]
     yield "sha256", [tag("code", entry.sha256)]
-
-
-def _size(size: int) -> str:
-    return f"{size / (1 << 20):.1f} MiB" if size >= 1 << 20 else f"{size / 1024:.1f} KiB"
 
 
 def _promise(promise: Promise, requires: list[str]) -> Iterator[str]:

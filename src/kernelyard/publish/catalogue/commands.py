@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 
-from kernelyard.publish.contents import OURS, our_conda_requirements
+from kernelyard.names import OURS, conda_builds
+from kernelyard.publish.contents import our_conda_requirements
 from kernelyard.publish.ledger import Entry, Offer
 
 SITE = "$SITE"
@@ -21,7 +22,7 @@ def install_command(binary: Entry, offer: Offer, fronts: Sequence[Entry]) -> str
     name, version = front.identity.name, front.identity.version
     pin = "" if version == live[0].identity.version else f"=={version}"
     if binary.identity.format == "conda":
-        build = f"{offer.conda}=*={offer.extra.replace('-', '_')}_*"
+        build = conda_builds(offer.conda, offer.extra)
         return f"conda install -c {SITE}/conda -c conda-forge {shlex.join([name + pin, build])}"
     # The user's own index is asked only where something must come from it.
     needs_others = any(not line.startswith(OURS) for line in (*binary.requires, *front.requires))

@@ -1,9 +1,7 @@
-"""Markdown tables, and the generated part of a page that is otherwise written by hand."""
+"""Markdown tables."""
 
 import re
 from collections.abc import Iterable, Sequence
-
-BEGIN = "<!-- From here to the end, `kernelyard docs` writes this page. -->\n"
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -15,7 +13,3 @@ def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def plain(text: str) -> str:
     """Somebody's text, kept from being read as markup."""
     return re.sub(r"[\\`*_\[\]<>&]", r"\\\g<0>", text)
-
-
-def with_generated(page: str, generated: str) -> str:
-    return f"{page.partition(BEGIN)[0]}{BEGIN}\n{generated}"

@@ -1,0 +1,38 @@
+"""How our packages, their files and their versions are spelled."""
+
+import re
+
+from packaging.version import Version
+
+OURS = "kernelyard-"
+"""What every one of our packages' names starts with."""
+RUNTIME = f"{OURS}runtime"
+MANIFEST = re.compile(r"(kernelyard_\w+|share/kernelyard/[\w-]+)/manifest\.json")
+"""Where a wheel, or a conda package, keeps its manifest."""
+
+
+def module_of(distribution: str) -> str:
+    return distribution.replace("-", "_")
+
+
+def cpython_tag(python: str) -> str:
+    """cp312, for 3.12."""
+    return "cp" + python.replace(".", "")
+
+
+def manylinux_tag(glibc: str) -> str:
+    return "manylinux_" + glibc.replace(".", "_")
+
+
+def conda_builds(package: str, variant: str) -> str:
+    """The spec that matches every build of one target, in a conda package that others may share."""
+    return f"{package}=*={variant.replace('-', '_')}_*"
+
+
+def with_post(version: str, post: int) -> str:
+    return f"{version}.post{post}" if post else version
+
+
+def covers(wanted: Version, version: Version) -> bool:
+    """Upstream's version stands for our `.postN` revisions of it too."""
+    return wanted in (version, Version(str(version).partition(".post")[0]))
