@@ -37,6 +37,12 @@ def redact(text: str) -> str:
     return _CREDENTIALS.sub(lambda found: "***@" if found[0].endswith("@") else "***", text)
 
 
+def shell_line(words: Sequence[str], variables: Mapping[str, str]) -> str:
+    """A command as it would be typed."""
+    settings = (f"{name}={shlex.quote(value)}" for name, value in variables.items())
+    return " ".join([*settings, shlex.join(words)])
+
+
 def clean_environment() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     return kept | {"LC_ALL": "C.UTF-8", "PYTHONNOUSERSITE": "1", "PYTHONUNBUFFERED": "1"}
@@ -68,8 +74,7 @@ class Step:
         """Run `command` in a clean environment plus `env`, and return what it printed."""
         words = [str(word) for word in command]
         added = {name: str(value) for name, value in (env or {}).items()}
-        settings = [f"{name}={shlex.quote(value)}" for name, value in added.items()]
-        self.note(f"$ cd {cwd or Path.cwd()}\n$ {' '.join([*settings, shlex.join(words)])}")
+        self.note(f"$ cd {cwd or Path.cwd()}\n$ {shell_line(words, added)}")
         try:
             process = subprocess.Popen(
                 words,

@@ -7,9 +7,10 @@ import zipfile
 import pytest
 import tomlkit
 
+from kernelyard import host
 from kernelyard.artifact import artifacts_in
 from kernelyard.smoke.receipt import receipts_in
-from kernelyard.toolchain import cann, compilers
+from kernelyard.toolchain import compilers
 from tests.ascend import support
 from tests.ascend.support import PYTHON, StandInRepository, python_says
 from tests.support.commands import CHECKOUT, failure, kernelyard, run
@@ -220,7 +221,7 @@ def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
     assert {environment for _, environment in evidence(repository)} == {"stand-in"}
     (package,) = binaries(repository)
     ((_, index),) = package.members("info/index.json".__eq__, "info")
-    assert f"__glibc >={cann.host_glibc()}" in json.loads(index)["depends"]
+    assert f"__glibc >={host.glibc()}" in json.loads(index)["depends"]
     assert package.manifest.stand_in
 
 
@@ -235,7 +236,7 @@ def test_cibuildwheel_builds_with_the_cann_in_the_image(container, tmp_path):
 
     def on_this_glibc(recipe):
         recipe["build"]["pythons"] = ["3.11"]
-        recipe["build"]["vendor"]["glibc"] = cann.host_glibc()
+        recipe["build"]["vendor"]["glibc"] = host.glibc()
 
     shmem = StandInRepository.create(tmp_path / "recipes", "shmem", change=on_this_glibc)
     env = container | support.NO_CANN | {"CONTAINERS_CONF": tmp_path / "containers.conf"}

@@ -116,8 +116,9 @@ def test_a_rebuild_is_compared_with_the_published_release(built_tiny, tmp_path):
     built_tiny.edit("upstream/tiny.c", "tiny_answer", "tiny_reply")
     said = update(built_tiny, "--version", "1.3", "--index", site).splitlines()
     assert any("against kernelyard_tiny_cpu-1.2-" in line for line in said)
-    assert any(line.startswith("  break: ") and "tiny_answer" in line for line in said)
-    assert any(line.startswith("  added: ") and "tiny_reply" in line for line in said)
+    broken, added = "\n".join(said).split("\n  break ")[1].split("\n  added ")
+    assert "tiny_answer is no longer exported" in broken
+    assert "tiny_reply is new" in added
 
 
 def test_the_bundled_recipes_are_not_rewritten_from_elsewhere(tmp_path):

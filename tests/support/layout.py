@@ -18,7 +18,7 @@ def lay_out_front(site, library):
 def lay_out_target(site, name, source, *flags):
     """A target's folder, with the recipe's manifest and a library made from C++ `source`."""
     (target,) = Repository(CHECKOUT).select([name], host_platform())
-    described = manifest(target, Toolchain([], [])).model_dump() | {"from_dependencies": {}}
+    described = manifest(target, Toolchain()).model_dump() | {"from_dependencies": {}}
     folder = site / target.module
     files.write_tree(
         folder, {"manifest.json": files.json_bytes(described), "a.cc": source.encode()}

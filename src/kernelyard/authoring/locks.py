@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelyard.cache import Cache
-from kernelyard.platforms import can_build, host_platform
 from kernelyard.recipe import Library, Repository, Target
 from kernelyard.recipe.repository import bundled_root
-from kernelyard.toolchain import compilers
 from kernelyard.toolchain.lock import Pin, read_lock, write_lock
+from kernelyard.toolchain.requests import all_requests, lock_path, requests_here
 from kernelyard.toolchain.solve import update_lock
 
 
@@ -20,25 +19,17 @@ def lock_new(cache: Cache, library: Library) -> None:
     """
     known: dict[tuple[str, tuple[str, ...]], list[Pin]] = {}
     for other in Repository(bundled_root()).libraries:
-        lock = read_lock(compilers.lock_path(other))
-        for request in compilers.all_requests(other):
+        lock = read_lock(lock_path(other))
+        for request in all_requests(other):
             if pins := lock.pins(request):
                 known.setdefault((request.subdir, request.specs), pins)
-    machine, path = host_platform(), compilers.lock_path(library)
-    buildable = [target for target in library.targets() if can_build(machine, target.platform)]
-    wanted = [request for target in buildable for request in compilers.requests(target, machine)]
+    path, wanted = lock_path(library), requests_here(library.targets())
     write_lock(path, {r: known[r.subdir, r.specs] for r in wanted if (r.subdir, r.specs) in known})
     update_lock(cache, path, wanted, [])
 
 
 def refresh(cache: Cache, targets: Sequence[Target], path: Path) -> None:
     """Solve again, in the lock at `path`, the entries that this machine builds the targets with."""
-    machine, lock = host_platform(), read_lock(path)
-    wanted = [
-        request
-        for target in targets
-        if can_build(machine, target.platform)
-        for request in compilers.requests(target, machine)
-        if request.key in lock.environments
-    ]
-    update_lock(cache, path, wanted, compilers.all_requests(targets[0].library), upgrade=True)
+    lock = read_lock(path)
+    wanted = [request for request in requests_here(targets) if request.key in lock.environments]
+    update_lock(cache, path, wanted, all_requests(targets[0].library), upgrade=True)

@@ -16,7 +16,7 @@ from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.recipe import Library, Recipe, Target
 from kernelyard.render import write
-from kernelyard.toolchain.compilers import lock_path
+from kernelyard.toolchain.requests import lock_path
 
 # They count the rebuilds of one upstream version.
 _COUNTERS = ("build-number", "post", "front-revision")

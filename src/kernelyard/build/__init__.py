@@ -1,5 +1,5 @@
-"""Building artifacts. Each is made once for its inputs, and copied from the cache after that."""
+"""Building wheels and conda packages, each of which must pass its audit."""
 
-from kernelyard.build.run import BUILDERS, Builder, build_pure, build_target
+from kernelyard.build.run import Builder, build_all, build_pure, build_target
 
-__all__ = ["BUILDERS", "Builder", "build_pure", "build_target"]
+__all__ = ["Builder", "build_all", "build_pure", "build_target"]

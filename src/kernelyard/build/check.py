@@ -1,18 +1,20 @@
 """What every binary artifact must satisfy before it leaves the build."""
 
 import re
+from pathlib import Path
 
-from kernelyard.artifact import Artifact
+from kernelyard.artifact import Artifact, artifacts_in
 from kernelyard.errors import KernelyardError, listing
 
 
-def check(artifact: Artifact) -> None:
-    problems = _problems(artifact)
-    if problems:
-        raise KernelyardError(
-            listing(f"{artifact.path.name} failed its audit:", problems, 6),
-            "Correct the wrapper's CMakeLists.txt or the recipe; docs/audit.md explains each rule.",
-        )
+def check_all(folder: Path) -> None:
+    for artifact in artifacts_in(folder):
+        if problems := _problems(artifact):
+            raise KernelyardError(
+                listing(f"{artifact.path.name} failed its audit:", problems, 6),
+                "Correct the wrapper's CMakeLists.txt or the recipe; "
+                "docs/audit.md explains each rule.",
+            )
 
 
 def _problems(artifact: Artifact) -> list[str]:

@@ -18,7 +18,6 @@ def build_conda(
     step: Step,
     recipe: Path,
     out: Path,
-    *,
     pins: Sequence[Pin],
     subdir: str | None = None,
     env: Mapping[str, str] | None = None,

@@ -14,7 +14,7 @@ from kernelyard.manifest import Manifest
 from kernelyard.names import cpython_tag, manylinux_tag
 from kernelyard.recipe import Target
 from kernelyard.render.conda import python_requirements
-from kernelyard.render.sbom import sbom
+from kernelyard.render.manifest import records
 from kernelyard.render.wheel import project
 from kernelyard.steps import Step
 from kernelyard.toolchain.tools import tools
@@ -59,9 +59,10 @@ def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest,
     wheel.append(f"Tag: {cpython or 'py3'}-{cpython or 'none'}-{platform}")
     info = {f"licenses/{name}": text for name, text in contents.licences.items()}
     info |= {"METADATA": _lines(metadata), "WHEEL": _lines(wheel)}
-    info["sboms/sbom.cdx.json"] = sbom(manifest, target.recipe.package)
+    described = records(manifest, target)
+    info["sboms/sbom.cdx.json"] = described["sbom.cdx.json"]
     files.write_tree(contents.root / f"{target.module}-{about['version']}.dist-info", info)
-    files.write(contents.folder / "manifest.json", files.json_bytes(manifest.model_dump()))
+    files.write(contents.folder / "manifest.json", described["manifest.json"])
     for path in files.walk(contents.root):
         path.chmod(files.plain_mode(path.stat().st_mode))
     command: list[str | Path] = [tools(cache) / "bin/python", "-m", "wheel", "pack", "-d", out]
@@ -71,9 +72,7 @@ def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest,
 
 def pack_conda(contents: Contents, manifest: Manifest, out: Path) -> None:
     target, package, python = contents.target, contents.target.recipe.package, contents.python
-    described = contents.folder / "share/kernelyard" / target.name / "manifest.json"
-    files.write(described, files.json_bytes(manifest.model_dump()))
-    files.write(described.with_name("sbom.cdx.json"), sbom(manifest, package))
+    files.write_tree(contents.folder / "share/kernelyard" / target.name, records(manifest, target))
     payload = {
         path.relative_to(contents.folder).as_posix(): path for path in files.walk(contents.folder)
     }

@@ -5,24 +5,14 @@ from pathlib import Path
 
 from kernelyard import files
 from kernelyard.cache import Cache
-from kernelyard.errors import InputError, KernelyardError
+from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
-from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
-from kernelyard.render.manifest import manifest
-from kernelyard.render.sbom import sbom
+from kernelyard.render.manifest import manifest, records
 from kernelyard.runtime.cann import STAND_IN
-from kernelyard.toolchain.compilers import Toolchain, toolchain, why_unbuildable
+from kernelyard.toolchain.compilers import Toolchain, installed, require_buildable, toolchain
 from kernelyard.toolchain.install import environment
 from kernelyard.toolchain.tools import tools
-
-
-def require_buildable(target: Target, *, in_image: bool = False) -> None:
-    if reason := why_unbuildable(target, in_image=in_image):
-        raise KernelyardError(
-            f"{target} cannot be built here: {reason}",
-            "`kernelyard list` shows what this machine can build.",
-        )
 
 
 def place_of(root: Path, target: Target) -> Path:
@@ -40,9 +30,7 @@ def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = N
         licences |= _licences(tree, headers.license_files, f"licenses/{name}")
         files.symlink(folder / "headers" / name, tree)
 
-    compilers = environment(
-        cache, f"the toolchain of {target}", host_platform().subdir, locked.build
-    )
+    compilers = installed(cache, target, locked)
     host = environment(cache, f"the libraries of {target}", target.platform.subdir, locked.host)
     files.symlink(root / ".kernelyard/cache", cache.root)
     files.symlink(root / ".kernelyard/tools", tools(cache))
@@ -54,12 +42,7 @@ def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = N
         files.symlink(folder / f"python{python}", prefix)
     if (source / STAND_IN).exists():
         locked = replace(locked, stand_in=True)
-    described = manifest(target, locked)
-    about = {
-        "manifest.json": files.json_bytes(described.model_dump()),
-        "sbom.cdx.json": sbom(described, target.recipe.package),
-    }
-    files.write_tree(folder, licences | about)
+    files.write_tree(folder, licences | records(manifest(target, locked), target))
     return folder
 
 

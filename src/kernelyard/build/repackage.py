@@ -2,16 +2,15 @@
 
 import fnmatch
 import os
-import shutil
 from email.parser import BytesHeaderParser
 from pathlib import Path, PurePosixPath
 
-from elftools.elf.elffile import ELFFile
-from elftools.elf.gnuversions import GNUVerNeedSection
 from packaging.version import Version
 
 from kernelyard import files
 from kernelyard.artifact import Format
+from kernelyard.audit.read.binary import Binary, DamagedError
+from kernelyard.audit.read.member import read_file
 from kernelyard.build.pack import Contents, pack_conda, pack_wheel
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError
@@ -41,13 +40,14 @@ def repackage(cache: Cache, target: Target, form: Format, root: Path, out: Path)
         with step(cache, title) as current:
             contents = Contents(target, pin.python, root / pin.sha256, _licences(info))
             _lay_out(upstream, tree, contents.folder)
-            binaries = [path for path in files.walk(contents.folder) if _is_elf(path)]
-            for binary in binaries:
-                _relink(current, patchelf, upstream, contents, form, binary)
-            floors = [target.recipe.toolchain.glibc, *(v for b in binaries for v in _glibcs(b))]
+            floors = [target.recipe.toolchain.glibc]
+            for path, binary in _binaries(contents.folder):
+                path.chmod(0o755)
+                _relink(current, patchelf, upstream, contents, form, path)
+                floors += _glibcs(binary)
             if form == "wheel" and pin.manylinux:
                 floors.append(pin.manylinux)
-            locked = Toolchain([], [], glibc=max(floors, key=Version))
+            locked = Toolchain(glibc=max(floors, key=Version))
             described = _manifest(target, locked, upstream, pin, info)
             if form == "wheel":
                 pack_wheel(cache, current, contents, described, out)
@@ -96,15 +96,16 @@ def _lay_out(upstream: UpstreamWheels, tree: Path, folder: Path) -> None:
         name = PurePosixPath(path.relative_to(tree))
         rule = next((str(each) for each in (name, *name.parents) if str(each) in rules), "")
         if destination := rules.get(rule):
-            copy = folder / destination / name.relative_to(rule)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, copy)
-            copy.chmod(0o755 if _is_elf(copy) else 0o644)
+            files.copy(path, folder / destination / name.relative_to(rule))
 
 
-def _is_elf(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"\x7fELF"
+def _binaries(folder: Path) -> list[tuple[Path, Binary]]:
+    """The libraries and programs that run on the host."""
+    try:
+        read = [(path, read_file(path, path.name)) for path in files.walk(folder)]
+    except DamagedError as error:
+        raise InputError(f"upstream's wheel is damaged: {error}", _REMEDY) from error
+    return [(path, b) for path, member in read for b in member.binaries if b.kind != "device"]
 
 
 def _relink(
@@ -131,16 +132,9 @@ def _relink(
             current.run([patchelf, *added, binary], remedy=_REMEDY)
 
 
-def _glibcs(binary: Path) -> list[str]:
+def _glibcs(binary: Binary) -> list[str]:
     """The glibc releases whose symbols it uses."""
-    with binary.open("rb") as file:
-        names = [
-            version.name
-            for section in ELFFile(file).iter_sections()
-            if isinstance(section, GNUVerNeedSection)
-            for _, versions in section.iter_versions()
-            for version in versions
-        ]
+    names = (name for versions in binary.needed_versions.values() for name in versions)
     return [name.removeprefix("GLIBC_") for name in names if name.startswith("GLIBC_2.")]
 
 

@@ -13,7 +13,7 @@ from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
 from kernelyard.render.wheel import repair_arguments
 from kernelyard.steps import Step, clean_environment
-from kernelyard.toolchain.compilers import vendor_variables
+from kernelyard.toolchain.compilers import Toolchain
 from kernelyard.toolchain.tools import tools
 
 COMPILE_REMEDY = "Correct the source, the recipe's defines or the wrapper's CMakeLists.txt."
@@ -45,20 +45,22 @@ def run_backend(
     )
 
 
-def build_native(cache: Cache, step: Step, target: Target, root: Path, out: Path) -> None:
-    machine = target.platform.machine
+def build_native(
+    cache: Cache, step: Step, target: Target, locked: Toolchain, root: Path, out: Path
+) -> None:
+    machine, placed = target.platform.machine, place_of(root, target)
     env = {
-        "PATH": _path((place_of(root, target) / "toolchain").readlink(), tools(cache)),
+        "PATH": _path((placed / "toolchain").readlink(), tools(cache)),
         "TMPDIR": str(root),
         "KERNELYARD_PLATFORM": target.platform.name,
         "_PYTHON_HOST_PLATFORM": f"linux-{machine}",
-        **vendor_variables(target),
+        **locked.variables,
     }
-    pythons = [(place_of(root, target) / f"python{v}").readlink() for v in target.settings.pythons]
+    pythons = [(placed / f"python{v}").readlink() for v in target.settings.pythons]
     for prefix in pythons or [tools(cache)]:
         run_backend(cache, step, root / target.project, root / "unrepaired", env, prefix)
-    # CANN's compilers use this host's glibc, so the tag is whatever the result needs.
-    has_ceiling = target.platform == host_platform() and not target.uses_cann
+    # Where the compiler uses this host's glibc, the tag is whatever the result needs.
+    has_ceiling = target.platform == host_platform() and locked.glibc is None
     arguments = repair_arguments(target, machine if has_ceiling else None)
     step.run(
         [tools(cache) / "bin/auditwheel", *arguments, "-w", out, *root.glob("unrepaired/*.whl")],
@@ -73,7 +75,9 @@ def cibuildwheel_settings() -> dict[str, str]:
     return chosen | {"KERNELYARD_CIBUILDWHEEL": metadata.version("cibuildwheel")}
 
 
-def build_in_container(cache: Cache, step: Step, target: Target, root: Path, out: Path) -> None:
+def build_with_cibuildwheel(
+    cache: Cache, step: Step, target: Target, root: Path, out: Path
+) -> None:
     if target.platform != host_platform():
         raise InputError(
             f"cibuildwheel builds {target} only on that platform",

@@ -8,8 +8,8 @@ from kernelyard.ci import runners
 from kernelyard.ci.runners import Runner, Runners
 from kernelyard.platforms import PLATFORMS, Platform, can_build
 from kernelyard.recipe import Target
-from kernelyard.toolchain.compilers import lock_path, requests
 from kernelyard.toolchain.lock import read_lock
+from kernelyard.toolchain.requests import is_locked
 from kernelyard.toolchain.tools import TOOLS_LOCK, tools_request
 
 _REPACKAGER = PLATFORMS["linux-x86_64"].runner
@@ -74,7 +74,5 @@ def _build(target: Target, machines: Runners) -> Build | str:
 
 
 def _is_locked(target: Target, machine: Platform) -> bool:
-    lock = read_lock(lock_path(target.library))
-    return read_lock(TOOLS_LOCK).pins(tools_request(machine)) is not None and all(
-        lock.pins(request) is not None for request in requests(target, machine)
-    )
+    has_tools = read_lock(TOOLS_LOCK).pins(tools_request(machine)) is not None
+    return has_tools and is_locked(target, machine)

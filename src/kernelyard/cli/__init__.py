@@ -12,6 +12,7 @@ from kernelyard.cache import Cache
 from kernelyard.cli import (
     auditing,
     building,
+    doctor,
     installing,
     manual,
     new,
@@ -19,12 +20,19 @@ from kernelyard.cli import (
     recipes,
     update,
     upkeep,
+    workflows,
 )
 from kernelyard.cli.progress import show_progress
 from kernelyard.errors import KernelyardError
 from kernelyard.steps import new_log, redact
 from kernelyard.upkeep import in_use
 
+_GROUPS = (
+    *(doctor, installing),
+    *(new, update, recipes),
+    *(building, auditing, publishing, workflows),
+    *(manual, upkeep),
+)
 _EPILOG = """\
 examples:
   kernelyard doctor                       what this machine can run
@@ -56,7 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the tool's version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (installing, new, update, recipes, building, auditing, publishing, manual, upkeep):
+    for group in _GROUPS:
         group.register(commands)
     return parser
 

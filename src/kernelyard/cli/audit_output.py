@@ -8,7 +8,6 @@ from itertools import groupby
 from kernelyard.audit import AbiDiff, ArtifactReport, Finding, Report
 
 _ALIKE_SHOWN = 5
-_CHANGES_SHOWN = 10
 
 
 def print_report(report: Report) -> None:
@@ -45,19 +44,20 @@ def print_annotations(report: Report) -> None:
         _say(f"audited {_summary(artifact)}")
 
 
-def print_diff(diff: AbiDiff) -> None:
+def print_diff(diff: AbiDiff, heading: str, most: int | None = None) -> None:
+    """At `most` so many changes of each kind in each file, or all."""
     counts = f"{_count(len(diff.breaks), 'break')}, {_count(len(diff.additions), 'addition')}"
-    _say(f"{diff.old} -> {diff.new}: {counts}")
+    _say(f"{heading}: {counts}")
     for label, changes in (("break", diff.breaks), ("added", diff.additions)):
         groups: dict[tuple[str, str], list[str]] = {}
         for change in changes:
             groups.setdefault((change.kind, change.file), []).append(change.message)
         for (kind, file), messages in groups.items():
             _say(f"  {label}  {kind:<11}  {file}")
-            for message in messages[:_CHANGES_SHOWN]:
+            for message in messages[:most]:
                 _say(f"         {message}")
-            if len(messages) > _CHANGES_SHOWN:
-                _say(f"         and {len(messages) - _CHANGES_SHOWN} more: see --json")
+            if most and len(messages) > most:
+                _say(f"         and {len(messages) - most} more: see --json")
 
 
 def _label(finding: Finding) -> str:

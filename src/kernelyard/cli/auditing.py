@@ -2,25 +2,24 @@
 
 import argparse
 import gc
-import json
-import re
 from pathlib import Path
 
-from kernelyard.cli.options import Commands, Options, command
+from kernelyard.cli import options as shared
+from kernelyard.cli.options import Commands, Options
 
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30}
+_SIZE = shared.size(bare=1)
 
 
 def register(commands: Commands) -> None:
-    parser = command(
+    parser = shared.command(
         commands,
         "audit",
         audit,
         "dist",
         "mine.whl --with dependency.whl --external 'libcuda.so*' --device sm_86",
         "mine.whl --waive 'rpath-absolute=the vendor installs there' --format github",
+        holds_cache=False,
     )
-    parser.set_defaults(holds_cache=False)
     add = parser.add_argument
     add("paths", nargs="+", type=Path, metavar="PATH", help="a package, a binary or a folder")
     for flag, name, value, text in (
@@ -31,35 +30,29 @@ def register(commands: Commands) -> None:
     ):
         add(flag, dest=name, action="append", default=[], metavar=value, help=text)
     add("--cpu-level", metavar="LEVEL", help="it must run on this level, such as x86-64-v3")
-    add("--size-limit", type=_size, metavar="SIZE", help="the destination's limit, such as 100MiB")
+    add("--size-limit", type=_SIZE, metavar="SIZE", help="the destination's limit, such as 100MiB")
     add("--explain", action="store_true", help="show how each library is found")
     add("--format", choices=("table", "json", "github"), default="table", help="(default: table)")
     add("--json", dest="format", action="store_const", const="json", help="--format json")
     _add_max_unpacked(parser)
 
-    parser = command(commands, "abi-diff", abi_diff, "old.whl new.whl", "old.so new.so --json")
-    parser.set_defaults(holds_cache=False)
+    parser = shared.command(
+        commands, "abi-diff", abi_diff, "old.whl new.whl", "old.so new.so --json", holds_cache=False
+    )
     parser.add_argument("old", type=Path, metavar="OLD", help="a package or a library")
     parser.add_argument("new", type=Path, metavar="NEW", help="its successor")
-    parser.add_argument("--json", action="store_true", help="print every change as JSON")
+    shared.add_json(parser, "print every change as JSON")
     _add_max_unpacked(parser)
 
 
 def _add_max_unpacked(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-unpacked",
-        type=_size,
+        type=_SIZE,
         default="16GiB",
         metavar="SIZE",
         help="refuse an archive that unpacks to more (default: %(default)s)",
     )
-
-
-def _size(text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,15}(?:\.[0-9]+)?) ?([kmg]i?|)b?", text.strip().lower())
-    if match is None:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 5000, 100MB or 2GiB")
-    return int(float(match[1]) * _UNITS[match[2]])
 
 
 def audit(options: Options) -> int:
@@ -81,7 +74,7 @@ def audit(options: Options) -> int:
         max_unpacked=options.max_unpacked,
     )
     if options.format == "json":
-        print(json.dumps(report.to_json(), indent=2))
+        shared.print_json(report.to_json())
     elif options.format == "github":
         audit_output.print_annotations(report)
     else:
@@ -96,7 +89,7 @@ def abi_diff(options: Options) -> int:
 
     diff = stage.abi_diff(options.old, options.new, max_unpacked=options.max_unpacked)
     if options.json:
-        print(json.dumps(diff.to_json(), indent=2))
+        shared.print_json(diff.to_json())
     else:
-        audit_output.print_diff(diff)
+        audit_output.print_diff(diff, f"{diff.old} -> {diff.new}", most=10)
     return 0 if diff.ok else 1

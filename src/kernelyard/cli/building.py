@@ -2,8 +2,9 @@
 
 import argparse
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
@@ -11,7 +12,7 @@ from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
 
 if TYPE_CHECKING:
-    from kernelyard.artifact import Artifact
+    from kernelyard.artifact import Artifact, Format
 
 
 def register(commands: Commands) -> None:
@@ -57,33 +58,22 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
 
 def build(options: Options) -> None:
     """Build and check the targets, their fronts and the runtime."""
-    for artifact in build_selected(options):
+    for artifact in build_selected(options, shared.formats(options)):
         print(artifact.path)
 
 
-def build_selected(options: Options) -> list["Artifact"]:
-    from kernelyard.build import build_pure, build_target
-    from kernelyard.build.place import require_buildable
+def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifact"]:
+    from kernelyard.build import build_all
 
-    cache, targets = Cache.default(), shared.targets(options)
+    targets = shared.targets(options)
     offered = dict.fromkeys(device for target in targets for device in target.settings.devices)
     if unknown := [device for device in options.device if device not in offered]:
         raise InputError(
             f"no selected target has the device {unknown[0]}",
             f"Give --device one of the recipe's `devices`: {', '.join(offered) or 'it has none'}.",
         )
-    targets = [target.narrowed(options.device) for target in targets]
-    for target in targets:
-        in_image = options.builder == "cibuildwheel" and options.format == "wheel"
-        require_buildable(target, in_image=in_image)
-    built = []
-    for target in targets:
-        for form in shared.formats(options):
-            built += build_target(cache, target, form, options.dist, options.builder)
-    for library in (*{t.library.name: t.library for t in targets}.values(), None):
-        for form in shared.formats(options):
-            built += build_pure(cache, library, form, options.dist)
-    return built
+    narrowed = [target.narrowed(options.device) for target in targets]
+    return build_all(Cache.default(), narrowed, forms, options.dist, options.builder)
 
 
 def smoke(options: Options) -> None:
@@ -94,22 +84,28 @@ def smoke(options: Options) -> None:
             raise InputError("--python tests wheels only", "Leave out --python or --format conda.")
         if (found := shutil.which(options.python)) is None:
             raise InputError(f"{options.python} is not a program", "Give --python an interpreter.")
-        python, options.format = Path(found).absolute(), "wheel"
-    smoke_selected(options, python=python, cpu=options.cpu, require_device=options.require_device)
+        python = Path(found).absolute()
+    forms = shared.formats(options, default="wheel" if python else None)
+    smoke_selected(options, forms, python, options.cpu, require_device=options.require_device)
 
 
-def smoke_selected(options: Options, **how: Any) -> None:
-    from kernelyard.smoke import environments, run
+def smoke_selected(
+    options: Options,
+    forms: Sequence["Format"],
+    python: Path | None = None,
+    cpu: str | None = None,
+    *,
+    require_device: bool = False,
+) -> None:
+    from kernelyard.smoke import artifacts, environments, run
 
+    cache, dist = Cache.default(), options.dist
+    version = environments.python_version(python) if python else None
     for target in shared.targets(options):
-        forms = shared.formats(options)
-        artifacts = [a for form in forms for a in run.binaries_of(target, form, options.dist)]
-        if (python := how.get("python")) and target.settings.pythons:
-            artifacts = [a for a in artifacts if a.python == environments.python_version(python)]
-        if not artifacts:
-            raise run.not_built(f"current artifact of {target}", target, options.dist)
-        for artifact in artifacts:
-            receipt = run.smoke(Cache.default(), target, artifact, options.dist, **how)
+        for artifact in artifacts.binaries_of(target, forms, dist, version):
+            receipt = run.smoke(
+                cache, target, artifact, dist, python=python, cpu=cpu, require_device=require_device
+            )
             print(artifact.location)
             for each in receipt.binaries:
                 where = "" if each.depth == "unrun" else f" ({each.environment})"

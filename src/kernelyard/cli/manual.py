@@ -1,15 +1,11 @@
 """`schema` and `docs`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from kernelyard import files
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import KernelyardError, listing
-
-if TYPE_CHECKING:
-    pass
 
 
 def register(commands: Commands) -> None:

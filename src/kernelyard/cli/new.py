@@ -117,10 +117,10 @@ def new(options: Options) -> None:
 
 
 def _new_root(options: Options) -> Path:
-    from kernelyard.recipe import Repository
+    from kernelyard.recipe.repository import Repository, named_root
 
-    if chosen := options.repo or os.environ.get("KERNELYARD_REPO"):
-        return Path(chosen).resolve()
+    if chosen := named_root(options.repo):
+        return chosen.resolve()
     around = Repository.find().root
     return around if Path.cwd().is_relative_to(around) else Path.cwd()
 

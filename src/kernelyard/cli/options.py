@@ -4,7 +4,7 @@ Every command module is imported at start-up, so each imports its stages inside 
 """
 
 import argparse
-import os
+import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import urlsplit
 
+from kernelyard import sizes
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.platforms import PLATFORMS, host_platform
 
@@ -24,9 +25,16 @@ Options: TypeAlias = argparse.Namespace
 
 
 def command(
-    commands: Commands, name: str, run: Callable[[Options], int | None], *examples: str
+    commands: Commands,
+    name: str,
+    run: Callable[[Options], int | None],
+    *examples: str,
+    holds_cache: bool = True,
 ) -> argparse.ArgumentParser:
-    """Add a command, described by the docstring of `run`."""
+    """Add a command, described by the docstring of `run`.
+
+    While one that `holds_cache` runs, the cache cannot be pruned.
+    """
     parser = commands.add_parser(
         name,
         help=run.__doc__,
@@ -35,7 +43,7 @@ def command(
         + "\n".join(f"  kernelyard {name} {each}".rstrip() for each in examples),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.set_defaults(run=run, holds_cache=True)
+    parser.set_defaults(run=run, holds_cache=holds_cache)
     return parser
 
 
@@ -48,8 +56,8 @@ def add_repo(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON")
+def add_json(parser: argparse.ArgumentParser, meaning: str = "print JSON") -> None:
+    parser.add_argument("--json", action="store_true", help=meaning)
 
 
 def add_library(parser: argparse.ArgumentParser, meaning: str) -> None:
@@ -71,8 +79,8 @@ def add_selectors(parser: argparse.ArgumentParser, *, required: bool = True) -> 
 def _completes_targets(argument: argparse.Action) -> None:
     def names(parsed_args: Options, **_: object) -> list[str]:
         with suppress(KernelyardError):
-            cells = repository(parsed_args).select([])
-            return sorted({name for target in cells for name in (target.name, target.library.name)})
+            every = repository(parsed_args).select([])
+            return sorted({name for target in every for name in (target.name, target.library.name)})
         return []
 
     vars(argument)["completer"] = names
@@ -101,6 +109,17 @@ def version(text: str) -> str:
         raise argparse.ArgumentTypeError(f"{text!r} should be a version, such as 1.2") from error
 
 
+def size(*, bare: int | None) -> Callable[[str], int]:
+    """The type of a flag that takes a size. A number with no unit counts `bare` bytes each."""
+
+    def parse(text: str) -> int:
+        if (found := sizes.parse(text, bare=bare)) is None:
+            raise argparse.ArgumentTypeError(f"{text!r} should be a size, such as 500M or 2GiB")
+        return found
+
+    return parse
+
+
 def as_url(text: str) -> str:
     """The URL of what the user named by a URL, an scp-style git address or a local path."""
     if "://" in text:
@@ -118,8 +137,10 @@ def as_url(text: str) -> str:
     )
 
 
-def formats(options: Options) -> Sequence["Format"]:
-    return [options.format] if options.format else ["wheel", "conda"]
+def formats(options: Options, default: "Format | None" = None) -> Sequence["Format"]:
+    """The one of --format, else the `default`, else both."""
+    only = options.format or default
+    return [only] if only else ["wheel", "conda"]
 
 
 def repository(options: Options) -> "Repository":
@@ -130,9 +151,10 @@ def repository(options: Options) -> "Repository":
 
 def own_repository(options: Options) -> "Repository":
     """The repository that a command may rewrite: never the bundled one, unless it is named."""
+    from kernelyard.recipe.repository import named_root
+
     found = repository(options)
-    named = options.repo or os.environ.get("KERNELYARD_REPO")
-    if not named and not Path.cwd().is_relative_to(found.root):
+    if not named_root(options.repo) and not Path.cwd().is_relative_to(found.root):
         raise InputError(
             f"{Path.cwd()} is not in a recipe repository",
             "Run it in a clone, pass --repo, or start a repository with `kernelyard new`.",
@@ -144,6 +166,15 @@ def targets(options: Options) -> list["Target"]:
     """The selected targets, for --platform or else for this machine's."""
     platform = PLATFORMS[options.platform] if options.platform else host_platform()
     return repository(options).select(options.selectors, platform)
+
+
+def cells(options: Options) -> list["Target"]:
+    """The selected targets, for --platform or else for every platform."""
+    return repository(options).select(options.selectors, PLATFORMS.get(options.platform))
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:

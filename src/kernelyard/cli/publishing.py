@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from kernelyard import files
 from kernelyard.cache import Cache
-from kernelyard.cli import building, workflows
+from kernelyard.cli import building
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
@@ -39,8 +39,6 @@ def register(commands: Commands) -> None:
     parser = shared.command(commands, "deploy", deploy, "site")
     parser.add_argument("site", type=Path, metavar="SITE", help="a clone of the site's branch")
 
-    workflows.register(commands)
-
 
 def _add_destination(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group(required=True)
@@ -57,7 +55,10 @@ def _add_destination(parser: argparse.ArgumentParser) -> None:
         "--assets-url", metavar="URL", help="where a new site's binaries will be served from"
     )
     parser.add_argument(
-        "--size-limit", type=int, metavar="MIB", help="the largest file that the destination takes"
+        "--size-limit",
+        type=shared.size(bare=1 << 20),
+        metavar="SIZE",
+        help="the largest file that the destination takes, such as 100MiB",
     )
     parser.add_argument(
         "--checksums", type=Path, metavar="FILE", help="list the files that were added, if any"
@@ -86,17 +87,21 @@ def _check_destination(options: Options) -> None:
         raise InputError(
             "--assets-url goes with --to, and --index-url with --repository-url", "Leave it out."
         )
-    if options.size_limit is not None and options.size_limit < 1:
-        raise InputError("--size-limit is not positive", "Give it in MiB, such as 100.")
+    if options.size_limit == 0:
+        raise InputError("--size-limit is zero", "Give a size, such as 100MiB.")
 
 
-def publish(options: Options, only: list["Artifact"] | None = None) -> None:
+def publish(options: Options) -> None:
     """Send what passes the gate to a static pip index and conda channel, or to a package index."""
     from kernelyard.artifact import artifacts_in
-    from kernelyard.smoke.receipt import receipts_in
 
     _check_destination(options)
-    found = artifacts_in(options.dist) if only is None else only
+    _publish(options, artifacts_in(options.dist))
+
+
+def _publish(options: Options, found: list["Artifact"]) -> None:
+    from kernelyard.smoke.receipt import receipts_in
+
     artifacts = [each for each in found if options.to or each.format == "wheel"]
     if not artifacts:
         raise InputError(
@@ -104,18 +109,19 @@ def publish(options: Options, only: list["Artifact"] | None = None) -> None:
             "Run `kernelyard build`, or pass --dist.",
         )
     common = (Cache.default(), shared.repository(options), artifacts, receipts_in(options.dist))
-    limit = options.size_limit and options.size_limit << 20
     if options.to:
         from kernelyard.publish.site import publish_site
 
         site, assets = options.to.absolute(), options.assets_url and options.assets_url.rstrip("/")
-        outcome = publish_site(*common, site, assets_url=assets, size_limit=limit)
+        outcome = publish_site(*common, site, assets_url=assets, size_limit=options.size_limit)
         where = [f"pip index:     {site.as_uri()}/simple", f"conda channel: {site.as_uri()}/conda"]
     else:
         from kernelyard.publish.index import Index, publish_index
 
         index = Index.at(options.repository_url)
-        outcome = publish_index(*common, index, index_url=options.index_url, size_limit=limit)
+        outcome = publish_index(
+            *common, index, index_url=options.index_url, size_limit=options.size_limit
+        )
         where = [index.url]
     for each in outcome.added:
         narrowed = " (with only the extras that are published)" * (each.artifact != each.tested)
@@ -130,11 +136,10 @@ def publish(options: Options, only: list["Artifact"] | None = None) -> None:
 def release(options: Options) -> None:
     """Build, audit, smoke-test and publish."""
     _check_destination(options)
-    if options.repository_url:
-        options.format = options.format or "wheel"
-    built = building.build_selected(options)
-    building.smoke_selected(options)
-    publish(options, built)
+    forms = shared.formats(options, default="wheel" if options.repository_url else None)
+    built = building.build_selected(options, forms)
+    building.smoke_selected(options, forms)
+    _publish(options, built)
 
 
 def yank(options: Options) -> None:

@@ -1,19 +1,17 @@
 """`list`, `render`, `lock` and `fetch`."""
 
-import json
-
 from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError, KernelyardError, listing
-from kernelyard.platforms import PLATFORMS, can_build, host_platform
+from kernelyard.platforms import PLATFORMS, host_platform
 from kernelyard.steps import logger
 
 
 def register(commands: Commands) -> None:
     parser = shared.command(commands, "list", list_targets, "", "'gk-*' --json")
     shared.add_selectors(parser, required=False)
-    parser.add_argument("--json", action="store_true", help="print an array of objects")
+    shared.add_json(parser, "print an array of objects")
 
     parser = shared.command(commands, "render", render, "", "--check")
     shared.add_repo(parser)
@@ -31,9 +29,7 @@ def list_targets(options: Options) -> None:
     """Show the targets, and which of them this machine can build."""
     from kernelyard.toolchain.compilers import why_unbuildable
 
-    selected = shared.repository(options).select(options.selectors, PLATFORMS.get(options.platform))
-    reasons = [why_unbuildable(target) for target in selected]
-    cells = list(zip(selected, reasons, strict=True))
+    cells = [(target, why_unbuildable(target)) for target in shared.cells(options)]
     if options.json:
         rows = [
             {
@@ -47,7 +43,7 @@ def list_targets(options: Options) -> None:
             }
             for target, reason in cells
         ]
-        print(json.dumps(rows, indent=2))
+        shared.print_json(rows)
         return
     table = [
         (
@@ -79,7 +75,7 @@ def render(options: Options) -> None:
 
 def lock(options: Options) -> None:
     """Pin the toolchains that this machine builds with, by file name and sha256."""
-    from kernelyard.toolchain import compilers, tools
+    from kernelyard.toolchain import requests, tools
     from kernelyard.toolchain.solve import update_lock
 
     cache, machine = Cache.default(), host_platform()
@@ -88,24 +84,22 @@ def lock(options: Options) -> None:
         wanted = [tools.tools_request(machine)]
         update_lock(cache, tools.TOOLS_LOCK, wanted, others, upgrade=options.upgrade)
         return
-    selected = shared.repository(options).select(options.selectors, PLATFORMS.get(options.platform))
-    buildable = [target for target in selected if can_build(machine, target.platform)]
-    if not buildable:
+    selected = shared.cells(options)
+    if not requests.requests_here(selected):
         raise InputError(f"{selected[0]} is not built on {machine.name}", "Lock it where it is.")
-    for target in buildable:
-        path, others = compilers.lock_path(target.library), compilers.all_requests(target.library)
-        update_lock(
-            cache, path, compilers.requests(target, machine), others, upgrade=options.upgrade
-        )
+    for target in selected:
+        if wanted := requests.requests_here([target]):
+            path, others = requests.lock_path(target.library), requests.all_requests(target.library)
+            update_lock(cache, path, wanted, others, upgrade=options.upgrade)
 
 
 def fetch(options: Options) -> None:
     """Put the pinned source and toolchain in place, for stock cibuildwheel and conda-build."""
     from kernelyard.build.place import place
-    from kernelyard.recipe.repository import bundled_root
+    from kernelyard.recipe.repository import shared_cmake
 
     root = shared.repository(options).root
     for target in shared.targets(options):
         print(place(Cache.default(), target, root))
-    if not (root / "cmake/Kernelyard.cmake").exists():
-        logger.info("The stock tools also need a copy of %s in %s", bundled_root() / "cmake", root)
+    if (cmake := shared_cmake(root)).parent != root:
+        logger.info("The stock tools also need a copy of %s in %s", cmake, root)

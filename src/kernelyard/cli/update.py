@@ -1,15 +1,10 @@
 """`update`."""
 
-from typing import TYPE_CHECKING
-
 from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
 from kernelyard.platforms import host_platform
-
-if TYPE_CHECKING:
-    pass
 
 
 def register(commands: Commands) -> None:
@@ -57,16 +52,12 @@ def update(options: Options) -> None:
 
 def _show_abi_changes(cache: Cache, options: Options) -> None:
     from kernelyard.authoring.compare import abi_changes
+    from kernelyard.cli.audit_output import print_diff
     from kernelyard.install.site import Site
 
     targets = shared.repository(options).select([options.library], host_platform())
     for change in abi_changes(cache, targets, Site(shared.as_url(options.index)), options.dist):
         if change.diff is None:
             print(f"{change.target}: not compared: {change.against}")
-            continue
-        breaks, additions = change.diff.breaks, change.diff.additions
-        counts = f"{len(breaks)} breaks, {len(additions)} additions"
-        print(f"{change.target} against {change.against}: {counts}")
-        for kind, items in (("break", breaks), ("added", additions)):
-            for item in items:
-                print(f"  {kind}: {item.message}")
+        else:
+            print_diff(change.diff, f"{change.target} against {change.against}")

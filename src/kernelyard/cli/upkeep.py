@@ -1,25 +1,22 @@
 """`cache` and `completion`."""
 
 import argparse
-import json
 import re
 import time
 from contextlib import nullcontext
 
-from kernelyard import upkeep
+from kernelyard import sizes, upkeep
 from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
 
 _DEFAULT_DAYS = 30
-_UNITS = "KMGT"
 
 
 def register(commands: Commands) -> None:
     examples: tuple[str, ...] = ("", "prune", "prune --max-size 20G --dry-run", "prune --all")
-    parser = shared.command(commands, "cache", cache, *examples)
-    parser.set_defaults(holds_cache=False)
+    parser = shared.command(commands, "cache", cache, *examples, holds_cache=False)
     parser.add_argument(
         "action",
         nargs="?",
@@ -36,14 +33,16 @@ def register(commands: Commands) -> None:
         help=f"remove what has not been used for this long (default: {_DEFAULT_DAYS})",
     )
     pruning.add_argument(
-        "--max-size", type=_bytes, metavar="SIZE", help="remove the longest unused, down to this"
+        "--max-size",
+        type=shared.size(bare=None),
+        metavar="SIZE",
+        help="remove the longest unused, down to this",
     )
     pruning.add_argument("--all", action="store_true", help="remove everything")
     pruning.add_argument("--dry-run", action="store_true", help="only say what would go")
 
     examples = ("bash >> ~/.bashrc", "fish > ~/.config/fish/completions/kernelyard.fish")
-    parser = shared.command(commands, "completion", completion, *examples)
-    parser.set_defaults(holds_cache=False)
+    parser = shared.command(commands, "completion", completion, *examples, holds_cache=False)
     parser.add_argument("shell", choices=("bash", "zsh", "fish"))
 
 
@@ -51,17 +50,6 @@ def _days(text: str) -> float:
     if not (found := re.fullmatch(r"(\d+(?:\.\d+)?) ?(d|days?)?", text)):
         raise argparse.ArgumentTypeError(f"{text!r} should be a number of days, such as 30")
     return float(found[1])
-
-
-def _bytes(text: str) -> int:
-    if not (found := re.fullmatch(rf"(\d{{1,15}}(?:\.\d+)?) ?([{_UNITS}])I?B?", text.upper())):
-        raise argparse.ArgumentTypeError(f"{text!r} should be a size, such as 500M or 20G")
-    return int(float(found[1]) * (1024 << 10 * _UNITS.index(found[2])))
-
-
-def _human(size: int) -> str:
-    power = min(max((size.bit_length() - 1) // 10, 1), len(_UNITS))
-    return f"{size / 1024**power:.1f} {_UNITS[power - 1]}iB"
 
 
 def cache(options: Options) -> None:
@@ -82,15 +70,15 @@ def _show(store: Cache, options: Options) -> None:
     found = upkeep.entries(store)
     kinds = {kind: [e for e in found if e.kind == kind] for kind in sorted({e.kind for e in found})}
     if options.json:
-        sizes = {k: {"entries": len(own), "bytes": upkeep.size(own)} for k, own in kinds.items()}
-        summary = {"folder": str(store.root), "bytes": upkeep.size(found), "kinds": sizes}
-        print(json.dumps(summary, indent=2))
+        listed = {k: {"entries": len(own), "bytes": upkeep.size(own)} for k, own in kinds.items()}
+        summary = {"folder": str(store.root), "bytes": upkeep.size(found), "kinds": listed}
+        shared.print_json(summary)
         return
     rows = [
         (
             kind,
             str(len(own)),
-            _human(upkeep.size(own)),
+            sizes.human(upkeep.size(own)),
             _date(own[-1].used),
             upkeep.KINDS.get(kind, ""),
         )
@@ -98,7 +86,7 @@ def _show(store: Cache, options: Options) -> None:
     ]
     if rows:
         shared.print_table([("KIND", "ENTRIES", "SIZE", "LAST USED", "HOLDS"), *rows])
-    print(f"{_human(upkeep.size(found))} in {store.root}, counting shared files once")
+    print(f"{sizes.human(upkeep.size(found))} in {store.root}, counting shared files once")
 
 
 def _date(moment: float) -> str:
@@ -115,16 +103,15 @@ def _prune(store: Cache, options: Options) -> None:
         going = found if options.all else upkeep.surplus(found, days=days, limit=options.max_size)
         for entry in () if idle else going:
             upkeep.remove(store, entry)
-    paths = [entry.path for entry in going]
+    paths = dict.fromkeys(entry.path for entry in going)
     freed = upkeep.size(found) - upkeep.size(e for e in found if e.path not in paths)
     if options.json:
-        print(json.dumps({"entries": list(map(str, paths)), "bytes": freed}, indent=2))
+        shared.print_json({"entries": list(map(str, paths)), "bytes": freed})
         return
     for path in paths if options.dry_run else ():
         print(path)
-    print(
-        f"{'Would remove' if options.dry_run else 'Removed'} {len(going)} entries, {_human(freed)}"
-    )
+    verb = "Would remove" if options.dry_run else "Removed"
+    print(f"{verb} {len(going)} entries, {sizes.human(freed)}")
 
 
 def completion(options: Options) -> None:

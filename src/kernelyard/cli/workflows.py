@@ -15,7 +15,7 @@ def register(commands: Commands) -> None:
     shared.add_selectors(parser, required=False)
     parser.add_argument("--since", metavar="COMMIT", help="only what has changed since this")
     parser.add_argument("--fork", action="store_true", help="use no self-hosted runner")
-    parser.add_argument("--json", action="store_true", help="print each job's matrix")
+    shared.add_json(parser, "print each job's matrix")
     parser.add_argument("--github", action="store_true", help="write the step's outputs too")
 
     parser = shared.command(commands, "collect", collect, "built")
@@ -37,7 +37,7 @@ def matrix(options: Options) -> None:
     cells = [plan.cell(target, machines, fork=options.fork) for target in targets]
     jobs = report.jobs(cells)
     if options.json:
-        print(json.dumps(jobs, indent=2))
+        shared.print_json(jobs)
     else:
         shared.print_table(report.table(cells))
     if options.github:

@@ -22,7 +22,7 @@ def differs_from_recipe(manifest: Manifest, target: Target) -> str | None:
         upstream = target.settings.upstream_wheels
         is_same = upstream and manifest.source["sha256"] in [w.sha256 for w in upstream.wheels]
     else:
-        now = manifest_of(target, Toolchain(build=[], host=[]))
+        now = manifest_of(target, Toolchain())
         is_same = (manifest.source_key, manifest.headers) == (now.source_key, now.headers)
     return None if is_same else "its recipe's source has changed since it was built"
 

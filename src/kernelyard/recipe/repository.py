@@ -14,13 +14,25 @@ from kernelyard.recipe.model import Recipe
 from kernelyard.recipe.target import Library, Target
 
 _PACKAGE = Path(__file__).resolve().parent.parent
+_CMAKE = "cmake/Kernelyard.cmake"
 _RECIPES = "recipes/*/package.toml"
 
 
 def bundled_root() -> Path:
     """The recipes that come with the tool: its checkout's, or the copy in its wheel."""
     checkout = _PACKAGE.parent.parent
-    return checkout if (checkout / "cmake/Kernelyard.cmake").exists() else _PACKAGE / "bundled"
+    return checkout if (checkout / _CMAKE).exists() else _PACKAGE / "bundled"
+
+
+def shared_cmake(root: Path) -> Path:
+    """The repository's own `cmake/` if it has one, and otherwise the tool's."""
+    return (root if (root / _CMAKE).exists() else bundled_root()) / "cmake"
+
+
+def named_root(named: Path | None) -> Path | None:
+    """The repository that the user has named, by a flag or by a variable."""
+    chosen = named or os.environ.get("KERNELYARD_REPO")
+    return Path(chosen) if chosen else None
 
 
 @dataclass(frozen=True)
@@ -30,14 +42,14 @@ class Repository:
     @classmethod
     def find(cls, named: Path | None = None) -> "Repository":
         """The one named, else the one around the working directory, else the bundled one."""
-        if chosen := named or os.environ.get("KERNELYARD_REPO"):
-            if not any(Path(chosen).glob(_RECIPES)):
+        if chosen := named_root(named):
+            if not any(chosen.glob(_RECIPES)):
                 raise InputError(
                     f"{chosen} holds no {_RECIPES}",
                     "Point --repo or KERNELYARD_REPO at the folder that holds recipes/.",
                 )
-            return cls(Path(chosen).resolve())
-        around = (folder for folder in (Path.cwd(), *Path.cwd().parents))
+            return cls(chosen.resolve())
+        around = (Path.cwd(), *Path.cwd().parents)
         return cls(next((each for each in around if any(each.glob(_RECIPES))), bundled_root()))
 
     @cached_property

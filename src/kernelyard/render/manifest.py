@@ -2,10 +2,12 @@
 
 from itertools import zip_longest
 
+from kernelyard import files
 from kernelyard.fetch.source import source_key
 from kernelyard.manifest import BinaryPromise, Manifest, ToolchainPackage
 from kernelyard.recipe import Target
 from kernelyard.recipe.model import Source
+from kernelyard.render.sbom import sbom
 from kernelyard.steps import redact
 from kernelyard.toolchain.compilers import Toolchain
 
@@ -52,6 +54,14 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
         binaries=binaries,
         cpu_probe=f"lib/kernelyard/{target.name}/cpu_probe.so" if levels else None,
     )
+
+
+def records(described: Manifest, target: Target) -> dict[str, bytes]:
+    """The files in which a binary package describes itself."""
+    return {
+        "manifest.json": files.json_bytes(described.model_dump()),
+        "sbom.cdx.json": sbom(described, target.recipe.package),
+    }
 
 
 def _origin(source: Source) -> dict[str, str | list[str]]:

@@ -1,8 +1,6 @@
 """Installing artifacts as a user would, into an environment to test them in."""
 
-import platform
 import shutil
-import subprocess
 import sys
 import sysconfig
 import venv
@@ -13,16 +11,16 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from kernelyard import files
+from kernelyard import files, host
 from kernelyard.artifact import Artifact
 from kernelyard.cache import Cache
-from kernelyard.errors import KernelyardError
+from kernelyard.errors import InputError, KernelyardError
 from kernelyard.platforms import host_platform
 from kernelyard.recipe import Target
+from kernelyard.runtime import child
 from kernelyard.steps import Step
-from kernelyard.toolchain import cann
-from kernelyard.toolchain.compilers import toolchain
-from kernelyard.toolchain.install import environment, index_folder, install
+from kernelyard.toolchain import compilers, vendor
+from kernelyard.toolchain.install import index_folder, install
 
 _PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 _PIP_REMEDY = "Check the network and the configured index, and the recipe's requirements."
@@ -48,16 +46,18 @@ def emulator(cache: Cache, target: Target, cpu: str | None) -> list[str]:
         )
     command = [qemu, "-cpu", cpu] if cpu else [qemu]
     if foreign:
-        pins = toolchain(target).build
-        prefix = environment(cache, f"the toolchain of {target}", host_platform().subdir, pins)
+        prefix = compilers.installed(cache, target, compilers.toolchain(target))
         command += ["-L", str(prefix / f"{machine}-conda-linux-gnu/sysroot")]
     return command
 
 
 def python_version(python: Path) -> str:
     """Such as 3.12."""
-    ask = "import sysconfig; print(sysconfig.get_python_version())"
-    return subprocess.run([python, "-c", ask], capture_output=True, text=True).stdout.strip()
+    ask = "import sysconfig; answer = sysconfig.get_python_version()"
+    try:
+        return str(child.evaluate([str(python)], ask))
+    except child.ChildError as error:
+        raise InputError(f"{python} {error}", "Give --python a working interpreter.") from error
 
 
 def with_existing(step: Step, python: Path, wheels: Sequence[Artifact], root: Path) -> Interpreter:
@@ -68,52 +68,70 @@ def with_existing(step: Step, python: Path, wheels: Sequence[Artifact], root: Pa
     return Interpreter(python, [root])
 
 
-def with_wheels(
+def fresh(
+    cache: Cache,
+    step: Step,
+    target: Target,
+    packages: Sequence[Artifact],
+    root: Path,
+    has_device: bool,
+) -> Interpreter:
+    """A new environment in `root`, with the binary package, then its front and the runtime."""
+    binary = packages[0]
+    if binary.format == "conda":
+        python = binary.python and binary.python.replace(".", "")
+        exact = [f"{binary.name} * *_py{python}_*"] if python else []
+        _conda_environment(cache, target, packages, root, exact)
+        interpreter = Interpreter(root / "bin/python")
+    elif target.platform == host_platform():
+        interpreter = _native_wheels(cache, step, target, packages, root)
+    else:
+        interpreter = _foreign_wheels(cache, step, target, packages, root)
+    # These come from pip under conda too, as they do for users. None loads on a stand-in toolkit.
+    if has_device and target.settings.device_requires and not vendor.find(target).stand_in:
+        _pip_install(step, interpreter, target.settings.device_requires)
+    return interpreter
+
+
+def _native_wheels(
     cache: Cache, step: Step, target: Target, wheels: Sequence[Artifact], root: Path
 ) -> Interpreter:
-    paths = [wheel.path for wheel in wheels]
+    version, settings = wheels[0].python, target.settings
+    wanted: list[str | Path] = [wheel.path for wheel in wheels]
+    if version in (None, sysconfig.get_python_version()):
+        venv.create(root, symlinks=True)
+        wanted += ["pytest", *settings.smoke_requires]
+    else:  # Another Python comes from conda-forge, and so does what the wheel depends on.
+        specs = [f"python {version}.*", *settings.conda_requires]
+        _conda_environment(cache, target, [], root, specs)
+    interpreter = Interpreter(root / "bin/python")
+    _pip_install(step, interpreter, wanted)
+    return interpreter
+
+
+def _foreign_wheels(
+    cache: Cache, step: Step, target: Target, wheels: Sequence[Artifact], root: Path
+) -> Interpreter:
+    """That platform's Python, to run under an emulator, with the wheels in a folder beside it."""
     version, glibc = wheels[0].python, target.recipe.toolchain.glibc
-    wanted = [f"python {version}.*"] if version else []
-    if target.platform == host_platform():
-        requirements = ["pytest", *target.settings.smoke_requires]
-        if version in (None, sysconfig.get_python_version()):
-            venv.create(root, symlinks=True)
-        else:  # Another Python comes from conda-forge, and so does what the wheel depends on.
-            _conda_environment(cache, target, [], root, [*wanted, *target.settings.conda_requires])
-            requirements = []
-        python = root / "bin/python"
-        command = [*_PIP, "--python", str(python), "install", "--no-compile"]
-        step.run([*command, *paths, *requirements], remedy=_PIP_REMEDY)
-        return Interpreter(python)
     if (found := wheels[0].manifest) and Version(found.glibc or glibc) > Version(glibc):
         raise KernelyardError(
             f"{wheels[0].path.name} needs glibc {found.glibc}, and the emulator has {glibc}",
             f"Run the test on a {target.platform.name} machine.",
         )
-    _conda_environment(cache, target, [], root, wanted)
-    newest = int(glibc.split(".")[1])
+    _conda_environment(cache, target, [], root, [f"python {version}.*"] if version else [])
+    newest = Version(glibc).minor
     tags = [f"--platform=manylinux_2_{n}_{target.platform.machine}" for n in range(17, newest + 1)]
     command = [*_PIP, "install", "--no-compile", "--only-binary=:all:", *tags]
     command += ["--python-version", version] if version else []
-    step.run([*command, "--target", root / "wheels", *paths], remedy=_PIP_REMEDY)
+    command += ["--target", str(root / "wheels")]
+    step.run([*command, *(wheel.path for wheel in wheels)], remedy=_PIP_REMEDY)
     return Interpreter(root / "bin/python", [root / "wheels"])
 
 
-def with_conda(
-    cache: Cache, target: Target, packages: Sequence[Artifact], root: Path
-) -> Interpreter:
-    version = packages[0].python
-    exact = [f"{packages[0].name} * *_py{version.replace('.', '')}_*"] if version else []
-    _conda_environment(cache, target, packages, root, exact)
-    return Interpreter(root / "bin/python")
-
-
-def add_device_requirements(step: Step, target: Target, interpreter: Interpreter) -> None:
-    """These come from pip under conda too, as they do for users. None loads on a stand-in CANN."""
-    toolkit = cann.toolkit(target)
-    if target.settings.device_requires and not (toolkit and toolkit.is_stand_in):
-        command = [*_PIP, "--python", str(interpreter.python), "install", "--no-compile"]
-        step.run([*command, *target.settings.device_requires], remedy=_PIP_REMEDY)
+def _pip_install(step: Step, interpreter: Interpreter, wanted: Sequence[str | Path]) -> None:
+    command = [*_PIP, "--python", str(interpreter.python), "install", "--no-compile"]
+    step.run([*command, *wanted], remedy=_PIP_REMEDY)
 
 
 def _conda_environment(
@@ -132,7 +150,7 @@ def _conda_environment(
         specs += [package.name for package in packages]
         # A CUDA package must also load where there is no driver.
         cuda = {"__cuda": target.cuda} if target.cuda else {}
-        is_here = target.platform == host_platform() and target.platform.is_linux
-        glibc = {"__glibc": platform.libc_ver()[1]} if is_here else {}
+        own = host.glibc() if target.platform == host_platform() else None
+        glibc = {"__glibc": own} if own else {}
         records = solve(cache, target.platform.subdir, specs, virtual=cuda | glibc, first=[channel])
         install(cache, records, target.platform.subdir, root)

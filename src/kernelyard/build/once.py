@@ -1,0 +1,46 @@
+"""Building once for each set of inputs, and copying from the cache after that."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from kernelyard import files
+from kernelyard.artifact import Artifact, artifacts_in
+from kernelyard.cache import Cache
+from kernelyard.errors import KernelyardError
+from kernelyard.toolchain.install import pins_key
+from kernelyard.toolchain.tools import tools_pins
+
+
+def build_once(
+    cache: Cache,
+    tree: files.Tree,
+    inputs: object,
+    make: Callable[[Path, Path], None],
+    dist: Path,
+) -> list[Artifact]:
+    """Unless these inputs have been built, have `make` fill a folder from a copy of `tree`."""
+
+    def digests(folder: Path) -> bytes:
+        return files.json_bytes({each.location: each.sha256 for each in artifacts_in(folder)})
+
+    def fill(out: Path) -> None:
+        with cache.scratch("build") as root:
+            files.write_tree(root, tree)
+            make(root, out)
+        if not artifacts_in(out):
+            raise KernelyardError("the build left no package", "Read the build's log for why.")
+        files.write(out / "sha256.json", digests(out))
+
+    def intact(out: Path) -> bool:
+        recorded = out / "sha256.json"
+        return recorded.is_file() and recorded.read_bytes() == digests(out)
+
+    this_stage = files.read_tree(Path(__file__).parent)
+    key = files.digest(dict(tree), inputs, pins_key(tools_pins()), this_stage)
+    delivered = []
+    for built in artifacts_in(cache.entry("artifacts", key, fill, intact)):
+        copy = dist / built.location
+        if not copy.is_file() or files.sha256_file(copy) != built.sha256:
+            files.copy(built.path, copy)
+        delivered.append(Artifact(copy))
+    return delivered

@@ -1,0 +1,62 @@
+"""`doctor`."""
+
+import dataclasses
+from typing import TYPE_CHECKING
+
+from kernelyard.cli import machine
+from kernelyard.cli import options as shared
+from kernelyard.cli.options import Commands, Options
+
+if TYPE_CHECKING:
+    from kernelyard.doctor.report import Report, TargetReport
+
+
+def register(commands: Commands) -> None:
+    parser = shared.command(
+        commands, "doctor", doctor, "", "--json", "--python .venv", holds_cache=False
+    )
+    shared.add_json(parser)
+    machine.add_arguments(parser)
+    shared.add_repo(parser)
+
+
+def doctor(options: Options) -> int:
+    """Describe this machine, say which targets fit it, and check those that are installed."""
+    from kernelyard.doctor.report import examine
+
+    report = examine(shared.repository(options).root, machine.environment(options))
+    if options.json:
+        shared.print_json(dataclasses.asdict(report))
+    else:
+        _print_report(report)
+    return 1 if report.problems else 0
+
+
+def _print_report(report: "Report") -> None:
+    from kernelyard.host import hardware_name
+
+    host, place = report.host, report.environment
+    facts = [
+        ("Platform", host["platform"]),
+        ("CPU level", host["cpu_level"]),
+        ("glibc", host["glibc"]),
+        *((hardware_name(kind), said) for kind, said in host["devices"].items()),
+        ("Python", f"{place['python']} (installed into with {place['installer']})"),
+    ]
+    shared.print_table([fact for fact in facts if fact[1]])
+    for library in report.libraries:
+        verdict = f"{library.best} is the best fit" if library.best else "no target fits"
+        selected = f"; load() gives {library.selected}" if library.selected else ""
+        print(f"\n{library.library} {library.version}: {verdict}{selected}")
+        shared.print_table([(f"  {each.target}", _state(each)) for each in library.targets])
+    for problem in report.problems:
+        print(f"\nproblem: {problem.cause}\nfix: {problem.remedy}")
+    if not report.problems:
+        print("\nNo problem found.")
+
+
+def _state(target: "TargetReport") -> str:
+    fit = "fits" if target.fits else f"no: {target.reason}"
+    if target.installed is None:
+        return fit
+    return f"{fit}; {target.installed} is installed, and {'loads' if target.loads else 'fails'}"

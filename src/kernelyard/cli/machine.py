@@ -1,0 +1,47 @@
+"""The arguments that say which machine and which Python `doctor` and `install` are about."""
+
+import argparse
+import os
+import re
+from typing import TYPE_CHECKING
+
+from kernelyard.cli.options import Options
+
+if TYPE_CHECKING:
+    from kernelyard.install.environment import Environment
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hardware",
+        "--device",
+        type=_devices,
+        metavar="NAME",
+        help="take the machine to have this, such as sm_90, gfx1100, vulkan, ascend910b3 or cpu",
+    )
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help="an interpreter, or an environment's folder (default: the active one, else this one)",
+    )
+
+
+def _devices(text: str) -> str:
+    from kernelyard.runtime.devices import NAME, named_in
+
+    words = named_in(text)
+    if not words or not all(re.fullmatch(rf"cpu|vulkan|metal|{NAME}", word) for word in words):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} should name devices, such as sm_90, gfx1100, ascend910b3, vulkan or cpu"
+        )
+    return ",".join(words)
+
+
+def environment(options: Options) -> "Environment":
+    """The environment that is meant. From here on, detection gives what --hardware names."""
+    from kernelyard.install.environment import Environment
+    from kernelyard.runtime import hardware
+
+    if options.hardware:
+        os.environ[hardware.OVERRIDE] = options.hardware
+    return Environment.find(options.python)

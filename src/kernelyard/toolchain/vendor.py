@@ -1,0 +1,84 @@
+"""A vendor's compiler, as this machine has it: on PATH or, for CANN, where the runtime finds it."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+
+from kernelyard import host
+from kernelyard.platforms import host_platform
+from kernelyard.recipe import Target
+from kernelyard.recipe.model import Vendor
+from kernelyard.runtime import LoadError, cann
+
+_CANN_FOLDERS = ("bin", "compiler/ccec_compiler/bin")
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """With its defaults, that of a target which needs none."""
+
+    program: str | None = None
+    lacks: str | None = None
+    """Why this machine's cannot build the target."""
+    toolkit: str | None = None
+    """The name and version of what it is a part of."""
+    variables: dict[str, str] = field(default_factory=dict)
+    glibc: str | None = None
+    """The floor of what it makes, if it uses this machine's headers and libraries."""
+    stand_in: bool = False
+
+
+def find(target: Target) -> Compiler:
+    if (vendor := target.settings.vendor) is None:
+        return Compiler()
+    passed = {name: os.environ[name] for name in vendor.variables if name in os.environ}
+    if target.uses_cann:
+        return _in_cann(vendor, target.settings.host_requires.get("cann"), passed)
+    program = shutil.which(vendor.program)
+    lacks = None if program else f"{vendor.program} is not on PATH"
+    return Compiler(program, lacks, variables=passed)
+
+
+def _in_cann(vendor: Vendor, floor: str | None, passed: dict[str, str]) -> Compiler:
+    try:
+        toolkit = cann.Toolkit.find()
+    except LoadError as error:
+        return Compiler(lacks=str(error), variables=passed)
+    own = os.pathsep.join(f"{toolkit.home}/{each}" for each in _CANN_FOLDERS)
+    program = shutil.which(vendor.program, path=own) or shutil.which(vendor.program)
+    lacks = None if program else f"the CANN in {toolkit.home} has no {vendor.program}"
+    try:
+        toolkit.require(floor)
+    except LoadError as error:
+        lacks = str(error)
+    return Compiler(
+        program,
+        lacks,
+        toolkit=f"CANN version {toolkit.version or 'unknown'}",
+        variables=passed | {cann.HOME: toolkit.home},
+        glibc=host.glibc(),
+        stand_in=toolkit.is_stand_in,
+    )
+
+
+def identity(target: Target, *, in_image: bool) -> str | None:
+    """The compiler's version or, where it comes from the recipe's image, that image."""
+    if (vendor := target.settings.vendor) is None:
+        return None
+    found = find(target)
+    if found.program is None or (vendor.image and in_image):
+        return vendor.image
+    said = subprocess.run([found.program, "--version"], capture_output=True, text=True).stdout
+    lines = [found.toolkit or "", *said.splitlines()]
+    return "; ".join(line.strip() for line in lines if "version" in line.lower())
+
+
+def why_missing(target: Target, *, in_image: bool) -> str | None:
+    """Why the target's vendor compiler cannot be had here, and what to do; None if it can."""
+    if (vendor := target.settings.vendor) is None:
+        return None
+    if target.uses_cann and target.platform != host_platform():
+        return f"it needs a {target.platform.name} machine with CANN. {vendor.remedy}"
+    lacks = None if in_image and vendor.image else find(target).lacks
+    return lacks and f"{lacks}. {vendor.remedy}"
