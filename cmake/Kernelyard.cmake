@@ -4,6 +4,8 @@
 #   KY_HEADERS_x  each of the recipe's [headers.x]
 #   KY_TOOLCHAIN  the prefix of the locked compilers, and KY_HOST that of the libraries to link
 #   KY_PREFIX     where to install: "." for conda, the package's own folder for a wheel
+#   KY_LICENSES   where to install licence texts
+#   KY_RELEASE    the numbers of upstream's version, which are all that CMake takes
 #
 # and the recipe's defines. The caller gives KY_TARGET, KY_FORMAT (wheel or conda) and, to
 # cross-compile, KERNELYARD_PLATFORM in the environment.
@@ -48,9 +50,12 @@ include("${CMAKE_SOURCE_DIR}/${KY_TARGET}/target.cmake")
 
 if(KY_FORMAT STREQUAL "wheel")
   set(KY_PREFIX "${KY_MODULE}")
+  set(KY_LICENSES "${SKBUILD_METADATA_DIR}/licenses")
 else()
   set(KY_PREFIX ".")
+  set(KY_LICENSES "${CMAKE_BINARY_DIR}/licenses")
 endif()
+string(REGEX MATCH "^[0-9]+(\\.[0-9]+)*" KY_RELEASE "${KY_VERSION}")
 
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardCpuLevels.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardToolchain.cmake")

@@ -1,11 +1,12 @@
 # Everything in a package besides the library itself.
 
-# kernelyard_package([NAME <name> HEADERS <file or folder>...])
+# kernelyard_package([NAME <name> [HEADERS <file or folder>...] [INCLUDES <folder>...]])
 #
 # Call it last. It adds the other CPU levels, the manifest, the SBOM and the licences. With NAME
 # it also installs the headers, and a config for find_package(<name>), which gives <name>::<name>.
+# That target's include path is `include`, or else the package's folders under INCLUDES.
 function(kernelyard_package)
-  cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME" "HEADERS")
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME" "HEADERS;INCLUDES")
   if(NOT KY_MAIN_BUILD)
     return()
   endif()
@@ -17,13 +18,11 @@ function(kernelyard_package)
   if(KY_FORMAT STREQUAL "wheel")
     install(FILES "${KY_PLACE}/manifest.json" DESTINATION "${KY_PREFIX}")
     install(FILES "${KY_PLACE}/sbom.cdx.json" DESTINATION "${SKBUILD_METADATA_DIR}/sboms")
-    set(licences "${SKBUILD_METADATA_DIR}/licenses")
   else()
     install(FILES "${KY_PLACE}/manifest.json" "${KY_PLACE}/sbom.cdx.json"
       DESTINATION "share/kernelyard/${KY_TARGET}")
-    set(licences "${CMAKE_BINARY_DIR}/licenses")
   endif()
-  install(DIRECTORY "${KY_PLACE}/licenses/" DESTINATION "${licences}")
+  install(DIRECTORY "${KY_PLACE}/licenses/" DESTINATION "${KY_LICENSES}")
 
   foreach(header IN LISTS arg_HEADERS)
     if(IS_DIRECTORY "${header}")
@@ -33,7 +32,7 @@ function(kernelyard_package)
     endif()
   endforeach()
   if(arg_NAME)
-    _kernelyard_config("${arg_NAME}")
+    _kernelyard_config("${arg_NAME}" ${arg_INCLUDES})
   endif()
 endfunction()
 
@@ -45,10 +44,14 @@ function(_kernelyard_config name)
   if(APPLE)
     set(soname "@rpath/${file}")
   endif()
+  set(includes ${ARGN})
+  if(NOT includes)
+    set(includes include)
+  endif()
+  list(TRANSFORM includes PREPEND "\${_${name}_prefix}/")
   configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Config.cmake.in" "${config}.cmake" @ONLY)
-  string(REGEX MATCH "^[0-9]+(\\.[0-9]+)*" release "${KY_VERSION}")
   write_basic_package_version_file("${config}Version.cmake"
-    VERSION "${release}" COMPATIBILITY SameMinorVersion)
+    VERSION "${KY_RELEASE}" COMPATIBILITY SameMinorVersion)
   install(FILES "${config}.cmake" "${config}Version.cmake"
     DESTINATION "${KY_LIBDIR}/cmake/${name}")
 endfunction()

@@ -12,7 +12,7 @@ set(qmm "ejkernel_qmm_cuda_sm${KY_SMS}")
 target_sources(${qmm} PRIVATE cutlass_gemm.cu)
 target_include_directories(${qmm} PRIVATE .)
 
-# Upstream forces line info on, which costs compile time and changes no instruction.
+# Upstream forces line info on, which makes the library larger and changes no instruction.
 get_target_property(options ${qmm} COMPILE_OPTIONS)
 list(FILTER options EXCLUDE REGEX "-lineinfo")
 

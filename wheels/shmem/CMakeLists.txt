@@ -31,18 +31,6 @@ install(DIRECTORY "${KY_SOURCE}/src/python/shmem/" DESTINATION "${KY_PREFIX}/${p
 
 # The headers include the device sources by relative path, so the two stay side by side.
 install(DIRECTORY "${built}/include" "${built}/src" DESTINATION "${KY_PREFIX}/include/shmem")
-file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/shmemConfig.cmake" @ONLY CONTENT [=[
-if(NOT TARGET shmem::shmem)
-  get_filename_component(_shmem_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE)
-  add_library(shmem::shmem SHARED IMPORTED)
-  set_target_properties(shmem::shmem PROPERTIES
-    IMPORTED_LOCATION "${_shmem_prefix}/lib/libshmem.so"
-    INTERFACE_INCLUDE_DIRECTORIES
-      "${_shmem_prefix}/include/shmem/include;${_shmem_prefix}/include/shmem/src/device")
-  unset(_shmem_prefix)
-endif()
-]=])
-install(FILES "${CMAKE_BINARY_DIR}/shmemConfig.cmake" DESTINATION "${KY_PREFIX}/lib/cmake/shmem")
 
 kernelyard_cann_notices()
-kernelyard_package()
+kernelyard_package(NAME shmem INCLUDES include/shmem/include include/shmem/src/device)

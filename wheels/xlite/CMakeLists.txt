@@ -16,11 +16,9 @@ set_target_properties(torch PROPERTIES
     "${TORCH_INSTALL_PREFIX}/lib/libtorch_cpu.so;${TORCH_INSTALL_PREFIX}/lib/libc10.so")
 ]=])
 
-# CMake takes numbers only for a package's version.
-string(REGEX MATCH "^[0-9]+(\\.[0-9]+)*" release "${KY_VERSION}")
 kernelyard_cann_build(DEFINES
   "ASCEND_CANN_PACKAGE_PATH=${KY_CANN}" "Torch_DIR=${CMAKE_BINARY_DIR}/torch"
-  "XLITE_VERSION=${release}")
+  "XLITE_VERSION=${KY_RELEASE}")
 
 set(built "${KY_TREE}/install/xlite")
 set(package "${KY_PRIVATE}/python/xlite")
