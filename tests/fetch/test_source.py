@@ -1,4 +1,5 @@
 import io
+import shutil
 import tarfile
 
 import pytest
@@ -6,8 +7,8 @@ import pytest
 from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.source import fetch_source
-from kernelyard.files import read_tree, sha256_file
-from tests.support.commands import run
+from kernelyard.files import read_tree, sha256_file, write
+from tests.support.git import commit_all, git
 from tests.support.server import dead_url, serve
 
 LOCAL = 'path = "../../upstream"'
@@ -64,16 +65,31 @@ def test_an_unreachable_index_is_named_without_its_password(tiny):
 
 def test_a_git_source_is_the_pinned_commit(tiny):
     upstream = tiny.root / "upstream"
-    git = ("git", "-C", upstream, "-c", "user.name=test", "-c", "user.email=test@example.invalid")
-    pinned = read_tree(upstream)
-    run(*git, "init")
-    run(*git, "add", ".")
-    run(*git, "commit", "-m", "first")
-    commit = run(*git, "rev-parse", "HEAD").stdout.strip()
+    pinned, commit = read_tree(upstream), commit_all(upstream)
     tiny.edit("upstream/tiny.c", "ANSWER", "0")
-    run(*git, "commit", "-am", "second")
+    commit_all(upstream)
     tiny.edit(tiny.recipe, LOCAL, f'git = "{upstream.as_uri()}"\ncommit = "{commit}"')
     assert fetched(tiny) == pinned
+
+
+def test_a_git_source_brings_the_submodules_that_it_includes(tiny):
+    upstream = tiny.root / "upstream"
+    commit_all(upstream)
+    for name in ("needed", "unused"):
+        write(tiny.root / name / "part.h", b"pinned")
+        commit_all(tiny.root / name)
+        add = ("submodule", "add", f"../{name}", f"third party/{name}")
+        git(upstream, "-c", "protocol.file.allow=always", *add)
+    pin = f'git = "{upstream.as_uri()}"\ncommit = "{commit_all(upstream)}"'
+    write(tiny.root / "needed/part.h", b"later")
+    commit_all(tiny.root / "needed")
+    shutil.rmtree(tiny.root / "unused")
+
+    narrowed = 'include = ["third party/needed/part.h"]'
+    tiny.edit(tiny.recipe, LOCAL, f"{pin}\n{narrowed}")
+    assert fetched(tiny) == {"third party/needed/part.h": b"pinned"}
+    tiny.edit(tiny.recipe, narrowed, "")
+    assert "unused" in tiny.failure("fetch", "tiny", code=1)
 
 
 def test_a_patch_is_applied_or_refused(tiny):

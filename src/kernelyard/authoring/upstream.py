@@ -13,6 +13,7 @@ from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import NETWORK_REMEDY, download_unpinned
+from kernelyard.fetch.source import GIT_ENVIRONMENT
 from kernelyard.names import cpython_tag
 from kernelyard.platforms import PLATFORMS
 from kernelyard.steps import redact, step
@@ -131,7 +132,7 @@ def _normal(version: str) -> str | None:
 def _refs(cache: Cache, url: str) -> dict[str, str]:
     with step(cache, "List the repository's tags") as current:
         listing = current.run(
-            ["git", "ls-remote", "--", url], env={"GIT_TERMINAL_PROMPT": "0"}, remedy=NETWORK_REMEDY
+            ["git", "ls-remote", "--", url], env=GIT_ENVIRONMENT, remedy=NETWORK_REMEDY
         )
     # An annotated tag is listed twice. The second line, with ^{}, gives its commit.
     rows = re.findall(r"^([0-9a-f]{40})\t(\S+)$", listing, re.M)

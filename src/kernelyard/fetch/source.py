@@ -1,5 +1,6 @@
 """Unpacked, patched source trees, one cache entry for each pin."""
 
+import re
 import shutil
 import tarfile
 import zipfile
@@ -15,6 +16,7 @@ from kernelyard.recipe.model import Source
 from kernelyard.steps import Step, step
 
 MAX_UNPACKED_BYTES = 16 << 30
+GIT_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0"}
 
 
 def source_key(library: Library, source: Source) -> str:
@@ -71,14 +73,7 @@ def _obtain(cache: Cache, current: Step, library: Library, source: Source, tree:
         return Path(shutil.copytree(folder, tree, ignore=skip))
     tree.mkdir()
     if source.git and source.commit:
-        for words in (
-            ["init", "--quiet"],
-            ["fetch", "--depth=1", "--", source.git, source.commit],
-            ["checkout", "--quiet", source.commit],
-        ):
-            no_prompt = {"GIT_TERMINAL_PROMPT": "0"}
-            current.run(["git", *words], cwd=tree, env=no_prompt, remedy=NETWORK_REMEDY)
-        shutil.rmtree(tree / ".git")
+        _check_out(current, source.git, source.commit, source.include, tree)
         return tree
     sha256, version = source.sha256 or "", source.version or library.recipe.package.version
     archive = download(
@@ -91,14 +86,43 @@ def _obtain(cache: Cache, current: Step, library: Library, source: Source, tree:
     return top[0] if has_own_folder and not named else tree
 
 
+def _check_out(current: Step, url: str, commit: str, include: list[str], tree: Path) -> None:
+    """The commit, and those of the submodules that it pins which reach into `include`."""
+
+    def git(*words: str) -> str:
+        return current.run(["git", *words], cwd=tree, env=GIT_ENVIRONMENT, remedy=NETWORK_REMEDY)
+
+    git("init", "--quiet")
+    git("remote", "add", "origin", "--", url)
+    git("fetch", "--depth=1", "origin", commit)
+    git("checkout", "--quiet", commit)
+    linked = re.findall(r"(?:^|\0)160000 [^\t]+\t([^\0]+)", git("ls-files", "--stage", "-z"))
+    wanted = [
+        path
+        for path in linked
+        if not include or any(_within(path, part) or _within(part, path) for part in include)
+    ]
+    if wanted and (tree / ".gitmodules").is_file():
+        # Only a repository that is on this machine may name others that are.
+        local = ["-c", "protocol.file.allow=always"] if url.startswith("file:") else []
+        git(*local, "submodule", "update", "--init", "--recursive", "--depth=1", "--", *wanted)
+    shutil.rmtree(tree / ".git")
+    for link in list(tree.rglob(".git")):
+        link.unlink()
+
+
+def _within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
 def _unpack(archive: Path, tree: Path, include: list[str]) -> None:
     total = 0
 
     def wanted(name: str, size: int) -> bool:
         """Whether a member is in `include`, with or without the archive's top folder."""
         nonlocal total
-        forms = (f"{name}/", f"{name.partition('/')[2]}/")
-        if include and not any(f.startswith(f"{part}/") for f in forms for part in include):
+        forms = (name, name.partition("/")[2])
+        if include and not any(_within(form, part) for form in forms for part in include):
             return False
         total += size
         if total > MAX_UNPACKED_BYTES:

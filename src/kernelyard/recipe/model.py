@@ -53,7 +53,7 @@ class Source(TomlModel):
     sha256: v.Sha256 | None = None
     """The digest of the `pypi` file or the `url`."""
     commit: v.Commit | None = None
-    """The commit to take from `git`."""
+    """The commit to take from `git`, with its submodules."""
     include: list[v.InnerPath] = Field(default=[])
     """The parts of the source to keep; all of it by default."""
     patches: list[v.InnerPath] = Field(default=[])
