@@ -54,7 +54,7 @@ def parse(model: type[M], content: bytes, where: str, *, remedy: str) -> M:
     except UnicodeDecodeError as error:
         raise InputError(f"{where} is not UTF-8 text", "Save it as UTF-8.") from error
     except RecursionError as error:
-        raise InputError(f"{where} is nested too deeply", remedy) from error
+        raise InputError(f"{where}: it is nested too deeply", remedy) from error
     except ValueError as error:
         raise InputError(f"{where}: {error}{_offending_line(text, error)}", remedy) from error
     return validate(model, data, where, remedy=remedy)

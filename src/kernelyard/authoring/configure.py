@@ -10,7 +10,6 @@ from kernelyard.build.place import place
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError
 from kernelyard.recipe import Target
-from kernelyard.recipe.repository import bundled_root
 from kernelyard.render import render_target
 from kernelyard.steps import step
 
@@ -26,11 +25,11 @@ class CMakeLibrary:
     has_version_script: bool
 
 
-def libraries(cache: Cache, target: Target, wrapper: bytes) -> list[CMakeLibrary]:
+def libraries(cache: Cache, target: Target, cmake: Path, wrapper: bytes) -> list[CMakeLibrary]:
     """Configure `wrapper` as a build of the target would, and list the libraries in it."""
     with cache.scratch("configure") as root:
         source = root / "wheels" / target.library.name
-        files.write_tree(root, files.read_tree(bundled_root() / "cmake", "cmake"))
+        files.write_tree(root, files.read_tree(cmake, "cmake"))
         files.write_tree(root, render_target(target.library, target.variant))
         files.write(source / "CMakeLists.txt", wrapper)
         files.write(root / "build" / _API / "query/codemodel-v2", b"")

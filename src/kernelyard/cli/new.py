@@ -87,19 +87,11 @@ def _define(text: str) -> tuple[str, str]:
 
 def new(options: Options) -> None:
     """Write a working recipe for a CMake library."""
-    from kernelyard.authoring import targets
-    from kernelyard.authoring.new import Wishes, new_library, require_free
+    from kernelyard.authoring.draft import Wishes
+    from kernelyard.authoring.new import new_library, require_free
 
     cache, root = Cache.default(), _new_root(options)
     require_free(root, options.name)
-    platforms = options.platform or [host_platform().name]
-    build, variants = (
-        targets.per_sm(options.name, options.sm, platforms)
-        if options.sm
-        else targets.cpu(options.name, options.cpu_levels, platforms)
-    )
-    if options.link:
-        build["libraries"] = [*build.get("libraries", ()), *options.link]
     wishes = Wishes(
         name=options.name,
         version=options.version,
@@ -108,8 +100,10 @@ def new(options: Options) -> None:
         subdir=options.subdir,
         cmake_target=options.cmake_target,
         defines=dict(options.define),
-        build=build,
-        targets=variants,
+        link=options.link,
+        platforms=options.platform or [host_platform().name],
+        cpu_levels=options.cpu_levels,
+        sms=options.sm or [],
     )
     for name in new_library(cache, root, _first_release(cache, options), wishes):
         print(os.path.relpath(root / name))
