@@ -1,7 +1,6 @@
 """The Ascend recipes, with stand-ins for CANN and for the sources that cannot be had."""
 
 import os
-import re
 import shutil
 import sys
 import sysconfig
@@ -12,6 +11,7 @@ import pytest
 import tomlkit
 
 from kernelyard import files
+from kernelyard.authoring.locks import lock_new
 from kernelyard.cache import Cache
 from kernelyard.fetch.source import fetch_source
 from kernelyard.platforms import host_platform
@@ -128,8 +128,7 @@ class StandInRepository:
         change(recipe)
         path.write_text(tomlkit.dumps(recipe))
         if name == "moe-dispatch":  # It is not built for this platform, and has the same needs.
-            lock = (CHECKOUT / "recipes/shmem/toolchain.lock").read_text()
-            path.with_name("toolchain.lock").write_text(re.sub(r"\bshmem-", f"{name}-", lock))
+            lock_new(Cache.default(), Repository(root).libraries[0])
         return cls(root, name)
 
     @property

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from kernelyard import files
-from tests.support.commands import program, run
+from tests.support.git import commit_all, git
 
 MIT = """Permission is hereby granted, free of charge, to any person [...]
 The above copyright notice and this permission notice shall be included in all copies."""
@@ -20,16 +20,10 @@ class Upstream:
         names = {"cmake": "CMakeLists.txt", "c": "adder.c", "h": "include/adder.h"}
         files.write_tree(self.folder, {names.get(k, k): v.encode() for k, v in texts.items()})
 
-    def git(self, *words):
-        who = ["-c", "user.name=Test", "-c", "user.email=test@example.org"]
-        return run(program("git"), *who, *words, cwd=self.folder).stdout.strip()
-
     def tag(self, name):
-        self.git("init", "--quiet")
-        self.git("add", ".")
-        self.git("commit", "--quiet", "--allow-empty", "-m", name)
-        self.git("tag", "--annotate", "-m", name, name)
-        return self.git("rev-parse", "HEAD")
+        commit = commit_all(self.folder)
+        git(self.folder, "tag", "--annotate", "-m", name, name)
+        return commit
 
 
 @pytest.fixture

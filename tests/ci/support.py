@@ -5,28 +5,16 @@ import sys
 from pathlib import Path
 
 from kernelyard import files
-from tests.support.commands import run
-
-
-def git(folder, *words):
-    who = ("-c", "user.name=test", "-c", "user.email=test@localhost")
-    return run("git", *who, *words, cwd=folder).stdout.strip()
+from tests.support.git import commit_all, git
 
 
 def commit(folder):
     """Commit everything on main, and add an empty branch `site` if the repository is new."""
-    is_new = not (folder / ".git").exists()
-    if is_new:
+    if not (folder / ".git").exists():
         git(folder, "init", "--initial-branch=main")
-        git(
-            folder,
-            "branch",
-            "site",
-            git(folder, "commit-tree", "-mStart", git(folder, "write-tree")),
-        )
-    git(folder, "add", "--all")
-    git(folder, "commit", "--allow-empty", "-mChange")
-    return git(folder, "rev-parse", "HEAD")
+        empty = git(folder, "commit-tree", "-mStart", git(folder, "write-tree"))
+        git(folder, "branch", "site", empty)
+    return commit_all(folder)
 
 
 def install_gh(folder):

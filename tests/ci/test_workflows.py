@@ -8,10 +8,11 @@ import pytest
 from kernelyard.cache import Cache
 from kernelyard.files import sha256_file
 from tests.ci.actions import Run, evaluate, workflow
-from tests.ci.support import commit, git, install_gh
+from tests.ci.support import commit, install_gh
 from tests.publish.support import PUBLISH, answer, install, rebuild
 from tests.support.commands import CHECKOUT, run
 from tests.support.conda import conda_prefix
+from tests.support.git import git
 from tests.support.server import serve
 
 WORKFLOWS = sorted(path.name for path in CHECKOUT.glob(".github/workflows/*"))

@@ -22,11 +22,7 @@ def add_target(tiny, name, settings=""):
     """Another target, locked like the first."""
     table = f'[targets.{name}]\nplatforms = ["linux-x86_64"]\n{settings}'
     tiny.recipe.write_text(f"{tiny.recipe.read_text()}\n{table}")
-    lock = tiny.root / "recipes/tiny/toolchain.lock"
-    environments, _, digests = lock.read_text().partition("[sha256]")
-    own = [each for each in environments.split("[environments.") if each.startswith('"tiny-cpu')]
-    added = "".join(f"[environments.{each.replace('tiny-cpu', f'tiny-{name}')}" for each in own)
-    lock.write_text(f"{environments}{added}[sha256]{digests}")
+    tiny.lock()
 
 
 def smoke(tiny, *selectors):

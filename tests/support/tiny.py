@@ -1,15 +1,14 @@
 """A recipe repository with one tiny, real C library."""
 
-import tomllib
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
 
-import tomlkit
-
+from kernelyard.authoring.locks import lock_new
+from kernelyard.cache import Cache
 from kernelyard.recipe import Repository
-from tests.support.commands import CHECKOUT, failure, kernelyard
+from tests.support.commands import failure, kernelyard
 
 FILES = {
     "recipes/tiny/package.toml": """
@@ -73,20 +72,20 @@ class Tiny:
     root: Path
 
     files = FILES
-    locked_as = ("gk", {"gk-cpu": "tiny-cpu"})
 
     @classmethod
     def create(cls, root):
-        """Its source is unique, so nothing of it is cached. It borrows a real recipe's lock."""
+        """Its source is unique, so nothing of it is cached."""
         for name, text in cls.files.items():
             (root / name).parent.mkdir(parents=True, exist_ok=True)
             (root / name).write_text(dedent(text).lstrip().replace("NONCE", uuid.uuid4().hex))
-        lender, names = cls.locked_as
-        lock = (CHECKOUT / f"recipes/{lender}/toolchain.lock").read_text()
-        for theirs, ours in names.items():
-            lock = lock.replace(f'"{theirs} ', f'"{ours} ')
-        (root / "recipes/tiny/toolchain.lock").write_text(lock)
-        return cls(root)
+        created = cls(root)
+        created.lock()
+        return created
+
+    def lock(self):
+        """It needs no solve, since a real recipe has pins for the same packages."""
+        lock_new(Cache.default(), self.library)
 
     @property
     def recipe(self):
@@ -181,17 +180,6 @@ class TinyCuda(Tiny):
     """The same library as a real CUDA kernel, with a target for each of two SMs."""
 
     files = FILES | CUDA_FILES
-    locked_as = ("gk", {"gk-cuda": "tiny-sm80"})
-
-    @classmethod
-    def create(cls, root):
-        created = super().create(root)
-        lock = created.recipe.with_name("toolchain.lock")
-        entries = tomllib.loads(lock.read_text())
-        for key, entry in list(entries["environments"].items()):
-            entries["environments"][key.replace("sm80", "sm90")] = entry
-        lock.write_text(tomlkit.dumps(entries))
-        return created
 
     def wheel(self, variant="sm90"):
         (path,) = self.dist.glob(f"kernelyard_tiny_{variant}-*.whl")
