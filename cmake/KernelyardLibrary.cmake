@@ -4,7 +4,8 @@
 #
 # Installs the shared library <target>, under the recipe's `library` name. With FROM, it first
 # makes <target> out of a static library. EXPORT lists the symbols to export, with * as a wildcard;
-# DECLARED_IN narrows them to the functions that the header declares.
+# DECLARED_IN narrows them to the functions that the header declares. Without EXPORT, it exports
+# what upstream does, and nothing of a static libstdc++.
 function(kernelyard_library target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "FROM;DECLARED_IN" "EXPORT")
   if(arg_FROM)
@@ -39,6 +40,8 @@ function(kernelyard_library target)
   endif()
   if(arg_EXPORT)
     _kernelyard_export_only(${target} ${arg_EXPORT})
+  elseif(NOT APPLE)
+    target_link_options(${target} PRIVATE "LINKER:--exclude-libs=libstdc++.a:libgcc_eh.a")
   endif()
   install(TARGETS ${target} LIBRARY DESTINATION "${KY_LIBDIR}" COMPONENT libraries)
 endfunction()

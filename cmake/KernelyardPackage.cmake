@@ -1,5 +1,19 @@
 # Everything in a package besides the library itself.
 
+# kernelyard_headers([UNDER <folder>] <file or folder>...)
+#
+# Installs the files, and what the folders hold, in `include` or in that folder of it.
+function(kernelyard_headers)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "UNDER" "")
+  foreach(header IN LISTS arg_UNPARSED_ARGUMENTS)
+    if(IS_DIRECTORY "${header}")
+      install(DIRECTORY "${header}/" DESTINATION "${KY_PREFIX}/include/${arg_UNDER}")
+    else()
+      install(FILES "${header}" DESTINATION "${KY_PREFIX}/include/${arg_UNDER}")
+    endif()
+  endforeach()
+endfunction()
+
 # kernelyard_package([NAME <name> [HEADERS <file or folder>...] [INCLUDES <folder>...]])
 #
 # Call it last. It adds the other CPU levels, the manifest, the SBOM and the licences. With NAME
@@ -24,13 +38,7 @@ function(kernelyard_package)
   endif()
   install(DIRECTORY "${KY_PLACE}/licenses/" DESTINATION "${KY_LICENSES}")
 
-  foreach(header IN LISTS arg_HEADERS)
-    if(IS_DIRECTORY "${header}")
-      install(DIRECTORY "${header}/" DESTINATION "${KY_PREFIX}/include")
-    else()
-      install(FILES "${header}" DESTINATION "${KY_PREFIX}/include")
-    endif()
-  endforeach()
+  kernelyard_headers(${arg_HEADERS})
   if(arg_NAME)
     _kernelyard_config("${arg_NAME}" ${arg_INCLUDES})
   endif()

@@ -6,6 +6,8 @@ foreach(name CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CUDAFLAGS CMAKE_PREFIX_PATH)
 endforeach()
 
 set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+# CMake 4 otherwise refuses the many projects that ask for an older version than this.
+set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_PREFIX_PATH "${KY_HOST}" "${KY_TOOLCHAIN}")
 

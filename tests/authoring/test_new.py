@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from kernelyard.files import read_tree, sha256_file
-from tests.support.commands import failure, kernelyard
+from tests.support.commands import failure, kernelyard, program, run
 from tests.support.index import make_archive, only_index, write_index
 from tests.support.inline import inline
 from tests.support.server import dead_url, serve
@@ -21,7 +21,8 @@ def built_library(repo, member, selector="adder"):
     kernelyard("build", selector, "--format", "wheel", cwd=repo)
     (wheel,) = repo.glob("dist/*manylinux*.whl")
     kernelyard("audit", wheel)
-    return zipfile.ZipFile(wheel).extract(member, repo / "unpacked")
+    zipfile.ZipFile(wheel).extractall(repo / "unpacked")
+    return repo / "unpacked" / member
 
 
 def test_a_local_folder_becomes_an_audited_wheel(upstream, repo):
@@ -63,6 +64,49 @@ def test_a_library_takes_in_its_shared_siblings_and_may_hold_its_own_recipe(upst
     assert included == ["CMakeLists.txt", "LICENSE", "adder.c", "common.c", "include"]
     path = built_library(upstream.folder, "kernelyard_adder_cpu/lib/libadder.so")
     assert ctypes.CDLL(path).adder_add(2, 3) == 5
+
+
+def test_an_old_cxx_project_that_expects_to_be_top_level_serves_a_program(upstream, repo):
+    upstream.write(
+        cmake="""
+            cmake_minimum_required(VERSION 2.8.12)
+            project(adder CXX)
+            option(ADDER_TESTS "Build the tests" ON)
+            if(ADDER_TESTS)
+              find_package(NoSuchFramework REQUIRED)
+            endif()
+            add_subdirectory(src)
+        """,
+        **{
+            "src/CMakeLists.txt": """
+                configure_file(${CMAKE_SOURCE_DIR}/config.h.in config.h)
+                add_library(adder adder.cc)
+                install(FILES adder.h ${CMAKE_CURRENT_BINARY_DIR}/config.h
+                  DESTINATION include/adder)
+            """,
+            "config.h.in": "#define ADDER_BASE 40",
+            "src/adder.h": '#include "config.h"\nstruct Adder { int add(const int &a); };\n'
+            "int digits(const Adder &, int);",
+            "src/adder.cc": """
+                #include <sstream>
+                struct Adder { int add(const int &a); };
+                int Adder::add(const int &a) { return a + 2; }
+                int digits(const Adder &, int a) {
+                  std::ostringstream text; text << a; return text.str().size();
+                }
+            """,
+        },
+    )
+    kernelyard("new", "adder", "--path", upstream.folder, "--version", "1", cwd=repo)
+    library = built_library(repo, "kernelyard_adder_cpu/lib/libadder.so")
+    assert "__cxa_throw" not in run("nm", "-D", "--defined-only", library).stdout
+    (repo / "use.cc").write_text(
+        "#include <adder/adder.h>\n"
+        "int main() { Adder a; return a.add(ADDER_BASE) + digits(a, 100); }"
+    )
+    flags = (f"-I{library.parents[1]}/include", f"-Wl,-rpath,{library.parent}")
+    run(program("g++"), "use.cc", library, *flags, cwd=repo)
+    run(repo / "a.out", code=45)
 
 
 def test_each_sm_is_a_target_with_its_own_code_alone(upstream, repo):

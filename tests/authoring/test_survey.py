@@ -6,43 +6,6 @@ from kernelyard.errors import InputError
 from tests.support.commands import CHECKOUT
 
 
-def api(tmp_path, text):
-    (tmp_path / "a.h").write_text(text)
-    return survey.api([tmp_path / "a.h"])
-
-
-def test_only_declared_functions_make_the_api(tmp_path):
-    functions, patterns = api(
-        tmp_path,
-        """
-        #define twice(x) \\
-            other(x);
-        #ifdef __cplusplus
-        extern "C" {
-        #endif
-        /* Call gone(void); first. */
-        typedef void (*fft_hook)(int);
-        typedef int fft_fn(int);
-        struct fft_plan { int (*run)(void); int size; };
-        static inline int fft_small(int n) { return inner(n); }
-        FFT_API struct fft_plan *
-        fft_make(int size, void (*log)(const char *));
-        FFT_DEPRECATED("no") int FftRun(struct fft_plan *plan) FFT_NOEXCEPT;
-        extern int transform(void);
-        #ifdef __cplusplus
-        }
-        #endif
-        """,
-    )
-    assert functions == ["FftRun", "fft_make", "transform"]
-    assert patterns == ["Fft*", "fft_*", "transform"]
-
-
-def test_a_namespace_is_exported_by_its_mangled_name(tmp_path):
-    text = "using namespace other; namespace fft { namespace detail {} int run(int); }"
-    assert api(tmp_path, text) == ([], ["_ZN3fft*", "_ZNK3fft*", "_ZT?N3fft*"])
-
-
 def test_a_licence_is_named_only_if_it_is_known(tmp_path):
     (tmp_path / "COPYING").write_text("Ask us first.")
     assert survey.licence([tmp_path / "COPYING"]) is None
@@ -55,3 +18,18 @@ def test_several_projects_need_a_choice(tmp_path):
         survey.cmake_project(tmp_path, None)
     assert "one of: a, b" in raised.value.remedy
     assert survey.cmake_project(tmp_path, "b/") == tmp_path / "b"
+
+
+def test_options_that_build_more_than_the_library_are_turned_off(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        """
+        option(FFT_NATIVE "Tune" ON)
+        OPTION(FFT_BUILD_TESTS
+               "Tests (slow)" ${FFT_IS_TOP})
+        option(FFT_EXAMPLES "Examples" OFF)
+        option(FFT_BENCHMARKS "Off by default")
+        option(FFT_DISABLE_TESTS "No tests" ON)
+        option(FFT_LATEST "Newest API" ON)
+        """
+    )
+    assert survey.unwanted_options(tmp_path) == ["FFT_NATIVE", "FFT_BUILD_TESTS"]

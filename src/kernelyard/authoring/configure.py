@@ -1,11 +1,15 @@
-"""Asking CMake, through its file API, which libraries upstream's project builds."""
+"""Asking CMake, through its file API, which libraries and headers upstream's project has."""
 
 import json
+import posixpath
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from kernelyard import files
+from kernelyard.authoring.headers import Header
 from kernelyard.build.place import place
 from kernelyard.cache import Cache
 from kernelyard.errors import InputError
@@ -22,19 +26,28 @@ class CMakeLibrary:
     is_shared: bool
     needs_shared: list[str]
     """The project's other shared libraries that it depends on."""
-    has_version_script: bool
+    hides_symbols: bool
+    """Whether upstream chooses its exports, by a version script or by visibility."""
 
 
-def libraries(cache: Cache, target: Target, cmake: Path, wrapper: bytes) -> list[CMakeLibrary]:
-    """Configure `wrapper` as a build of the target would, and list the libraries in it."""
+@dataclass(frozen=True)
+class Project:
+    libraries: list[CMakeLibrary]
+    headers: list[Header]
+    """Those that its install rules put under `include/`."""
+
+
+def project(cache: Cache, target: Target, cmake: Path, wrapper: bytes) -> Project:
+    """Configure `wrapper` as a build of the target would, and see what is in it."""
     with cache.scratch("configure") as root:
-        source = root / "wheels" / target.library.name
+        source, build = root / "wheels" / target.library.name, root / "build"
         files.write_tree(root, files.read_tree(cmake, "cmake"))
         files.write_tree(root, render_target(target.library, target.variant))
         files.write(source / "CMakeLists.txt", wrapper)
-        files.write(root / "build" / _API / "query/codemodel-v2", b"")
-        tools = (place(cache, target, root) / "toolchain").readlink() / "bin"
-        command: list[str | Path] = [tools / "cmake", "-GNinja", "-S", source, "-B", root / "build"]
+        files.write(build / _API / "query/codemodel-v2", b"")
+        placed = place(cache, target, root)
+        tools, tree = (placed / "toolchain").readlink() / "bin", (placed / "source").readlink()
+        command: list[str | Path] = [tools / "cmake", "-GNinja", "-S", source, "-B", build]
         command += [f"-DCMAKE_MAKE_PROGRAM={tools / 'ninja'}", f"-DKY_TARGET={target.name}"]
         with step(cache, f"Configure {target.library.name}") as current:
             current.run(
@@ -42,11 +55,31 @@ def libraries(cache: Cache, target: Target, cmake: Path, wrapper: bytes) -> list
                 remedy="Set upstream's options with --define, add the conda-forge packages that "
                 "it needs with --link, or name another --subdir.",
             )
-        replies = sorted((root / "build" / _API / "reply").glob("target-*.json"))
-        return _describe([json.loads(path.read_bytes()) for path in replies])
+        rules = [rule for each in _replies(build, "directory") for rule in each["installers"]]
+        headers = (header for rule in rules for header in _headers(rule, source, tree, build))
+        return Project(_libraries(_replies(build, "target")), list(dict.fromkeys(headers)))
 
 
-def _describe(targets: list[dict[str, Any]]) -> list[CMakeLibrary]:
+def _replies(build: Path, kind: str) -> list[dict[str, Any]]:
+    paths = sorted((build / _API / "reply").glob(f"{kind}-*.json"))
+    return [json.loads(path.read_bytes()) for path in paths]
+
+
+def _headers(rule: dict[str, Any], top: Path, tree: Path, build: Path) -> Iterator[Header]:
+    """What one install rule puts under `include/`. Its paths may be relative to `top`."""
+    inside = re.search(r"(?:^|/)include(?:/|$)(.*)", rule.get("destination", ""))
+    if inside is None or rule["type"] not in ("file", "directory", "fileSet"):
+        return
+    for entry in rule["paths"]:
+        is_plain = isinstance(entry, str)
+        path = Path(posixpath.normpath(top / (entry if is_plain else entry["from"])))
+        installed = Path(inside[1], path.name if is_plain else entry["to"])
+        under = installed if rule["type"] == "directory" else installed.parent
+        for root in filter(path.is_relative_to, (tree, build)):
+            yield Header(path.relative_to(root), under.as_posix(), is_generated=root == build)
+
+
+def _libraries(targets: list[dict[str, Any]]) -> list[CMakeLibrary]:
     own = [each for each in targets if not each.get("imported")]
     shared = {each["id"]: each["name"] for each in own if each["type"] == "SHARED_LIBRARY"}
     return [
@@ -54,7 +87,8 @@ def _describe(targets: list[dict[str, Any]]) -> list[CMakeLibrary]:
             each["name"],
             each["id"] in shared,
             [shared[d["id"]] for d in each.get("dependencies", ()) if d["id"] in shared],
-            "version-script" in json.dumps(each.get("link", {})),
+            "version-script" in json.dumps(each.get("link", {}))
+            or "-fvisibility=hidden" in json.dumps(each.get("compileGroups", [])),
         )
         for each in own
         if each["type"] in ("SHARED_LIBRARY", "STATIC_LIBRARY")

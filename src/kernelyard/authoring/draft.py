@@ -61,7 +61,8 @@ def read_facts(tree: Path, project: Path, version: str | None, wishes: Wishes) -
         summary=survey.summary(tree, project),
         license=licence,
         license_files=[path.relative_to(tree).as_posix() for path in licences],
-        defines={"BUILD_SHARED_LIBS": True} | dict.fromkeys(survey.native_options(project), False),
+        defines={"BUILD_SHARED_LIBS": True}
+        | dict.fromkeys(survey.unwanted_options(project), False),
         dispatches=asking is not None,
     )
 

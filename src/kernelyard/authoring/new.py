@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelyard import files, strict
-from kernelyard.authoring import configure, survey, templates
-from kernelyard.authoring.configure import CMakeLibrary
+from kernelyard.authoring import configure, headers, survey, templates
+from kernelyard.authoring.configure import CMakeLibrary, Project
 from kernelyard.authoring.draft import Facts, Wishes, read_facts, recipe_data
 from kernelyard.authoring.locks import lock_new
 from kernelyard.authoring.upstream import Release
@@ -19,6 +19,7 @@ from kernelyard.names import OURS, RUNTIME
 from kernelyard.recipe import Library, Recipe
 from kernelyard.recipe.repository import shared_cmake
 from kernelyard.render import render
+from kernelyard.steps import logger
 
 _NOT_SOURCE = {"recipes", "wheels", "dist", "site"}
 
@@ -48,18 +49,19 @@ def new_library(cache: Cache, root: Path, release: Release, wishes: Wishes) -> l
         project = survey.cmake_project(tree, wishes.subdir)
         facts = read_facts(tree, project, version, wishes)
         lock_new(cache, drafted(facts))
-        head = templates.wrapper_head(name, project.relative_to(tree).as_posix(), cuda=cuda)
+        inside, top_level = project.relative_to(tree).as_posix(), survey.must_be_top_level(project)
+        head = templates.wrapper_head(name, inside, cuda=cuda, top_level=top_level)
 
-        def find(facts: Facts) -> CMakeLibrary:
+        def find(facts: Facts) -> tuple[Project, CMakeLibrary]:
             target = drafted(facts).targets()[0]
-            found = configure.libraries(cache, target, shared_cmake(root), head.encode())
-            return configure.choose(found, name, wishes.cmake_target)
+            found = configure.project(cache, target, shared_cmake(root), head.encode())
+            return found, configure.choose(found.libraries, name, wishes.cmake_target)
 
-        chosen = find(facts)
+        configured, chosen = find(facts)
         if chosen.needs_shared and "BUILD_SHARED_LIBS" not in wishes.defines:
             # A package holds one library, so its siblings are linked into it.
             facts = replace(facts, defines=facts.defines | {"BUILD_SHARED_LIBS": False})
-            chosen = find(facts)
+            configured, chosen = find(facts)
         lock = files.read_tree(scratch)
     if chosen.needs_shared:
         raise InputError(
@@ -70,10 +72,11 @@ def new_library(cache: Cache, root: Path, release: Release, wishes: Wishes) -> l
     if "path" in source:
         source |= {"path": os.path.relpath(source["path"], root / "recipes" / name)}
     data = recipe_data(wishes, source, facts)
-    library, headers = _library(root, data), survey.public_headers(project)
-    functions, exports = survey.api(headers)
-    inside = [header.relative_to(tree).as_posix() for header in headers]
-    tail = templates.wrapper_tail(name, chosen, exports, inside, cuda=cuda)
+    library, public = _library(root, data), configured.headers or headers.guess(tree, project, name)
+    if not (configured.headers or cuda):
+        logger.info("Check the headers in the wrapper, since upstream installs none")
+    functions = headers.c_functions(tree / each.path for each in public if not each.is_generated)
+    tail = templates.wrapper_tail(name, chosen, headers.patterns(functions), public, cuda=cuda)
     own = {
         f"recipes/{name}/package.toml": templates.recipe(data),
         f"wheels/{name}/CMakeLists.txt": (head + tail).encode(),

@@ -1,4 +1,4 @@
-"""What can be read from a source tree: its CMake project, licence, version and public API."""
+"""What can be read from a source tree: its CMake project, licence, version and options."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from kernelyard.errors import InputError
 
 _MAX_READ_BYTES = 1 << 20
 _LICENCE_FILE = re.compile(r"(licen[cs]e|copying|copyright|notice)([-._].*)?", re.I)
-# Every phrase must be in the text. The first licence that fits is taken.
+# Every phrase must be in the text.
 _LICENCES = {
     "Apache-2.0": ("apache license", "version 2.0"),
     "BSL-1.0": ("boost software license",),
@@ -20,11 +20,18 @@ _LICENCES = {
     "Zlib": ("altered source versions must be plainly marked",),
 }
 _BINDINGS = re.compile(r"find_package\s*\(\s*(Python\w*|pybind11|nanobind)\b[^)]*REQUIRED|SKBUILD")
-_NOT_DECLARATIONS = re.compile(r'/\*.*?\*/|//[^\n]*|^[ \t]*#(?:\\\n|[^\n])*|"[^"\n]*"', re.S | re.M)
-_PROTOTYPE = re.compile(r"[\s*)]([A-Za-z]\w*)\s*\((?!\s*\*)(?:[^(){};]|\([^(){};]*\))*\)[\w\s]*$")
+_OPTION = re.compile(
+    r'^\s*(?:cmake_dependent_)?option\s*\(\s*(?P<name>\w+)\s+(?:"[^"]*"\s*(?P<off>OFF\b|\)))?',
+    re.I | re.M,
+)
+_UNWANTED = re.compile(
+    r"(?!(\w+_)?(NO|DISABLE|SKIP|WITHOUT)_)(\w+_)?"
+    r"(NATIVE(_ARCH)?|TESTS?|TESTING|BENCHMARKS?|EXAMPLES?|TOOLS|PROGRAMS|DOCS?)",
+    re.I,
+)
 
 
-def _text(path: Path) -> str:
+def text_of(path: Path) -> str:
     with path.open(encoding="utf-8", errors="replace") as file:
         return file.read(_MAX_READ_BYTES)
 
@@ -34,8 +41,10 @@ def cmake_project(tree: Path, named: str | None) -> Path:
     lists = sorted(tree.rglob("CMakeLists.txt"), key=lambda path: (len(path.parts), path))
     if named is not None and tree / named / "CMakeLists.txt" in lists:
         return tree / named
-    projects = [path for path in lists if re.search(r"^\s*project\s*\(", _text(path), re.I | re.M)]
-    found = [path for path in projects if not _BINDINGS.search(_text(path))] or projects or lists
+    projects = [
+        path for path in lists if re.search(r"^\s*project\s*\(", text_of(path), re.I | re.M)
+    ]
+    found = [path for path in projects if not _BINDINGS.search(text_of(path))] or projects or lists
     outermost = [path.parent for path in found if len(path.parts) == len(found[0].parts)]
     if named is None and len(outermost) == 1:
         return outermost[0]
@@ -61,79 +70,52 @@ def licence_files(tree: Path, project: Path) -> list[Path]:
 def licence(paths: Iterable[Path]) -> str | None:
     """An SPDX expression for the texts that are well known."""
     names = []
-    for text in (" ".join(re.findall(r"[^\s*#]+", _text(path).lower())) for path in paths):
-        names += [n for n, phrases in _LICENCES.items() if all(p in text for p in phrases)][:1]
+    for text in (" ".join(re.findall(r"[^\s*#]+", text_of(path).lower())) for path in paths):
+        found = [n for n, phrases in _LICENCES.items() if all(p in text for p in phrases)]
+        # The three clauses hold the two.
+        names += [n for n in found if n != "BSD-2-Clause" or "BSD-3-Clause" not in found]
     return " AND ".join(dict.fromkeys(names)) or None
 
 
 def project_version(project: Path) -> str | None:
     pattern = r'^\s*project\s*\([^)]*\bVERSION\s+"?(\d+(?:\.\d+)*)'
-    found = re.search(pattern, _text(project / "CMakeLists.txt"), re.I | re.M)
+    found = re.search(pattern, text_of(project / "CMakeLists.txt"), re.I | re.M)
     return found[1] if found else None
 
 
 def summary(tree: Path, project: Path) -> str | None:
     pattern = r'^\s*project\s*\([^)]*\bDESCRIPTION\s+"([^"$\n]+)"'
-    if found := re.search(pattern, _text(project / "CMakeLists.txt"), re.I | re.M):
+    if found := re.search(pattern, text_of(project / "CMakeLists.txt"), re.I | re.M):
         return found[1]
     # An sdist that only vendors the project describes something else.
     if project == tree and (tree / "PKG-INFO").is_file():
         return " ".join(
-            HeaderParser().parsestr(_text(tree / "PKG-INFO")).get("Summary", "").split()
+            HeaderParser().parsestr(text_of(tree / "PKG-INFO")).get("Summary", "").split()
         )
     return None
 
 
-def public_headers(project: Path) -> list[Path]:
-    """The outermost `include` folder, or else the headers beside the CMakeLists.txt."""
-    folders = [path for pattern in ("include", "*/include") for path in project.glob(pattern)]
-    return folders[:1] or sorted(project.glob("*.h")) + sorted(project.glob("*.hpp"))
-
-
-def api(headers: Iterable[Path]) -> tuple[list[str], list[str]]:
-    """The C functions that the headers declare, and symbol patterns for all that they declare."""
-    functions: set[str] = set()
-    namespaces: set[str] = set()
-    for header in headers:
-        for path in header.rglob("*.h*") if header.is_dir() else [header]:
-            text = _NOT_DECLARATIONS.sub(" ", _text(path)) if path.is_file() else ""
-            namespaces.update(re.findall(r"(?<!using )\bnamespace\s+(\w+)", text))
-            for statement in _file_scope(text).split(";"):
-                found = _PROTOTYPE.search(statement[-2000:].rstrip())
-                if found and not re.search(r"\b(typedef|static)\b", statement):
-                    functions.add(found[1])
-    functions = {name for name in functions if not name.isupper()}
-    patterns = {
-        re.sub(r"^([A-Z]?[a-z0-9]+|[A-Z0-9]+)(_|(?=[A-Z])).+", r"\1\2*", f) for f in functions
-    }
-    mangled = [f"{len(name)}{name}" for name in sorted(namespaces - {"std", "detail", "internal"})]
-    cxx = [f"_Z{kind}{name}*" for name in mangled for kind in ("N", "NK", "T?N")]
-    return sorted(functions), sorted(patterns) + cxx
-
-
-def _file_scope(text: str) -> str:
-    """`text` without what braces enclose, but for those of `extern "C"`."""
-    kept, hidden = [], list[bool]()
-    for piece in re.split(r"(\bextern\s*\{|[{}])", text):
-        if piece.endswith("{"):
-            hidden.append(piece == "{")
-            kept.append(" = ;")
-        elif piece == "}":
-            del hidden[-1:]
-        elif not any(hidden):
-            kept.append(piece)
-    return "".join(kept)
-
-
-def native_options(project: Path) -> list[str]:
-    """Upstream's options that would tune the build to the machine that compiles it."""
-    text = _text(project / "CMakeLists.txt")
-    return re.findall(r"^\s*(?i:option)\s*\(\s*((?:\w+_)?NATIVE(?:_ARCH)?)\s", text, re.M)
+def unwanted_options(project: Path) -> list[str]:
+    """Upstream's options that may be on, and tune it to this machine or build more than it."""
+    text = text_of(project / "CMakeLists.txt")
+    names = (found["name"] for found in _OPTION.finditer(text) if not found["off"])
+    return [name for name in dict.fromkeys(names) if _UNWANTED.fullmatch(name)]
 
 
 def cpu_check(project: Path) -> Path | None:
     """A source file that asks the CPU for its features, if any does."""
     asks = re.compile(r"\b(__builtin_cpu_supports|__get_cpuid\w*|__cpuid\w*)\s*\(|\"cpuid\b")
-    code = (path for path in sorted(project.rglob("*.[ch]*")) if path.is_file())
-    own = (p for p in code if not re.search(r"test|bench|example", str(p.relative_to(project))))
-    return next((path for path in own if asks.search(_text(path))), None)
+    return next((p for p in _own_files(project, "*.[ch]*") if asks.search(text_of(p))), None)
+
+
+def must_be_top_level(project: Path) -> bool:
+    """Whether it uses CMAKE_SOURCE_DIR for more than asking whether it is the top-level project."""
+    scripts = [*_own_files(project, "CMakeLists.txt"), *_own_files(project, "*.cmake")]
+    lines = (line.partition("#")[0] for path in scripts for line in text_of(path).splitlines())
+    return any("${CMAKE_SOURCE_DIR}" in line and "STREQUAL" not in line for line in lines)
+
+
+def _own_files(project: Path, pattern: str) -> list[Path]:
+    """Those that are not a test's, a benchmark's or an example's."""
+    found = (path for path in sorted(project.rglob(pattern)) if path.is_file())
+    return [p for p in found if not re.search(r"test|bench|example", str(p.relative_to(project)))]

@@ -7,11 +7,14 @@ from typing import Any
 import tomlkit
 
 from kernelyard.authoring.configure import CMakeLibrary
+from kernelyard.authoring.headers import Header
+from kernelyard.names import OURS
 from kernelyard.recipe import Library
 from kernelyard.render.text import cmake_string
 
 SCHEMA_COMMENT = "#:schema ../package.schema.json\n"
 IGNORED = b"__pycache__/\n/.kernelyard/\n/dist/\n/site/\n"
+_LINE = 90
 
 _INIT = '''\
 """{name}, prebuilt: the best installed binary that this machine can run."""
@@ -75,32 +78,42 @@ def test_it_exports_what_its_headers_declare(binary):
 
 
 def recipe(data: Mapping[str, Any]) -> bytes:
-    """`package.toml`, with `[build]`'s tables written on one line each."""
+    """`package.toml`, with each of `[build]`'s tables on one line if it fits."""
     build = dict(data["build"])
     for key, value in build.items():
         if isinstance(value, dict):
-            build[key] = tomlkit.inline_table()
-            build[key].update(value)
+            inline = tomlkit.inline_table()
+            inline.update(value)
+            build[key] = inline if len(inline.as_string()) <= _LINE else value
     return (SCHEMA_COMMENT + tomlkit.dumps({**data, "build": build})).encode()
 
 
-def wrapper_head(name: str, project: str, *, cuda: bool) -> str:
+def wrapper_head(name: str, project: str, *, cuda: bool, top_level: bool) -> str:
     """The part of the wrapper that brings in upstream's project, at `project` in the source."""
-    return (
-        "cmake_minimum_required(VERSION 3.26)\n"
-        "include(../../cmake/Kernelyard.cmake)\n"
-        f"project(kernelyard-{name} C CXX{' CUDA' if cuda else ''})\n\n"
-        f"add_subdirectory({_in_source(project)} upstream EXCLUDE_FROM_ALL)\n"
-    )
+    folder = _below("KY_SOURCE", project)
+    lines = [
+        "cmake_minimum_required(VERSION 3.26)",
+        "include(../../cmake/Kernelyard.cmake)",
+        f"project({OURS}{name} C CXX{' CUDA' if cuda else ''})",
+        "",
+        *([f"kernelyard_as_top_level({folder})"] if top_level else []),
+        f"add_subdirectory({folder} upstream EXCLUDE_FROM_ALL)",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def wrapper_tail(
-    name: str, library: CMakeLibrary, exports: Sequence[str], headers: Sequence[str], *, cuda: bool
+    name: str,
+    library: CMakeLibrary,
+    exports: Sequence[str],
+    headers: Sequence[Header],
+    *,
+    cuda: bool,
 ) -> str:
     target = cmake_string(library.name)
     export = f" EXPORT {' '.join(map(cmake_string, exports))}" if exports else ""
     if library.is_shared:
-        lines = [f"kernelyard_library({target}{'' if library.has_version_script else export})"]
+        lines = [f"kernelyard_library({target}{'' if library.hides_symbols else export})"]
     else:
         lines = [
             f"set_target_properties({target} PROPERTIES",
@@ -115,13 +128,20 @@ def wrapper_tail(
         ]
         # Every SM's conda package goes into one prefix, so none may hold a file of another's.
         return "\n".join([*lines, "", "kernelyard_package()", ""])
-    listed = "".join(f"\n  {_in_source(header)}" for header in headers)
-    lines += ["", f"kernelyard_package(NAME {name}{' HEADERS' if headers else ''}{listed})"]
-    return "\n".join(lines) + "\n"
+    for under in dict.fromkeys(header.under for header in headers):
+        where = "" if under == "." else f"UNDER {cmake_string(under)}"
+        listed = "".join(f"\n  {_spelled(header)}" for header in headers if header.under == under)
+        lines.append(f"kernelyard_headers({where}{listed})")
+    return "\n".join([*lines, "", f"kernelyard_package(NAME {name})", ""])
 
 
-def _in_source(path: str) -> str:
-    return '"${KY_SOURCE}"' if path == "." else '"${KY_SOURCE}/' + cmake_string(path)[1:]
+def _spelled(header: Header) -> str:
+    root = "CMAKE_BINARY_DIR" if header.is_generated else "KY_SOURCE"
+    return _below(root, header.path.as_posix())
+
+
+def _below(variable: str, path: str) -> str:
+    return f'"${{{variable}}}' + ('"' if path == "." else "/" + cmake_string(path)[1:])
 
 
 def python_files(library: Library, functions: Sequence[str], *, cuda: bool) -> dict[str, bytes]:
