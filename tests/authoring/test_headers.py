@@ -27,14 +27,18 @@ def test_only_declared_functions_make_the_api(tmp_path):
         FFT_API struct fft_plan *
         fft_make(int size, void (*log)(const char *));
         FFT_DEPRECATED("no") int FftRun(struct fft_plan *plan) FFT_NOEXCEPT;
-        extern int transform(void);
+        extern int transform(void) FFT_NONNULL(1) __attribute__((pure));
+        extern void (*fft_on_error)(int);
+        FFT_API FFT_RESULT(int) FFT32(int size);
+        #define CHECK_SIZE(n)
+        CHECK_SIZE(4);
         #ifdef __cplusplus
         }
         #endif
         """,
     )
-    assert functions == ["FftRun", "fft_make", "transform"]
-    assert patterns == ["Fft*", "fft_*", "transform"]
+    assert functions == ["FFT32", "FftRun", "fft_make", "transform"]
+    assert patterns == ["FFT32", "Fft*", "fft_*", "transform"]
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,15 @@
 """A library's public headers, and the C functions that they declare."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from kernelyard.authoring.survey import text_of
 
 _NOT_DECLARATIONS = re.compile(r'/\*.*?\*/|//[^\n]*|^[ \t]*#(?:\\\n|[^\n])*|"[^"\n]*"', re.S | re.M)
-_PROTOTYPE = re.compile(r"[\s*)]([A-Za-z]\w*)\s*\((?!\s*\*)(?:[^(){};]|\([^(){};]*\))*\)[\w\s]*$")
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)\(", re.M)
+_CALLED = re.compile(r"\b([A-Za-z]\w*)\s*\(\)(?!\s*\()")
 _CXX = re.compile(r"\b(namespace|template|class)\b|::|&\s*\w*\s*[,)]")
 
 
@@ -35,24 +36,38 @@ def guess(tree: Path, project: Path, name: str) -> list[Header]:
 
 def c_functions(headers: Iterable[Path]) -> list[str]:
     """Those that the headers declare; none if they hold C++, whose API cannot be read so."""
-    functions = set()
-    for header in headers:
-        for path in header.rglob("*.h*") if header.is_dir() else [header]:
-            text = _NOT_DECLARATIONS.sub(" ", text_of(path)) if path.is_file() else ""
-            scope = _file_scope(text)
-            if _CXX.search(scope):
-                return []
-            for statement in scope.split(";"):
-                found = _PROTOTYPE.search(statement[-2000:].rstrip())
-                if found and not re.search(r"\b(typedef|static)\b", statement):
-                    functions.add(found[1])
-    return sorted(name for name in functions if not name.isupper())
+    paths = (p for each in headers for p in (each.rglob("*.h*") if each.is_dir() else [each]))
+    texts = [text_of(path) for path in paths if path.is_file()]
+    scopes = [_file_scope(_NOT_DECLARATIONS.sub(" ", text)) for text in texts]
+    if any(map(_CXX.search, scopes)):
+        return []
+    macros = {name for text in texts for name in _MACRO.findall(text)}
+    return sorted({name for scope in scopes for name in _declared(scope, macros)})
+
+
+def _declared(scope: str, macros: set[str]) -> Iterator[str]:
+    for statement in scope.split(";"):
+        if not re.search(r"\b(typedef|static)\b", statement):
+            names = _CALLED.findall(_emptied(statement))
+            # Beside another name, one in capitals is a macro that decorates it.
+            own = [name for name in names if not name.isupper()]
+            yield from own or (name for name in names[-1:] if name not in macros)
+
+
+def _emptied(statement: str) -> str:
+    """`statement` with nothing between its parentheses."""
+    kept, depth = [], 0
+    for piece in re.split(r"([()])", statement):
+        depth -= piece == ")"
+        kept += [piece] if depth <= 0 else []
+        depth += piece == "("
+    return "".join(kept)
 
 
 def patterns(functions: Iterable[str]) -> list[str]:
     """Their prefixes, as in `fft_*`, so that a later release's additions are exported too."""
-    prefix = r"^([A-Z]?[a-z0-9]+|[A-Z0-9]+)(_|(?=[A-Z])).+"
-    return sorted({re.sub(prefix, r"\1\2*", name) for name in functions})
+    prefix = r"^([A-Z]?[a-z0-9]+(?:_|(?=[A-Z]))|[A-Z0-9]+(?:_|(?=[A-Z][a-z]))).+"
+    return sorted({re.sub(prefix, r"\1*", name) for name in functions})
 
 
 def _file_scope(text: str) -> str:
