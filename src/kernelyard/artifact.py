@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
@@ -19,7 +19,6 @@ from kernelyard.manifest import Manifest
 from kernelyard.names import MANIFEST
 
 Format = Literal["wheel", "conda"]
-FORMATS: tuple[Format, ...] = get_args(Format)
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, tarfile.TarError, LookupError, EOFError)
 _REBUILD = "Delete it and build it again."

@@ -65,7 +65,8 @@ def build_native(
     step.run(
         [tools(cache) / "bin/auditwheel", *arguments, "-w", out, *root.glob("unrepaired/*.whl")],
         env=EPOCH | {"PATH": _path(tools(cache))},
-        remedy="Link the library statically, or list it under `external` in the recipe.",
+        remedy="Link the library statically, or list it in the recipe: under `from-dependencies` "
+        "if another wheel has it, or `external` if the host does.",
     )
 
 

@@ -88,7 +88,7 @@ def fresh(
     else:
         interpreter = _foreign_wheels(cache, step, target, packages, root)
     # These come from pip under conda too, as they do for users. None loads on a stand-in toolkit.
-    if has_device and target.settings.device_requires and not vendor.find(target).stand_in:
+    if has_device and target.settings.device_requires and not vendor.runs_on_stand_in(target):
         _pip_install(step, interpreter, target.settings.device_requires)
     return interpreter
 

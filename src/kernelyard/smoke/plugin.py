@@ -28,6 +28,8 @@ class Smoke:
         """What to put before `sys.executable` to start a child: the emulator, if there is one."""
         self.has_device: bool = RUN["has_device"]
         """Whether this host has, or claims to have, the hardware that the target is for."""
+        self.is_stand_in: bool = RUN["is_stand_in"]
+        """Whether the vendor's libraries are stand-ins. The receipt says so whatever is claimed."""
         self.package = _runtime.Installed.find(self.target)
         assert self.package, f"{self.target} is not installed"
         assert self.package.prefix.resolve().is_relative_to(Path(RUN["root"]).resolve())

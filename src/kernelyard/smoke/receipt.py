@@ -12,6 +12,7 @@ from kernelyard.strict import Model
 Depth = Literal["unrun", "loaded", "computed"]
 DEPTHS: tuple[Depth, ...] = get_args(Depth)
 Environment = Literal["real", "emulated", "stand-in"]
+ENVIRONMENTS: tuple[Environment, ...] = get_args(Environment)
 
 
 class Host(Model):

@@ -9,8 +9,9 @@ from kernelyard.errors import KernelyardError
 from kernelyard.recipe import Target
 from kernelyard.runtime import hardware
 from kernelyard.smoke import artifacts, environments, suite
-from kernelyard.smoke.receipt import Host, Receipt
+from kernelyard.smoke.receipt import Environment, Host, Receipt
 from kernelyard.steps import step
+from kernelyard.toolchain import vendor
 
 
 def smoke(
@@ -29,6 +30,8 @@ def smoke(
     companions = artifacts.companions(target, artifact.format, dist)
     launcher = environments.emulator(cache, target, cpu)
     emulator = " ".join(filter(None, [Path(launcher[0]).name, cpu])) if launcher else None
+    is_stand_in = vendor.runs_on_stand_in(target)
+    host: Environment = "stand-in" if is_stand_in else "emulated" if launcher else "real"
     promised = [each.file for each in artifact.manifest.binaries] if artifact.manifest else []
     title = f"Smoke-test {target} {artifact.format}" + (f" under {emulator}" if emulator else "")
     title += f" with Python {artifact.python}" if artifact.python else ""
@@ -43,6 +46,7 @@ def smoke(
             "target": target.name,
             "format": artifact.format,
             "has_device": has_device,
+            "is_stand_in": is_stand_in,
             "root": str(root),
             "binaries": promised,
         }
@@ -62,7 +66,7 @@ def smoke(
             tests=results.counts,
             passed=results.failure is None,
             selected=results.selected,
-            binaries=[results.evidence(file, emulated=bool(launcher)) for file in promised],
+            binaries=[results.evidence(file, host) for file in promised],
         )
         receipt.save(dist)
         if results.failure:

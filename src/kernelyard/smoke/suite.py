@@ -12,7 +12,7 @@ from kernelyard import files
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.recipe import Library
 from kernelyard.smoke.environments import Interpreter
-from kernelyard.smoke.receipt import DEPTHS, Evidence
+from kernelyard.smoke.receipt import DEPTHS, ENVIRONMENTS, Environment, Evidence
 from kernelyard.steps import Step
 
 # What says which devices a job may use, and where their drivers are.
@@ -46,8 +46,8 @@ class Results:
             "Call `smoke.selected(front.load())` in a smoke test.",
         )
 
-    def evidence(self, file: str, *, emulated: bool) -> Evidence:
-        """The deepest that any passing test reached with this binary."""
+    def evidence(self, file: str, host: Environment) -> Evidence:
+        """The deepest that a passing test reached with this binary; no more real than `host`."""
         shown = [
             Evidence.model_validate(
                 {"file": file, "depth": claim["what"], "environment": claim["environment"]}
@@ -57,9 +57,8 @@ class Results:
         ]
         unrun = Evidence(file=file, depth="unrun", environment="real")
         best = max(shown, key=lambda each: each.reach, default=unrun)
-        if emulated and best.environment == "real":
-            return best.model_copy(update={"environment": "emulated"})
-        return best
+        least_real = max(best.environment, host, key=ENVIRONMENTS.index)
+        return best.model_copy(update={"environment": least_real})
 
 
 def tests_of(library: Library) -> files.Tree:

@@ -62,6 +62,14 @@ def _in_cann(vendor: Vendor, floor: str | None, passed: dict[str, str]) -> Compi
     )
 
 
+def runs_on_stand_in(target: Target) -> bool:
+    """Whether the vendor's libraries that the target would load here are made up for a test."""
+    try:
+        return target.settings.hardware == "ascend" and cann.Toolkit.find().is_stand_in
+    except LoadError:
+        return False
+
+
 def identity(target: Target, *, in_image: bool) -> str | None:
     """The compiler's version or, where it comes from the recipe's image, that image."""
     if (vendor := target.settings.vendor) is None:

@@ -7,21 +7,15 @@ import kernelyard_moe_dispatch
 import pytest
 from kernelyard_moe_dispatch import command
 from kernelyard_runtime import ascend
-from kernelyard_runtime.cann import Toolkit
 
 COMMAND = [sys.executable, "-c", "from kernelyard_moe_dispatch.command import main; main()"]
-
-
-@pytest.fixture
-def environment():
-    return "stand-in" if Toolkit.find().is_stand_in else "real"
 
 
 def run(words, env):
     return subprocess.run(words, env=env, capture_output=True, text=True, timeout=300)
 
 
-def test_the_program_starts_and_has_the_recipes_shapes(smoke, environment):
+def test_the_program_starts_and_has_the_recipes_shapes(smoke):
     """Started as a single process, it prints its shapes and stops."""
     binary = kernelyard_moe_dispatch.load()
     smoke.selected(binary)
@@ -29,11 +23,11 @@ def test_the_program_starts_and_has_the_recipes_shapes(smoke, environment):
     defines = smoke.manifest["defines"]
     for word, name in (("EP", "EP"), ("hiddenSize", "HIDDEN_SIZE")):
         assert f"{word}={defines[f'CONFIG_{name}']} " in result.stdout, result.stderr
-    smoke.loaded(binary, environment)
+    smoke.loaded(binary)
 
 
 @pytest.mark.parametrize("mode", ["direct", "viagm", "sync"])
-def test_every_rank_verifies_its_rows(smoke, environment, mode):
+def test_every_rank_verifies_its_rows(smoke, mode):
     binary, ranks = kernelyard_moe_dispatch.load(), smoke.manifest["defines"]["CONFIG_EP"]
     if ascend.device_count() < ranks:
         pytest.skip(f"it takes {ranks} NPUs")
@@ -42,4 +36,4 @@ def test_every_rank_verifies_its_rows(smoke, environment, mode):
     # It also prints [PASS] and exits 0 when it has found too few devices and run nothing.
     verified = re.findall(r"Rank (\d+): verified [1-9]\d* rows", result.stdout)
     assert sorted(map(int, verified)) == list(range(ranks)), "not every rank verified its rows"
-    smoke.computed(binary, environment)
+    smoke.computed(binary)

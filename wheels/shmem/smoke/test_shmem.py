@@ -8,7 +8,6 @@ from pathlib import Path
 import kernelyard_shmem
 import pytest
 from kernelyard_runtime import ascend
-from kernelyard_runtime.cann import Toolkit
 
 MPI_PLUGIN = "lib/aclshmem_bootstrap_mpi.so"
 
@@ -22,7 +21,7 @@ def test_the_library_names_itself(smoke):
     assert major.value >= 1
     assert minor.value >= 0
     assert b"SHMEM" in name.value
-    smoke.loaded(binary, "stand-in" if Toolkit.find().is_stand_in else "real")
+    smoke.loaded(binary)
 
 
 def test_the_plugins_open_from_beside_the_library(smoke):
@@ -60,7 +59,7 @@ def test_the_extension_loads_without_torch(smoke):
 
 def test_two_npus_write_to_each_other(smoke):
     binary = kernelyard_shmem.load()
-    if Toolkit.find().is_stand_in or ascend.device_count() < 2:
+    if smoke.is_stand_in or ascend.device_count() < 2:
         pytest.skip("it takes two NPUs")
     ports = []
     with socket.socket() as first, socket.socket() as second:

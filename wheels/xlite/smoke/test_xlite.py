@@ -6,7 +6,7 @@ import pytest
 from kernelyard_runtime import ascend
 
 
-def test_a_plain_import_gives_the_extension_and_a_tensor_survives_it(smoke, environment):
+def test_a_plain_import_gives_the_extension_and_a_tensor_survives_it(smoke):
     import xlite._C  # noqa: I001  (The front must come first: torch may import torch_npu.)
     import torch
 
@@ -19,7 +19,7 @@ def test_a_plain_import_gives_the_extension_and_a_tensor_survives_it(smoke, envi
     model.embed = table
     assert torch.equal(model.embed, table)
     assert model.embed.data_ptr() == table.data_ptr()
-    smoke.loaded(binary, environment)
+    smoke.loaded(binary)
 
 
 def test_each_kernel_library_loads():
@@ -36,9 +36,9 @@ def test_the_headers_and_the_cmake_config_are_where_both_packages_say():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_addition_on_the_npu(smoke, environment, dtype):
+def test_addition_on_the_npu(smoke, dtype):
     binary = kernelyard_xlite.load()
-    if environment != "real" or not ascend.device_count():
+    if smoke.is_stand_in or not ascend.device_count():
         pytest.skip("there is no NPU")
     import torch
     import torch_npu  # noqa: F401
