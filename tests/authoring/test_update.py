@@ -2,6 +2,7 @@ import pytest
 
 from kernelyard.files import read_tree, sha256_file
 from tests.support.commands import failure
+from tests.support.git import git
 from tests.support.index import make_archive, make_wheel, only_index, write_index
 from tests.support.server import dead_url, serve
 
@@ -101,6 +102,21 @@ def test_an_archive_is_followed_through_its_folder(tiny, releases, tmp_path):
         update(tiny)
     source = tiny.library.recipe.source
     assert (source.url, source.sha256) == (f"{url}/tiny-1.10.tar.gz", releases["1.10"])
+
+
+def test_a_forges_archive_is_followed_through_its_tags(tiny, upstream, tmp_path):
+    for tag in ("v1.2", "v1.10", "v2.0rc1"):
+        upstream.tag(tag)
+    project = tmp_path / "forge/us/tiny"
+    git(tmp_path, "clone", "--bare", upstream.folder, project)
+    git(project, "update-server-info")
+    newest = make_archive(project / "archive/refs/tags", "v1.10", tiny.root / "upstream")
+    with serve(tmp_path / "forge") as url:
+        tags = f"{url}/us/tiny/archive/refs/tags"
+        tiny.edit(tiny.recipe, LOCAL, f'url = "{tags}/v1.2.tar.gz"\nsha256 = "{"0" * 64}"')
+        update(tiny)
+    source = tiny.library.recipe.source
+    assert (source.url, source.sha256) == (f"{tags}/v1.10.tar.gz", sha256_file(newest))
 
 
 def test_a_git_source_is_followed_through_its_tags(tiny, upstream):

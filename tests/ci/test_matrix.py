@@ -7,9 +7,10 @@ from kernelyard import files
 from kernelyard.ci import plan, runners
 from kernelyard.ci.affected import affected
 from kernelyard.recipe import Repository
-from tests.ci.support import commit, git
+from tests.ci.support import commit
 from tests.publish.support import PUBLISH, add_target
 from tests.support.commands import CHECKOUT, kernelyard
+from tests.support.git import git
 
 VENDOR = 'vendor = { program = "vcc", remedy = "Buy it."%s }\n'
 OURS = 'format = 1\n[self-hosted]\n"linux-x86_64-vul*" = ["gpu"]\n'

@@ -9,9 +9,12 @@ from threading import Thread
 
 import pytest
 
-from kernelyard.files import read_tree, sha256_file
+from kernelyard.cache import Cache
+from kernelyard.files import read_tree, sha256_file, symlink
 from kernelyard.recipe import Repository
 from kernelyard.render.pure import front_files
+from kernelyard.toolchain.channel import channel_url
+from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, failure, kernelyard, run
 from tests.support.conda import micromamba
 from tests.support.drivers import cuda_driver
@@ -185,10 +188,15 @@ def test_a_login_in_the_url_serves_the_files_too_and_is_not_shown(catalogue, env
     assert "accepts your login" in refusal
 
 
-def test_conda_installs_the_channels_own_packages(gk_release, tmp_path):
-    prefix = tmp_path / "env"
-    env = {"PATH": f"{micromamba().parent}:/usr/bin:/bin", "CONDA_EXE": None, "MAMBA_EXE": None}
-    run("micromamba", "create", "--yes", "--prefix", prefix, env=env)
+@pytest.mark.parametrize("owner", ["conda", "micromamba"])
+def test_conda_installs_the_channels_own_packages(gk_release, tmp_path, owner):
+    prefix, folder = tmp_path / "env", tmp_path / "bin"
+    path = micromamba() if owner == "micromamba" else tools(Cache.default()) / "bin/conda"
+    symlink(folder / owner, path)
+    env = {"PATH": f"{folder}:/usr/bin:/bin", "CONDA_EXE": None, "MAMBA_EXE": None}
+    env |= {"CONDA_PKGS_DIRS": tmp_path / "pkgs"}
+    only = ("--override-channels", "--channel", channel_url())
+    run(owner, "create", "--yes", *only, "--prefix", prefix, env=env)
     with serve(gk_release.site) as url:
         kernelyard("install", "gk", "--index", f"{url}/simple/", "--python", prefix, env=env)
     records = [json.loads(p.read_bytes()) for p in prefix.glob("conda-meta/kernelyard-*.json")]
