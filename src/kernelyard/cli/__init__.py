@@ -28,10 +28,17 @@ from kernelyard.steps import new_log, redact
 from kernelyard.upkeep import in_use
 
 _GROUPS = (
-    *(doctor, installing),
-    *(new, update, recipes),
-    *(building, auditing, publishing, workflows),
-    *(manual, upkeep),
+    doctor,
+    installing,
+    new,
+    update,
+    recipes,
+    building,
+    auditing,
+    publishing,
+    workflows,
+    manual,
+    upkeep,
 )
 _EPILOG = """\
 examples:
