@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-
 from . import hardware
 from .installed import Binary, Installed, LoadError
 
@@ -78,4 +76,6 @@ class Choice:
 
 
 def _trial(locator: list[str], module: str, function: str) -> bool:
+    from importlib import import_module
+
     return bool(getattr(import_module(module), function)(Installed(*locator).load()))

@@ -7,7 +7,6 @@ Each kind of hardware has a module here, imported only when it is asked about, w
 from __future__ import annotations
 
 import os
-from importlib import import_module
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def named(prefix: str) -> list[str] | None:
 
 def describe(kind: str) -> str:
     """This host's hardware of one kind, or why there is none."""
-    return str(import_module(MODULES[kind], __package__).describe())
+    return str(_module(kind).describe())
 
 
 def misfit(promise: Mapping[str, Any]) -> str | None:
@@ -46,12 +45,17 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     """
     if promise["hardware"] == "cpu":
         return None
-    module = import_module(MODULES[promise["hardware"]], __package__)
-    reason: str | None = module.misfit(promise)
+    reason: str | None = _module(promise["hardware"]).misfit(promise)
     return reason
 
 
 def prepare(manifest: Mapping[str, Any]) -> None:
     """Load the vendor's libraries that the loader would not find, if the kind's module has any."""
     if (kind := manifest["hardware"]) != "cpu":
-        getattr(import_module(MODULES[kind], __package__), "prepare", lambda _: None)(manifest)
+        getattr(_module(kind), "prepare", lambda _: None)(manifest)
+
+
+def _module(kind: str) -> Any:
+    from importlib import import_module
+
+    return import_module(MODULES[kind], __package__)
