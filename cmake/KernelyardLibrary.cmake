@@ -40,8 +40,10 @@ function(kernelyard_library target)
   endif()
   if(arg_EXPORT)
     _kernelyard_export_only(${target} ${arg_EXPORT})
-  elseif(NOT APPLE)
-    target_link_options(${target} PRIVATE "LINKER:--exclude-libs=libstdc++.a:libgcc_eh.a")
+  elseif(KY_FORMAT STREQUAL "wheel" AND NOT APPLE)
+    # Its API may be C++. An exception reaches the caller only if both have the same unwinder.
+    target_link_options(${target} PRIVATE "LINKER:--exclude-libs=libstdc++.a"
+      "$<$<LINK_LANGUAGE:CXX>:LINKER:--push-state,--no-as-needed,-lgcc_s,--pop-state>")
   endif()
   install(TARGETS ${target} LIBRARY DESTINATION "${KY_LIBDIR}" COMPONENT libraries)
 endfunction()

@@ -89,10 +89,13 @@ def test_an_old_cxx_project_that_expects_to_be_top_level_serves_a_program(upstre
             "int digits(const Adder &, int);",
             "src/adder.cc": """
                 #include <sstream>
+                #include <stdexcept>
                 struct Adder { int add(const int &a); };
                 int Adder::add(const int &a) { return a + 2; }
                 int digits(const Adder &, int a) {
-                  std::ostringstream text; text << a; return text.str().size();
+                  std::ostringstream text; text << a;
+                  if (a < 0) throw std::range_error(text.str());
+                  return text.str().size();
                 }
             """,
         },
@@ -101,12 +104,20 @@ def test_an_old_cxx_project_that_expects_to_be_top_level_serves_a_program(upstre
     library = built_library(repo, "kernelyard_adder_cpu/lib/libadder.so")
     assert "__cxa_throw" not in run("nm", "-D", "--defined-only", library).stdout
     (repo / "use.cc").write_text(
-        "#include <adder/adder.h>\n"
-        "int main() { Adder a; return a.add(ADDER_BASE) + digits(a, 100); }"
+        """
+        #include <adder/adder.h>
+        #include <cstdio>
+        #include <stdexcept>
+        int main() {
+          Adder a;
+          try { digits(a, -7); } catch (const std::exception &error) { std::puts(error.what()); }
+          return a.add(ADDER_BASE) + digits(a, 100);
+        }
+        """
     )
     flags = (f"-I{library.parents[1]}/include", f"-Wl,-rpath,{library.parent}")
     run(program("g++"), "use.cc", library, *flags, cwd=repo)
-    run(repo / "a.out", code=45)
+    assert run(repo / "a.out", code=45).stdout == "-7\n"
 
 
 def test_each_sm_is_a_target_with_its_own_code_alone(upstream, repo):
