@@ -96,6 +96,16 @@ def test_a_manifest_promises_a_level_for_each_binary(kit):
         assert verdict(wheel) == verdict(wheel, cpu_level="x86-64") == expected
 
 
+def test_a_manifests_level_covers_its_own_files_and_not_those_that_were_bundled(kit):
+    fast = kit.library(VECTORS, "-O3", "-march=x86-64-v3", name="libfast.so")
+    own = {"kernelyard_p/lib/libdep.so": kit.library()}
+    own |= manifest({"file": "lib/libdep.so", "cpu_level": "x86-64"})
+    assert verdict(kit.wheel(own | {"kernelyard_p/lib/libfast.so": fast})) == ["cpu-level"]
+    bundled = kit.wheel(own | {"kernelyard_p.libs/libfast.so": fast})
+    assert verdict(bundled) == []
+    assert verdict(bundled, cpu_level="x86-64") == ["cpu-level"]
+
+
 def test_a_manifest_says_where_each_library_comes_from(kit):
     dep = kit.library()
 

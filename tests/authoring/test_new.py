@@ -1,5 +1,6 @@
 import ctypes
 import json
+import sys
 import tomllib
 import zipfile
 
@@ -118,6 +119,35 @@ def test_an_old_cxx_project_that_expects_to_be_top_level_serves_a_program(upstre
     flags = (f"-I{library.parents[1]}/include", f"-Wl,-rpath,{library.parent}")
     run(program("g++"), "use.cc", library, *flags, cwd=repo)
     assert run(repo / "a.out", code=45).stdout == "-7\n"
+
+
+def test_openmp_and_a_linked_library_are_bundled_from_the_lock(upstream, repo):
+    upstream.write(
+        cmake="""
+            project(adder VERSION 2.1 LANGUAGES C)
+            find_package(OpenMP REQUIRED)
+            find_package(zstd REQUIRED)
+            add_library(adder adder.c)
+            target_link_libraries(adder PRIVATE OpenMP::OpenMP_C zstd::libzstd_shared)
+        """,
+        c="""
+            #include <zstd.h>
+            int adder_add(int a, int b) {
+              #pragma omp parallel for reduction(+ : a)
+              for (int i = 0; i < b; i++) a += ZSTD_versionNumber() == ZSTD_VERSION_NUMBER;
+              return a;
+            }
+        """,
+    )
+    kernelyard("new", "adder", "--path", upstream.folder, "--link", "zstd", cwd=repo)
+    assert recipe(repo)["build"]["libraries"] == ["zstd", "libgomp"]
+    library = built_library(repo, "kernelyard_adder_cpu/lib/libadder.so")
+    call = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).adder_add(2, 30))"
+    assert run(sys.executable, "-c", call, library).stdout == "32\n"
+    unpacked = repo / "unpacked"
+    assert sorted(p.name[:7] for p in unpacked.glob("*.libs/*")) == ["libgomp", "libzstd"]
+    licences = {path.name for path in unpacked.glob("*.dist-info/licenses/*")}
+    assert licences >= {"LICENSE", "libgomp", "zstd"}
 
 
 def test_each_sm_is_a_target_with_its_own_code_alone(upstream, repo):

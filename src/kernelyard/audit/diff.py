@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelyard.audit import host
-from kernelyard.audit.loader import HWCAPS
+from kernelyard.audit.loader import GRAFTED, HWCAPS
 from kernelyard.audit.read.archive import MAX_UNPACKED
 from kernelyard.audit.read.binary import Binary, Export, dotted, numbers
 from kernelyard.audit.read.device import ordered
@@ -22,7 +22,6 @@ _RELEASE = re.compile(
     r"^[^/]+\.data/|python3\.[0-9]+t?|\.(cpython-[^/.]+|abi3)|-[0-9a-f]{8}(?=[-.])"
     r"|(?<=\.so)(\.[0-9]+)+$|[-.][0-9.]+(?=\.(so|dylib))"
 )
-_PRIVATE = re.compile(r"(^|/)([^/]*\.libs|\.dylibs)/")
 _RUNTIME = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
 
 
@@ -66,7 +65,7 @@ def abi_diff(old: Path, new: Path, *, max_unpacked: int = MAX_UNPACKED) -> AbiDi
     pairs, unpaired = _pair(before, after)
     changes = [
         *unpaired,
-        *(change for pair in pairs if not _PRIVATE.search(pair.file) for change in _abi(pair)),
+        *(change for pair in pairs if not GRAFTED.search(pair.file) for change in _abi(pair)),
         *(change for pair in pairs for change in _devices(pair)),
         *_floors(before, after),
         *_cpu_floor(before, after, pairs),
@@ -100,7 +99,7 @@ def _pair(before: Package, after: Package) -> tuple[list[_Pair], list[tuple[bool
             else:
                 left.append(each)
         old, new = left, [each for rest in waiting.values() for each in rest]
-    gone = [(True, Change("binary", f, f"{f} is gone")) for f, _ in old if not _PRIVATE.search(f)]
+    gone = [(True, Change("binary", f, f"{f} is gone")) for f, _ in old if not GRAFTED.search(f)]
     return pairs, gone + [(False, Change("binary", file, f"{file} is new")) for file, _ in new]
 
 

@@ -14,6 +14,8 @@ from kernelyard.runtime.cpu import LEVELS
 
 ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})|@loader_path\b")
 HWCAPS = re.compile(r"/glibc-hwcaps/(x86-64-v[234])(?=/[^/]+$)")
+GRAFTED = re.compile(r"(^|/)([^/]*\.libs|\.dylibs)/")
+"""Where a repair tool puts the libraries that it bundles."""
 
 Outcome = Literal["found", "loaded", "system", "external", "optional", "unloadable", "missing"]
 

@@ -28,6 +28,7 @@ class CMakeLibrary:
     """The project's other shared libraries that it depends on."""
     hides_symbols: bool
     """Whether upstream chooses its exports, by a version script or by visibility."""
+    uses_openmp: bool
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,7 @@ def _libraries(targets: list[dict[str, Any]]) -> list[CMakeLibrary]:
             [shared[d["id"]] for d in each.get("dependencies", ()) if d["id"] in shared],
             "version-script" in json.dumps(each.get("link", {}))
             or "-fvisibility=hidden" in json.dumps(each.get("compileGroups", [])),
+            bool(re.search(r"-fopenmp(?!-simd)|libgomp\.", json.dumps(each))),
         )
         for each in own
         if each["type"] in ("SHARED_LIBRARY", "STATIC_LIBRARY")

@@ -38,6 +38,7 @@ class Facts:
     license_files: list[str] = field(default_factory=lambda: ["LICENSE"])
     defines: dict[str, bool] = field(default_factory=dict)
     dispatches: bool = False
+    libraries: list[str] = field(default_factory=list)
 
 
 def read_facts(tree: Path, project: Path, version: str | None, wishes: Wishes) -> Facts:
@@ -74,7 +75,7 @@ def recipe_data(wishes: Wishes, source: Mapping[str, Any], facts: Facts) -> dict
     else:
         build, variants = targets.cpu(name, wishes.cpu_levels, wishes.platforms)
     settings = {
-        "libraries": wishes.link,
+        "libraries": list(dict.fromkeys([*wishes.link, *facts.libraries])),
         "defines": {**facts.defines, **wishes.defines},
         "dispatches": facts.dispatches,
     }

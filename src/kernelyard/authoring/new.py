@@ -62,6 +62,9 @@ def new_library(cache: Cache, root: Path, release: Release, wishes: Wishes) -> l
             # A package holds one library, so its siblings are linked into it.
             facts = replace(facts, defines=facts.defines | {"BUILD_SHARED_LIBS": False})
             configured, chosen = find(facts)
+        if chosen.uses_openmp:
+            facts = replace(facts, libraries=["libgomp"])
+            lock_new(cache, drafted(facts))
         lock = files.read_tree(scratch)
     if chosen.needs_shared:
         raise InputError(

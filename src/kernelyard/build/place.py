@@ -4,14 +4,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernelyard import files
+from kernelyard.build import licences
 from kernelyard.cache import Cache
-from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.recipe import Target
 from kernelyard.render.manifest import manifest, records
 from kernelyard.runtime.cann import STAND_IN
 from kernelyard.toolchain.compilers import Toolchain, installed, require_buildable, toolchain
-from kernelyard.toolchain.install import environment
+from kernelyard.toolchain.install import environment, local_channel
 from kernelyard.toolchain.tools import tools
 
 
@@ -24,14 +24,16 @@ def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = N
     require_buildable(target, in_image=True)
     locked, folder = locked or toolchain(target), place_of(root, target)
     source = fetch_source(cache, target.library, target.recipe.source)
-    licences = _licences(source, target.recipe.package.license_files, "licenses")
+    texts = licences.of_source(source, target.recipe.package.license_files, "licenses")
     for name, headers in target.recipe.headers.items():
         tree = fetch_source(cache, target.library, headers)
-        licences |= _licences(tree, headers.license_files, f"licenses/{name}")
+        texts |= licences.of_source(tree, headers.license_files, f"licenses/{name}")
         files.symlink(folder / "headers" / name, tree)
 
     compilers = installed(cache, target, locked)
     host = environment(cache, f"the libraries of {target}", target.platform.subdir, locked.host)
+    if target.settings.libraries:
+        texts |= licences.of_libraries(target, host, local_channel(cache, locked.host))
     files.symlink(root / ".kernelyard/cache", cache.root)
     files.symlink(root / ".kernelyard/tools", tools(cache))
     files.symlink(folder / "toolchain", compilers)
@@ -42,17 +44,5 @@ def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = N
         files.symlink(folder / f"python{python}", prefix)
     if (source / STAND_IN).exists():
         locked = replace(locked, stand_in=True)
-    files.write_tree(folder, licences | records(manifest(target, locked), target))
+    files.write_tree(folder, texts | records(manifest(target, locked), target))
     return folder
-
-
-def _licences(tree: Path, names: list[str], under: str) -> dict[str, bytes]:
-    for name in names:
-        if not (tree / name).is_file():
-            raise InputError(
-                f"the source has no licence file {name}", "Correct `license-files` in the recipe."
-            )
-    # A wheel may hold only one folder whose name ends in .dist-info.
-    return {
-        f"{under}/{name.replace('.dist-info', '')}": (tree / name).read_bytes() for name in names
-    }

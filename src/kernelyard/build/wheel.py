@@ -64,7 +64,8 @@ def build_native(
     arguments = repair_arguments(target, machine if has_ceiling else None)
     step.run(
         [tools(cache) / "bin/auditwheel", *arguments, "-w", out, *root.glob("unrepaired/*.whl")],
-        env=EPOCH | {"PATH": _path(tools(cache))},
+        # What it bundles must be the locked library, and not this machine's of the same name.
+        env=EPOCH | {"PATH": _path(tools(cache)), "LD_LIBRARY_PATH": str(placed / "host/lib")},
         remedy="Link the library statically, or list it in the recipe: under `from-dependencies` "
         "if another wheel has it, or `external` if the host does.",
     )

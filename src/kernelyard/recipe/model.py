@@ -123,7 +123,7 @@ class Settings(TomlModel):
     tools: list[v.CondaSpec] = Field(default=[])
     """More conda-forge packages that run during the build. `{subdir}` is the target's."""
     libraries: list[v.CondaSpec] = Field(default=[])
-    """conda-forge packages, for the target's platform, to link against."""
+    """conda-forge packages for the target's platform, to link against and for a wheel to bundle."""
     external: list[v.Glob] = Field(default=[])
     """Sonames that the host provides, and that are never bundled."""
     optional: list[v.Glob] = Field(default=[])

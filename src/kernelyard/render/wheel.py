@@ -97,15 +97,15 @@ def _cibuildwheel(cells: Sequence[Target]) -> dict[str, object]:
 
 
 def _in_container(target: Target) -> dict[str, object]:
-    toolchain = f"/project/.kernelyard/{target.name}/linux-$(uname -m)/toolchain/bin"
-    tools = "/project/.kernelyard/tools/bin"
+    placed = f"/project/.kernelyard/{target.name}/linux-$(uname -m)"
+    paths = f"PATH=/project/.kernelyard/tools/bin:$PATH LD_LIBRARY_PATH={placed}/host/lib"
     repair = shlex.join(repair_arguments(target, "MACHINE")).replace("MACHINE", "$(uname -m)")
     return {
         "before-all": "sh {project}/cmake/enter-container.sh",
         # The container's user may not be the cache's owner, who must still be able to use it.
-        "environment": {"PATH": f"{toolchain}:$PATH", "CCACHE_UMASK": "000"},
+        "environment": {"PATH": f"{placed}/toolchain/bin:$PATH", "CCACHE_UMASK": "000"},
         "environment-pass": _PASSED,
-        "repair-wheel-command": f"PATH={tools}:$PATH auditwheel {repair} -w {{dest_dir}} {{wheel}}",
+        "repair-wheel-command": f"{paths} auditwheel {repair} -w {{dest_dir}} {{wheel}}",
     }
 
 

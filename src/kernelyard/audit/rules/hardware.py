@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from kernelyard.audit.loader import HWCAPS
+from kernelyard.audit.loader import GRAFTED, HWCAPS
 from kernelyard.audit.read.device import ANY_ASCEND, ordered
 from kernelyard.audit.read.package import Package
 from kernelyard.audit.read.x86 import level_name, level_number
@@ -16,11 +16,13 @@ def promised_levels(package: Package, asked: str | None) -> dict[str, int]:
     promised = package.promise.binaries if package.promise else {}
     stated = [each.cpu_level for each in promised.values() if each.cpu_level]
     # What the manifest does not list is loaded with its lowest build, and dispatches as that does.
+    # It promises nothing of a bundled library, which others compiled.
+    lowest = min(stated, key=level_number, default=None)
     dispatching = any(each.dispatches for each in promised.values())
     levels = {}
     for file, binary in package.binaries():
         own = promised.get(file)
-        level = asked or (own.cpu_level if own else min(stated, key=level_number, default=None))
+        level = asked or (own.cpu_level if own else None if GRAFTED.search(file) else lowest)
         if level and binary.machine == "x86_64" and not (own.dispatches if own else dispatching):
             chosen_by_loader = HWCAPS.search(f"/{file}")
             levels[file] = level_number(chosen_by_loader[1] if chosen_by_loader else level)

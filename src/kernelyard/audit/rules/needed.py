@@ -12,7 +12,7 @@ from kernelyard.audit.preload import may_preload
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
-_GRAFTED = re.compile(r"-[0-9a-f]{8}\.")
+_HASHED = re.compile(r"-[0-9a-f]{8}\.")
 # Conda packages that nearly every binary depends on, and the only libraries that they bring.
 _RUNTIMES = {
     "libgcc": r"lib(gcc_s|atomic|gomp|itm|quadmath)\.",
@@ -142,7 +142,7 @@ def _from_absent(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdi
             why = f"the manifest expects that in {folder}, which no rpath reaches"
             return _Verdict("error", why, f"Add {entry} to the rpath of {node.file.basename}.")
         candidates = required or optional
-    elif _GRAFTED.search(name):
+    elif _HASHED.search(name):
         candidates = []
     elif any(_leaves(subject, folder) for folder in folders):
         candidates = required or optional
