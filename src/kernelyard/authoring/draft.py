@@ -71,7 +71,7 @@ def read_facts(tree: Path, project: Path, version: str | None, wishes: Wishes) -
 def recipe_data(wishes: Wishes, source: Mapping[str, Any], facts: Facts) -> dict[str, Any]:
     name = wishes.name
     if wishes.sms:
-        build, variants = targets.per_sm(name, wishes.sms, wishes.platforms)
+        build, variants = targets.per_sm(name, wishes.sms, wishes.platforms, wishes.link)
     else:
         build, variants = targets.cpu(name, wishes.cpu_levels, wishes.platforms)
     settings = {

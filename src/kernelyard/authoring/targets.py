@@ -16,12 +16,16 @@ def cpu(name: str, levels: Sequence[str], platforms: Sequence[str]) -> Tables:
     }
 
 
-def per_sm(name: str, sms: Sequence[str], platforms: Sequence[str]) -> Tables:
+def per_sm(name: str, sms: Sequence[str], platforms: Sequence[str], link: Sequence[str]) -> Tables:
     """A CUDA target for each SM, given as 90, 9.0, sm90 or sm_90."""
+    wheels = {"nvidia-cuda-runtime": ["cudart"]}
+    if any(spec.startswith("libcublas") for spec in link):
+        wheels["nvidia-cublas"] = ["cublasLt", "cublas"]
+    sonames = [f"lib{each}.so.{{cuda}}" for libraries in wheels.values() for each in libraries]
     build = {
         "hardware": "cuda",
-        "wheel-requires": ["nvidia-cuda-runtime >={cuda}.0,<{cuda+1}"],
-        "from-dependencies": {"libcudart.so.{cuda}": "nvidia/cu{cuda}/lib"},
+        "wheel-requires": [f"{wheel} >={{cuda}}.0,<{{cuda+1}}" for wheel in wheels],
+        "from-dependencies": dict.fromkeys(sonames, "nvidia/cu{cuda}/lib"),
     }
     numbers = [sm.lower().removeprefix("sm").removeprefix("_").replace(".", "") for sm in sms]
     # Code for a later minor version is the better fit on a GPU that runs both.
