@@ -29,6 +29,11 @@ def conda_builds(package: str, variant: str) -> str:
     return f"{package}=*={variant.replace('-', '_')}_*"
 
 
+def spec_name(spec: str) -> str:
+    """The package that a conda spec is for."""
+    return re.split(r"[^\w.+-]", spec, maxsplit=1)[0]
+
+
 def with_post(version: str, post: int) -> str:
     return f"{version}.post{post}" if post else version
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from kernelyard.artifact import Artifact
 from kernelyard.errors import InputError
+from kernelyard.names import spec_name
 from kernelyard.recipe import Target
 
 # Everything depends on these, and a wheel bundles neither.
@@ -54,7 +55,7 @@ def _with_dependencies(spec: str, records: Records) -> list[dict[str, Any]]:
 
 
 def _names(specs: Iterable[str], records: Records) -> list[str]:
-    named = dict.fromkeys(re.split(r"[^\w.+-]", spec, maxsplit=1)[0] for spec in specs)
+    named = dict.fromkeys(map(spec_name, specs))
     return [name for name in named if name in records and name not in _COMPILERS_OWN]
 
 

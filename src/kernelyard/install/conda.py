@@ -16,7 +16,7 @@ from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment
 from kernelyard.install.site import REPUBLISH, Published, Site
-from kernelyard.names import OURS
+from kernelyard.names import OURS, spec_name
 from kernelyard.platforms import host_platform
 from kernelyard.runtime import hardware
 from kernelyard.toolchain.channel import channel_url
@@ -40,8 +40,8 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
 
     def newest(spec: str) -> RepoDataRecord | None:
         """The newest that matches, of the versions that the front allows."""
-        name = _spec_name(spec)
-        specs = [spec, *(s for s in front.depends + front.constrains if _spec_name(s) == name)]
+        name = spec_name(spec)
+        specs = [spec, *(s for s in front.depends + front.constrains if spec_name(s) == name)]
         return next((r for r in records if all(MatchSpec(s).matches(r) for s in specs)), None)
 
     def binary(target: dict[str, Any]) -> RepoDataRecord | None:
@@ -50,7 +50,7 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
     target, found, passed_over = choose.best(wanted, choose.targets_of(cache, chosen), binary)
     pinned = [front, found]
     for spec in (spec for record in pinned for spec in record.depends if spec.startswith(OURS)):
-        if _spec_name(spec) not in map(_name, pinned):
+        if spec_name(spec) not in map(_name, pinned):
             if (needed := newest(spec)) is None:
                 raise KernelyardError(f"{site} has no {spec}, which is needed", REPUBLISH)
             pinned.append(needed)
@@ -76,10 +76,6 @@ def _suits_python(record: RepoDataRecord, environment: Environment) -> bool:
 
 def _name(record: RepoDataRecord) -> str:
     return record.name.normalized
-
-
-def _spec_name(spec: str) -> str:
-    return re.split(r"[^\w.-]", spec, maxsplit=1)[0]
 
 
 def _program(environment: Environment) -> str:
