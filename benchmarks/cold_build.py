@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from kernelyard import files
+from kernelyard.plumbing import files
 from kernelyard.render.pure import runtime_files
 from kernelyard.toolchain.channel import channel_url
 

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 from kernelyard.build.place import place
-from kernelyard.cache import Cache
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository
 
 CHECKOUT = Path(__file__).resolve().parents[1]

@@ -18,9 +18,9 @@ from pathlib import Path
 from elftools.elf.elffile import ELFFile
 
 from kernelyard.build.place import place
-from kernelyard.cache import Cache
 from kernelyard.fetch.source import fetch_source
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository, Target
 
 CHECKOUT = Path(__file__).resolve().parents[1]

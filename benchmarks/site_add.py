@@ -16,9 +16,9 @@ import time
 import zipfile
 from pathlib import Path
 
-from kernelyard import files
-from kernelyard.artifact import artifacts_in
-from kernelyard.cache import Cache
+from kernelyard.model.artifact import artifacts_in
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import ledger
 from kernelyard.publish.held import identity
 from kernelyard.publish.site import commit

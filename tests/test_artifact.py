@@ -1,7 +1,7 @@
 import pytest
 
-from kernelyard.artifact import Artifact
 from kernelyard.errors import KernelyardError
+from kernelyard.model.artifact import Artifact
 from tests.support.index import make_wheel
 
 

@@ -10,7 +10,19 @@ from tests.support.commands import CHECKOUT
 SOURCE = CHECKOUT / "src/kernelyard"
 # The modules at the top of the package come after the runtime, and before all the others.
 ORDER = (
-    *("runtime", "", "audit", "recipe", "fetch", "toolchain", "render", "build", "smoke"),
+    *(
+        "runtime",
+        "",
+        "plumbing",
+        "model",
+        "audit",
+        "recipe",
+        "fetch",
+        "toolchain",
+        "render",
+        "build",
+        "smoke",
+    ),
     *("publish", "ci", "install", "doctor", "manual", "authoring", "cli"),
 )
 

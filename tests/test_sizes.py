@@ -1,6 +1,6 @@
 import pytest
 
-from kernelyard import sizes
+from kernelyard.plumbing import sizes
 
 
 @pytest.mark.parametrize(

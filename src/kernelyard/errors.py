@@ -22,6 +22,10 @@ class InputError(KernelyardError):
     exit_code = 2
 
 
+class DamagedError(Exception):
+    """Bytes are not what their format says. Whoever knows the file raises an `InputError`."""
+
+
 def listing(heading: str, lines: Sequence[str], most: int = 12) -> str:
     """A cause that has many parts, cut short."""
     more = [f"and {len(lines) - most} more"] if len(lines) > most else []

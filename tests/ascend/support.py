@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from kernelyard import files
 from kernelyard.authoring.locks import lock_new
-from kernelyard.cache import Cache
 from kernelyard.fetch.source import fetch_source
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository
 from kernelyard.runtime.cann import STAND_IN, Toolkit
 from tests.ascend import cann_stand_in

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 import tomlkit
 
-from kernelyard import host
-from kernelyard.artifact import artifacts_in
-from kernelyard.smoke.receipt import receipts_in
+from kernelyard.model import host
+from kernelyard.model.artifact import artifacts_in
+from kernelyard.model.receipt import receipts_in
 from kernelyard.toolchain import compilers
 from tests.ascend import support
 from tests.ascend.support import PYTHON, StandInRepository, python_says

@@ -8,13 +8,13 @@ import zipfile
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from kernelyard.artifact import artifacts_in
 from kernelyard.audit import audit
 from kernelyard.build import build_target
-from kernelyard.cache import Cache
 from kernelyard.fetch.download import download
-from kernelyard.platforms import PLATFORMS
-from kernelyard.smoke.receipt import receipts_in
+from kernelyard.model.artifact import artifacts_in
+from kernelyard.model.platforms import PLATFORMS
+from kernelyard.model.receipt import receipts_in
+from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain import compilers
 from kernelyard.toolchain.install import environment
 from tests.ascend import support

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelyard import files
+from kernelyard.plumbing import files
 from tests.support.git import commit_all, git
 
 MIT = """Permission is hereby granted, free of charge, to any person [...]

@@ -1,7 +1,7 @@
 import pytest
 
-from kernelyard import files
 from kernelyard.authoring import headers
+from kernelyard.plumbing import files
 
 
 def api(tmp_path, text):

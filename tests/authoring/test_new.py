@@ -7,7 +7,7 @@ import zipfile
 import jsonschema
 import pytest
 
-from kernelyard.files import read_tree, sha256_file
+from kernelyard.plumbing.files import read_tree, sha256_file
 from tests.support.commands import failure, kernelyard, program, run
 from tests.support.index import make_archive, only_index, write_index
 from tests.support.inline import inline

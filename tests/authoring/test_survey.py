@@ -1,8 +1,8 @@
 import pytest
 
-from kernelyard import files
 from kernelyard.authoring import survey
 from kernelyard.errors import InputError
+from kernelyard.plumbing import files
 from tests.support.commands import CHECKOUT
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelyard.files import read_tree, sha256_file
+from kernelyard.plumbing.files import read_tree, sha256_file
 from tests.support.commands import failure
 from tests.support.git import git
 from tests.support.index import make_archive, make_wheel, only_index, write_index

@@ -4,7 +4,7 @@ import pty
 import subprocess
 from contextlib import suppress
 
-from kernelyard.artifact import Artifact
+from kernelyard.model.artifact import Artifact
 from tests.support.commands import KERNELYARD
 
 AWKWARD = "Tiny # [win] {{ 1/0 }} $(false)"

@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
-from kernelyard.cache import Cache
-from kernelyard.files import sha256_file
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.files import sha256_file
 from tests.support.commands import KERNELYARD
 
 COMPILED = "Build tiny-cpu"

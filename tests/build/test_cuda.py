@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelyard.smoke.receipt import receipts_in
+from kernelyard.model.receipt import receipts_in
 from tests.support.commands import run
 from tests.support.conda import conda_prefix
 from tests.support.drivers import cuda_driver

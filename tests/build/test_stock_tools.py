@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from kernelyard.artifact import Artifact
-from kernelyard.cache import Cache
+from kernelyard.model.artifact import Artifact
+from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, kernelyard, run

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import yaml
 
-from kernelyard import files
+from kernelyard.plumbing import files
 from tests.support.commands import CHECKOUT, run
 
 RECORDED = ("setup-python", "cache", "attest-build-provenance", "deploy-pages")

@@ -4,7 +4,7 @@ import shlex
 import sys
 from pathlib import Path
 
-from kernelyard import files
+from kernelyard.plumbing import files
 from tests.support.git import commit_all, git
 
 

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from kernelyard import files
 from kernelyard.ci import plan, runners
 from kernelyard.ci.affected import affected
+from kernelyard.plumbing import files
 from kernelyard.recipe import Repository
 from tests.ci.support import commit
 from tests.publish.support import PUBLISH, add_target

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from kernelyard.cache import Cache
-from kernelyard.files import sha256_file
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.files import sha256_file
 from tests.ci.actions import Run, evaluate, workflow
 from tests.ci.support import commit, install_gh
 from tests.publish.support import PUBLISH, answer, install, rebuild

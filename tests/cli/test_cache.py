@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from kernelyard.cache import Cache
-from kernelyard.files import digest
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.files import digest
 from tests.support.commands import KERNELYARD, failure, kernelyard
 
 MIB = 1 << 20

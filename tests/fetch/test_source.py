@@ -4,10 +4,10 @@ import tarfile
 
 import pytest
 
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.source import fetch_source
-from kernelyard.files import read_tree, sha256_file, write
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.files import read_tree, sha256_file, write
 from tests.support.git import commit_all, git
 from tests.support.server import dead_url, serve
 

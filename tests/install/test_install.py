@@ -9,8 +9,8 @@ from threading import Thread
 
 import pytest
 
-from kernelyard.cache import Cache
-from kernelyard.files import read_tree, sha256_file, symlink
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.files import read_tree, sha256_file, symlink
 from kernelyard.recipe import Repository
 from kernelyard.render.pure import front_files
 from kernelyard.toolchain.channel import channel_url

@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from kernelyard.smoke.receipt import receipts_in
+from kernelyard.model.receipt import receipts_in
 from tests.support.commands import CHECKOUT, kernelyard, run
 from tests.support.drivers import cuda_driver, lavapipe_as_gpu
 from tests.support.layout import lay_out_target

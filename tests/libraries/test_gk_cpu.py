@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelyard.smoke.receipt import receipts_in
+from kernelyard.model.receipt import receipts_in
 from kernelyard.toolchain.channel import channel_url
 from tests.support.commands import CHECKOUT, kernelyard, program, run
 from tests.support.conda import conda_prefix, micromamba

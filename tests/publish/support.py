@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 import zstandard
 
-from kernelyard.files import sha256_file
+from kernelyard.plumbing.files import sha256_file
 from tests.support.commands import run
 
 PUBLISH = ("publish", "--to", "site")

@@ -4,12 +4,12 @@ import zipfile
 
 import pytest
 
-from kernelyard.artifact import Artifact
 from kernelyard.build import build_pure
-from kernelyard.cache import Cache
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.receipt import Evidence, receipts_in
+from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import evidence
 from kernelyard.publish.held import Held, predecessor
-from kernelyard.smoke.receipt import Evidence, receipts_in
 from tests.publish.support import (
     CPU_WHEEL,
     PUBLISH,

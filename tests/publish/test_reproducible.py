@@ -8,10 +8,10 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from kernelyard.artifact import Artifact, artifacts_in
 from kernelyard.build import build_target
-from kernelyard.cache import Cache
-from kernelyard.platforms import host_platform
+from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
 from kernelyard.publish.contents import content_digest
 from kernelyard.recipe import Repository
 from kernelyard.render.sbom import sbom

@@ -6,8 +6,8 @@ import tarfile
 
 import pytest
 
-from kernelyard import files
-from kernelyard.cache import Cache
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.tools import tools
 from tests.publish.support import CPU_WHEEL, PUBLISH, answer, install, listed, state

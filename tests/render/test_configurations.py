@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from kernelyard.cache import Cache
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository
 from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.install import index_folder

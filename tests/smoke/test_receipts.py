@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from kernelyard.files import sha256_file
-from kernelyard.smoke.receipt import receipts_in
+from kernelyard.model.receipt import receipts_in
+from kernelyard.plumbing.files import sha256_file
 
 TEST = "wheels/tiny/smoke/test_tiny.py"
 

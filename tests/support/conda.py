@@ -1,8 +1,8 @@
 """Real conda-forge programs for the tests."""
 
-from kernelyard.cache import Cache
-from kernelyard.files import digest
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.files import digest
 from kernelyard.toolchain.install import install
 from kernelyard.toolchain.solve import solve
 

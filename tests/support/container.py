@@ -5,8 +5,8 @@ import ssl
 
 from filelock import FileLock
 
-from kernelyard.cache import Cache
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.install import install
 from kernelyard.toolchain.solve import solve
 from tests.support.commands import program, run

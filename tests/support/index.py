@@ -5,7 +5,7 @@ import zipfile
 
 from packaging.utils import canonicalize_name
 
-from kernelyard.files import sha256_file
+from kernelyard.plumbing.files import sha256_file
 
 
 def make_wheel(folder, name, version, files=None, *, requires=(), extras=(), tag="py3-none-any"):

@@ -1,7 +1,7 @@
 """A real front and the runtime, laid out around small libraries, for tests of selection."""
 
-from kernelyard import files
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing import files
 from kernelyard.recipe import Repository
 from kernelyard.render.manifest import manifest
 from kernelyard.toolchain.compilers import Toolchain

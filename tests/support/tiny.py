@@ -6,7 +6,7 @@ from pathlib import Path
 from textwrap import dedent
 
 from kernelyard.authoring.locks import lock_new
-from kernelyard.cache import Cache
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository
 from tests.support.commands import failure, kernelyard
 

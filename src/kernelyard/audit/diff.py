@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 from kernelyard.audit import host
 from kernelyard.audit.loader import GRAFTED, HWCAPS
-from kernelyard.audit.read.archive import MAX_UNPACKED
 from kernelyard.audit.read.binary import Binary, Export, dotted, numbers
 from kernelyard.audit.read.device import ordered
 from kernelyard.audit.read.package import Package, read_packages
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import FORMAT
 from kernelyard.errors import InputError
+from kernelyard.plumbing.archive import MAX_UNPACKED
 
 # What changes in a file's path from one release to the next.
 _RELEASE = re.compile(

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelyard.audit.read.archive import REFETCH
-from kernelyard.audit.read.binary import DamagedError
 from kernelyard.audit.read.member import Member, read_file
 from kernelyard.audit.read.package import Package
-from kernelyard.errors import InputError
+from kernelyard.errors import DamagedError, InputError
+from kernelyard.plumbing.archive import REFETCH
 
 PREFIX = "/<prefix>"
 

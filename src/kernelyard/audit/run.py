@@ -9,7 +9,6 @@ from pathlib import Path
 from kernelyard.audit.dependencies import declared
 from kernelyard.audit.layout import Layout
 from kernelyard.audit.loader import Edge, Loader, Node
-from kernelyard.audit.read.archive import MAX_UNPACKED
 from kernelyard.audit.read.package import Package, read_packages
 from kernelyard.audit.report import (
     LOADER_RULES,
@@ -23,6 +22,7 @@ from kernelyard.audit.report import (
 from kernelyard.audit.rules import CHECKS
 from kernelyard.audit.subject import Subject
 from kernelyard.errors import InputError
+from kernelyard.plumbing.archive import MAX_UNPACKED
 from kernelyard.runtime.cpu import LEVELS
 from kernelyard.runtime.devices import NAME, named_in
 

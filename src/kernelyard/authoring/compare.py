@@ -6,8 +6,8 @@ from pathlib import Path
 
 from kernelyard.audit import AbiDiff, abi_diff
 from kernelyard.build import build_target
-from kernelyard.cache import Cache
 from kernelyard.install.site import Site
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Target
 from kernelyard.toolchain.compilers import why_unbuildable
 

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelyard import files
 from kernelyard.authoring.headers import Header
 from kernelyard.build.place import place
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Target
 from kernelyard.render import render_target
-from kernelyard.steps import step
 
 _API = ".cmake/api/v1"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kernelyard.authoring import survey, targets
 from kernelyard.errors import InputError
-from kernelyard.steps import logger
+from kernelyard.plumbing.steps import logger
 
 
 @dataclass(frozen=True)

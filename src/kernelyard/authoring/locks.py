@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelyard.cache import Cache
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Library, Repository, Target
 from kernelyard.recipe.repository import bundled_root
 from kernelyard.toolchain.lock import Pin, read_lock, write_lock

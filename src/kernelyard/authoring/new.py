@@ -5,21 +5,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelyard import files, strict
 from kernelyard.authoring import configure, headers, survey, templates
 from kernelyard.authoring.configure import CMakeLibrary, Project
 from kernelyard.authoring.draft import Facts, Wishes, read_facts, recipe_data
 from kernelyard.authoring.locks import lock_new
 from kernelyard.authoring.upstream import Release
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.manual.schema import SCHEMA_FILE, schema_bytes
-from kernelyard.names import OURS, RUNTIME
+from kernelyard.model.names import OURS, RUNTIME
+from kernelyard.plumbing import files, strict
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import logger
 from kernelyard.recipe import Library, Recipe
 from kernelyard.recipe.repository import shared_cmake
 from kernelyard.render import render
-from kernelyard.steps import logger
 
 _NOT_SOURCE = {"recipes", "wheels", "dist", "site"}
 

@@ -8,7 +8,7 @@ import tomlkit
 
 from kernelyard.authoring.configure import CMakeLibrary
 from kernelyard.authoring.headers import Header
-from kernelyard.names import OURS
+from kernelyard.model.names import OURS
 from kernelyard.recipe import Library
 from kernelyard.render.text import cmake_string
 

@@ -8,12 +8,12 @@ from pathlib import Path
 import tomlkit
 from packaging.version import Version
 
-from kernelyard import files, strict
 from kernelyard.authoring import locks, survey, upstream
 from kernelyard.authoring.upstream import Release
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
+from kernelyard.plumbing import files, strict
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Library, Recipe, Target
 from kernelyard.render import write
 from kernelyard.toolchain.requests import lock_path

@@ -9,14 +9,14 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.version import InvalidVersion, Version
 from unearth import Link
 
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import NETWORK_REMEDY, download_unpinned
 from kernelyard.fetch.source import GIT_ENVIRONMENT
-from kernelyard.names import cpython_tag
-from kernelyard.platforms import PLATFORMS
-from kernelyard.steps import redact, step
+from kernelyard.model.names import cpython_tag
+from kernelyard.model.platforms import PLATFORMS
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import redact, step
 
 _VERSION = r"\d+(?:\.\d+)*(?:[-.]?(?:alpha|beta|rc|dev|a|b)\.?\d*)?"
 _TAG = re.compile(rf"(?:[a-z][\w-]*[-_])?v?({_VERSION})", re.I)

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from kernelyard.artifact import Artifact, artifacts_in
 from kernelyard.errors import KernelyardError, listing
+from kernelyard.model.artifact import Artifact, artifacts_in
 
 
 def check_all(folder: Path) -> None:

@@ -4,10 +4,10 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelyard import files
 from kernelyard.build.wheel import COMPILE_REMEDY
-from kernelyard.cache import Cache
-from kernelyard.steps import Step
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step
 from kernelyard.toolchain.install import local_channel
 from kernelyard.toolchain.lock import Pin
 from kernelyard.toolchain.tools import tools

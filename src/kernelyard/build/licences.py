@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from kernelyard.artifact import Artifact
 from kernelyard.errors import InputError
-from kernelyard.names import spec_name
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.names import spec_name
 from kernelyard.recipe import Target
 
 # Everything depends on these, and a wheel bundles neither.

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from kernelyard import files
-from kernelyard.artifact import Artifact, artifacts_in
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
+from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.install import pins_key
 from kernelyard.toolchain.tools import tools_pins
 

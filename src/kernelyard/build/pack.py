@@ -7,16 +7,16 @@ from pathlib import Path
 
 from conda_package_streaming.create import conda_builder
 
-from kernelyard import files
 from kernelyard.build.wheel import EPOCH
-from kernelyard.cache import Cache
-from kernelyard.manifest import Manifest
-from kernelyard.names import cpython_tag, manylinux_tag
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.names import cpython_tag, manylinux_tag
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import Target
 from kernelyard.render.conda import python_requirements
 from kernelyard.render.manifest import records
 from kernelyard.render.wheel import project
-from kernelyard.steps import Step
 from kernelyard.toolchain.tools import tools
 
 

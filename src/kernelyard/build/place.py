@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from kernelyard import files
 from kernelyard.build import licences
-from kernelyard.cache import Cache
 from kernelyard.fetch.source import fetch_source
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Target
 from kernelyard.render.manifest import manifest, records
 from kernelyard.runtime.cann import STAND_IN

@@ -7,21 +7,21 @@ from pathlib import Path, PurePosixPath
 
 from packaging.version import Version
 
-from kernelyard import files
-from kernelyard.artifact import Format
-from kernelyard.audit.read.binary import Binary, DamagedError
+from kernelyard.audit.read.binary import Binary
 from kernelyard.audit.read.member import read_file
 from kernelyard.build.pack import Contents, pack_conda, pack_wheel
-from kernelyard.cache import Cache
-from kernelyard.errors import InputError
+from kernelyard.errors import DamagedError, InputError
 from kernelyard.fetch.source import fetch_source
-from kernelyard.manifest import Manifest
-from kernelyard.names import cpython_tag
+from kernelyard.model.artifact import Format
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.names import cpython_tag
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Target
 from kernelyard.recipe.model import Source
 from kernelyard.recipe.upstream import PinnedWheel, UpstreamWheels
 from kernelyard.render.manifest import manifest
-from kernelyard.steps import Step, step
 from kernelyard.toolchain.compilers import Toolchain
 from kernelyard.toolchain.tools import tools
 

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from kernelyard import files
-from kernelyard.artifact import Artifact, Format
 from kernelyard.build import wheel
 from kernelyard.build.check import check_all
 from kernelyard.build.conda import build_conda
 from kernelyard.build.once import build_once
 from kernelyard.build.place import place
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError
 from kernelyard.fetch.source import source_key
+from kernelyard.model.artifact import Artifact, Format
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Library, Target
 from kernelyard.recipe.repository import shared_cmake
 from kernelyard.render import pure, render_target
 from kernelyard.render.manifest import manifest, records
-from kernelyard.steps import step
 from kernelyard.toolchain.compilers import Toolchain, repackages, require_buildable, toolchain
 from kernelyard.toolchain.install import pins_key
 from kernelyard.toolchain.tools import tools, tools_pins

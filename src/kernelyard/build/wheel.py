@@ -7,12 +7,12 @@ from importlib import metadata
 from pathlib import Path
 
 from kernelyard.build.place import place_of
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step, clean_environment
 from kernelyard.recipe import Target
 from kernelyard.render.wheel import repair_arguments
-from kernelyard.steps import Step, clean_environment
 from kernelyard.toolchain.compilers import Toolchain
 from kernelyard.toolchain.tools import tools
 

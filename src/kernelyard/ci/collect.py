@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kernelyard import files
-from kernelyard.artifact import artifacts_in
 from kernelyard.ci import plan, runners
 from kernelyard.errors import InputError
+from kernelyard.model.artifact import artifacts_in
+from kernelyard.plumbing import files
 from kernelyard.recipe import Repository
 
 

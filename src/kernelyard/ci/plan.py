@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from kernelyard.artifact import Format
 from kernelyard.build import Builder
 from kernelyard.ci import runners
 from kernelyard.ci.runners import Runner, Runners
-from kernelyard.platforms import PLATFORMS, Platform, can_build
+from kernelyard.model.artifact import Format
+from kernelyard.model.platforms import PLATFORMS, Platform, can_build
 from kernelyard.recipe import Target
 from kernelyard.toolchain.lock import read_lock
 from kernelyard.toolchain.requests import is_locked

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from html import escape
 
-from kernelyard import markdown
 from kernelyard.ci.plan import Cell
+from kernelyard.plumbing import markdown
 
 
 def jobs(cells: Sequence[Cell]) -> dict[str, list[dict[str, object]]]:

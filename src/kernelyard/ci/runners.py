@@ -7,8 +7,8 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from kernelyard import strict
 from kernelyard.errors import InputError
+from kernelyard.plumbing import strict
 from kernelyard.recipe import Repository, Target
 from kernelyard.recipe.values import matching
 

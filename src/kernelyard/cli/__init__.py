@@ -8,7 +8,6 @@ import traceback
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 
-from kernelyard.cache import Cache
 from kernelyard.cli import (
     auditing,
     building,
@@ -24,8 +23,9 @@ from kernelyard.cli import (
 )
 from kernelyard.cli.progress import show_progress
 from kernelyard.errors import KernelyardError
-from kernelyard.steps import new_log, redact
-from kernelyard.upkeep import in_use
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import new_log, redact
+from kernelyard.plumbing.upkeep import in_use
 
 _GROUPS = (
     doctor,

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
+from kernelyard.plumbing.cache import Cache
 
 if TYPE_CHECKING:
-    from kernelyard.artifact import Artifact, Format
+    from kernelyard.model.artifact import Artifact, Format
 
 
 def register(commands: Commands) -> None:

@@ -33,7 +33,7 @@ def doctor(options: Options) -> int:
 
 
 def _print_report(report: "Report") -> None:
-    from kernelyard.host import hardware_name
+    from kernelyard.model.host import hardware_name
 
     host, place = report.host, report.environment
     facts = [

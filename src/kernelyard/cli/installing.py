@@ -9,12 +9,12 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelyard.cache import Cache
 from kernelyard.cli import machine
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.steps import redact, shell_line
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import redact, shell_line
 
 if TYPE_CHECKING:
     from kernelyard.install.choose import Plan, Wanted

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kernelyard import files
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import KernelyardError, listing
+from kernelyard.plumbing import files
 
 
 def register(commands: Commands) -> None:

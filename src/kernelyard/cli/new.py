@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
-from kernelyard.platforms import PLATFORMS, host_platform
+from kernelyard.model.platforms import PLATFORMS, host_platform
+from kernelyard.plumbing.cache import Cache
 
 if TYPE_CHECKING:
     from kernelyard.authoring.upstream import Release

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import urlsplit
 
-from kernelyard import sizes
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.platforms import PLATFORMS, host_platform
+from kernelyard.model.platforms import PLATFORMS, host_platform
+from kernelyard.plumbing import sizes
 
 if TYPE_CHECKING:
-    from kernelyard.artifact import Format
+    from kernelyard.model.artifact import Format
     from kernelyard.recipe import Repository, Target
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"

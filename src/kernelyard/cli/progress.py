@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from kernelyard.steps import Step, logger
+from kernelyard.plumbing.steps import Step, logger
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from kernelyard import files
-from kernelyard.cache import Cache
 from kernelyard.cli import building
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 
 if TYPE_CHECKING:
-    from kernelyard.artifact import Artifact
+    from kernelyard.model.artifact import Artifact
 
 
 def register(commands: Commands) -> None:
@@ -93,14 +93,14 @@ def _check_destination(options: Options) -> None:
 
 def publish(options: Options) -> None:
     """Send what passes the gate to a static pip index and conda channel, or to a package index."""
-    from kernelyard.artifact import artifacts_in
+    from kernelyard.model.artifact import artifacts_in
 
     _check_destination(options)
     _publish(options, artifacts_in(options.dist))
 
 
 def _publish(options: Options, found: list["Artifact"]) -> None:
-    from kernelyard.smoke.receipt import receipts_in
+    from kernelyard.model.receipt import receipts_in
 
     artifacts = [each for each in found if options.to or each.format == "wheel"]
     if not artifacts:

@@ -1,11 +1,11 @@
 """`list`, `render`, `lock` and `fetch`."""
 
-from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError, KernelyardError, listing
-from kernelyard.platforms import PLATFORMS, host_platform
-from kernelyard.steps import logger
+from kernelyard.model.platforms import PLATFORMS, host_platform
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import logger
 
 
 def register(commands: Commands) -> None:

@@ -1,10 +1,10 @@
 """`update`."""
 
-from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
 
 
 def register(commands: Commands) -> None:

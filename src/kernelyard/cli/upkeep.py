@@ -5,11 +5,11 @@ import re
 import time
 from contextlib import nullcontext
 
-from kernelyard import sizes, upkeep
-from kernelyard.cache import Cache
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
+from kernelyard.plumbing import sizes, upkeep
+from kernelyard.plumbing.cache import Cache
 
 _DEFAULT_DAYS = 30
 

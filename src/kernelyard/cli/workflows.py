@@ -7,7 +7,7 @@ from pathlib import Path
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
-from kernelyard.platforms import PLATFORMS
+from kernelyard.model.platforms import PLATFORMS
 
 
 def register(commands: Commands) -> None:

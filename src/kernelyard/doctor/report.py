@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelyard import host
 from kernelyard.doctor import loading, shadows
 from kernelyard.doctor.shadows import Problem
 from kernelyard.install.environment import Environment
-from kernelyard.names import OURS, module_of
-from kernelyard.platforms import host_platform
+from kernelyard.model import host
+from kernelyard.model.names import OURS, module_of
+from kernelyard.model.platforms import host_platform
 from kernelyard.runtime import hardware
 from kernelyard.runtime.installed import Installed, LoadError, read_json
 

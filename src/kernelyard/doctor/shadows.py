@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from kernelyard.install.environment import Environment
-from kernelyard.names import OURS, module_of
+from kernelyard.model.names import OURS, module_of
 from kernelyard.runtime.installed import Installed, LoadError
 
 

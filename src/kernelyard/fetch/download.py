@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
-from kernelyard.files import sha256_file
-from kernelyard.steps import redact
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.files import sha256_file
+from kernelyard.plumbing.steps import redact
 
 NETWORK_REMEDY = (
     "Check the network, the proxy and the configured index or channel, then run it again."

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.download import NETWORK_REMEDY
-from kernelyard.steps import redact
+from kernelyard.plumbing.steps import redact
 
 if TYPE_CHECKING:
     from unearth import Link, Package

@@ -6,14 +6,14 @@ import tarfile
 import zipfile
 from pathlib import Path, PurePosixPath
 
-from kernelyard import files
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import NETWORK_REMEDY, download
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Library
 from kernelyard.recipe.model import Source
-from kernelyard.steps import Step, step
 
 MAX_UNPACKED_BYTES = 16 << 30
 GIT_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0"}

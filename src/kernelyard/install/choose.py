@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 from packaging.version import Version
 
-from kernelyard import host, strict
-from kernelyard.artifact import Artifact
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install.site import REPUBLISH, Published, Site
-from kernelyard.names import OURS, covers
+from kernelyard.model import host
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.names import OURS, covers
+from kernelyard.plumbing import strict
+from kernelyard.plumbing.cache import Cache
 from kernelyard.runtime.library import target_named
 
 _UPGRADE = "Upgrade kernelyard."

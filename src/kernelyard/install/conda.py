@@ -10,14 +10,14 @@ from typing import Any
 
 from rattler import MatchSpec, RepoDataRecord, Version, VersionSpec
 
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment
 from kernelyard.install.site import REPUBLISH, Published, Site
-from kernelyard.names import OURS, spec_name
-from kernelyard.platforms import host_platform
+from kernelyard.model.names import OURS, spec_name
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
 from kernelyard.runtime import hardware
 from kernelyard.toolchain.channel import channel_url
 

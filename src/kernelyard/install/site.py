@@ -11,13 +11,13 @@ from urllib.parse import urlsplit
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 
-from kernelyard import files
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import NETWORK_REMEDY, download
-from kernelyard.names import OURS
-from kernelyard.steps import redact
+from kernelyard.model.names import OURS
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import redact
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord

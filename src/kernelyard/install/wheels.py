@@ -13,13 +13,13 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment, Installer
 from kernelyard.install.site import REPUBLISH, Published, Site
-from kernelyard.names import OURS
+from kernelyard.model.names import OURS
+from kernelyard.plumbing.cache import Cache
 
 
 def plan(

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from kernelyard import files, strict
-from kernelyard.artifact import Artifact, Format, artifacts_in
 from kernelyard.errors import InputError
-from kernelyard.smoke.receipt import Evidence, receipts_in
+from kernelyard.model.artifact import Artifact, Format, artifacts_in
+from kernelyard.model.receipt import Evidence, receipts_in
+from kernelyard.plumbing import files, strict
 
 EVIDENCE_FILE = "docs/evidence.json"
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernelyard.manual.schema import schema
-from kernelyard.markdown import table
+from kernelyard.plumbing.markdown import table
 
 Node = dict[str, Any]
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from kernelyard import files
+from kernelyard.plumbing import files
 from kernelyard.recipe import Recipe
 from kernelyard.recipe.model import Settings, TargetSettings
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from kernelyard.host import hardware_name
 from kernelyard.manual.evidence import Run
-from kernelyard.markdown import plain, table
+from kernelyard.model.host import hardware_name
+from kernelyard.model.receipt import Evidence
+from kernelyard.plumbing.markdown import plain, table
 from kernelyard.recipe import Library, Target
 from kernelyard.runtime.devices import family
-from kernelyard.smoke.receipt import Evidence
 
 _HEAD = ("Target", "Platform", "Needs", "Wheel", "Conda package")
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import zstandard
 
-from kernelyard import files
-from kernelyard.artifact import Artifact
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
-from kernelyard.platforms import PLATFORMS
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.platforms import PLATFORMS
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step
 from kernelyard.publish.ledger import Ledger
-from kernelyard.steps import Step
 from kernelyard.toolchain.tools import tools
 
 _REMEDY = "Delete the package and build it again."

@@ -9,10 +9,10 @@ from typing import Any
 
 from packaging.requirements import Requirement
 
-from kernelyard import files
-from kernelyard.artifact import Artifact
 from kernelyard.errors import KernelyardError
-from kernelyard.names import OURS
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.names import OURS
+from kernelyard.plumbing import files
 
 # pip records in these the scratch folder that a pure package was installed from.
 _NAMES_THE_BUILD = re.compile(r".*\.dist-info/(direct_url\.json|RECORD)")

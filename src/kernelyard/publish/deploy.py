@@ -5,13 +5,13 @@ import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from kernelyard import files
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step, step
 from kernelyard.publish import login
 from kernelyard.publish.ledger import ASSETS
 from kernelyard.publish.site import existing
-from kernelyard.steps import Step, step
 
 _AGAIN = (
     "Check that your token may write to the repository, and run it again. "

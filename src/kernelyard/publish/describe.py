@@ -3,13 +3,13 @@
 import hashlib
 from typing import Any
 
-from kernelyard import files
-from kernelyard.manifest import Manifest
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.receipt import Receipt
+from kernelyard.plumbing import files
 from kernelyard.publish import contents
 from kernelyard.publish.gate import Admitted
 from kernelyard.publish.ledger import About, Entry, Finding, Offer, Promise, Shown
 from kernelyard.recipe import Library
-from kernelyard.smoke.receipt import Receipt
 
 
 def entry(

@@ -1,7 +1,7 @@
 """Whether an artifact's receipts show enough."""
 
-from kernelyard.artifact import Artifact
-from kernelyard.smoke.receipt import DEPTHS, Depth, Receipt
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.receipt import DEPTHS, Depth, Receipt
 
 
 def has_failed(artifact: Artifact, receipts: list[Receipt]) -> bool:

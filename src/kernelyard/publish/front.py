@@ -16,8 +16,8 @@ from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from kernelyard.artifact import Artifact
-from kernelyard.names import OURS, RUNTIME
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.publish import contents
 from kernelyard.publish.held import Held, identity
 

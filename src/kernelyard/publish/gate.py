@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kernelyard.artifact import Artifact
 from kernelyard.audit import Report, abi_diff, audit
 from kernelyard.errors import KernelyardError, listing
-from kernelyard.names import OURS, RUNTIME
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.names import OURS, RUNTIME
+from kernelyard.model.receipt import Receipt, receipts_for
 from kernelyard.publish import contents, evidence, front
 from kernelyard.publish.held import Held, identity, predecessor
 from kernelyard.publish.sources import differs_from_recipe
 from kernelyard.recipe import Repository, Target
-from kernelyard.smoke.receipt import Receipt, receipts_for
 
 _SMOKE = "Run `kernelyard smoke` on a matching machine."
 _BUILD = "Delete it from the dist folder, or build it again with `kernelyard build`."

@@ -9,8 +9,8 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
-from kernelyard.artifact import Format
 from kernelyard.errors import InputError
+from kernelyard.model.artifact import Format
 
 
 @dataclass(frozen=True)

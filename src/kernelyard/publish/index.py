@@ -15,19 +15,19 @@ from packaging.utils import InvalidWheelFilename
 from unearth import Link
 from unearth.collector import IndexPage, parse_html_page
 
-from kernelyard import files
-from kernelyard.artifact import Artifact
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch.index import listed_sha256
-from kernelyard.names import OURS
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.names import OURS
+from kernelyard.model.receipt import Receipt
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.sizes import PYPI_LIMIT
+from kernelyard.plumbing.steps import Step, redact, step
 from kernelyard.publish import contents, login
 from kernelyard.publish.gate import Gate, Outcome
 from kernelyard.publish.held import Held, identity
 from kernelyard.recipe import Repository
-from kernelyard.sizes import PYPI_LIMIT
-from kernelyard.smoke.receipt import Receipt
-from kernelyard.steps import Step, redact, step
 
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
 _AGAIN = "Run the same command again once the index is back; it uploads only what is missing."

@@ -6,12 +6,12 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from kernelyard import files, strict
-from kernelyard.manifest import BinaryPromise
+from kernelyard.model.manifest import BinaryPromise
+from kernelyard.model.receipt import Evidence
+from kernelyard.plumbing import files, strict
+from kernelyard.plumbing.strict import Model
 from kernelyard.publish.held import Identity, identity
 from kernelyard.recipe.values import Sha256, matching
-from kernelyard.smoke.receipt import Evidence
-from kernelyard.strict import Model
 
 NAME = "catalogue.json"
 MAX_BYTES = 256 << 20

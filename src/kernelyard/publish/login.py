@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from kernelyard.errors import KernelyardError
-from kernelyard.steps import Step, redact
+from kernelyard.plumbing.steps import Step, redact
 
 _SECONDS = 3600
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
 
-from kernelyard.names import RUNTIME
+from kernelyard.model.names import RUNTIME
 from kernelyard.publish.ledger import Entry, Ledger
 
 _VERSION = "1.1"

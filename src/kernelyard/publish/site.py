@@ -12,18 +12,18 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from kernelyard import files
-from kernelyard.artifact import Artifact
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError
 from kernelyard.fetch.download import download
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.receipt import Receipt
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step, step
 from kernelyard.publish import catalogue, channel, contents, describe, ledger, simple, sources
 from kernelyard.publish.gate import Admitted, Gate, Outcome
 from kernelyard.publish.held import Held
 from kernelyard.publish.ledger import Entry, Ledger
 from kernelyard.recipe import Repository
-from kernelyard.smoke.receipt import Receipt
-from kernelyard.steps import Step, step
 
 ASSET_LIMIT = (2 << 30) - 1
 """The largest file that a GitHub release takes."""

@@ -4,10 +4,10 @@ import gzip
 import tarfile
 from pathlib import Path
 
-from kernelyard import files
-from kernelyard.cache import Cache
 from kernelyard.fetch.source import fetch_source, source_key
-from kernelyard.manifest import Manifest
+from kernelyard.model.manifest import Manifest
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Library, Target
 from kernelyard.recipe.model import Source
 from kernelyard.render.manifest import manifest as manifest_of

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from kernelyard import strict
 from kernelyard.errors import InputError
-from kernelyard.names import OURS, covers
+from kernelyard.model.names import OURS, covers
+from kernelyard.plumbing import strict
 from kernelyard.publish.ledger import Entry
 from kernelyard.publish.site import commit, existing
 

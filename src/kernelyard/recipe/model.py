@@ -5,9 +5,9 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from kernelyard.plumbing.strict import TomlModel
 from kernelyard.recipe import values as v
 from kernelyard.recipe.upstream import UpstreamWheels
-from kernelyard.strict import TomlModel
 
 
 class Package(TomlModel):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from kernelyard import strict
 from kernelyard.errors import InputError
-from kernelyard.platforms import Platform
+from kernelyard.model.platforms import Platform
+from kernelyard.plumbing import strict
 from kernelyard.recipe.model import Recipe
 from kernelyard.recipe.target import Library, Target
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from kernelyard import names
-from kernelyard.platforms import PLATFORMS, Platform
+from kernelyard.model import names
+from kernelyard.model.platforms import PLATFORMS, Platform
 from kernelyard.recipe.model import Recipe, TargetSettings
 from kernelyard.runtime.cpu import LEVELS
 

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
+from kernelyard.plumbing.strict import TomlModel
 from kernelyard.recipe import values as v
-from kernelyard.strict import TomlModel
 
 
 class PinnedWheel(TomlModel):

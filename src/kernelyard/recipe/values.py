@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 from pydantic import AfterValidator, Field, GetJsonSchemaHandler
 
-from kernelyard.platforms import PLATFORMS
+from kernelyard.model.platforms import PLATFORMS
 from kernelyard.runtime import devices
 
 

@@ -1,6 +1,6 @@
 """The files that follow from a recipe: wheel projects, conda recipes and the front's metadata."""
 
-from kernelyard import files
+from kernelyard.plumbing import files
 from kernelyard.recipe import Library
 from kernelyard.render import cmake, conda, pure, wheel
 from kernelyard.render.text import NOTICE

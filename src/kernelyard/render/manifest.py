@@ -2,13 +2,13 @@
 
 from itertools import zip_longest
 
-from kernelyard import files
 from kernelyard.fetch.source import source_key
-from kernelyard.manifest import BinaryPromise, Manifest, ToolchainPackage
+from kernelyard.model.manifest import BinaryPromise, Manifest, ToolchainPackage
+from kernelyard.plumbing import files
+from kernelyard.plumbing.steps import redact
 from kernelyard.recipe import Target
 from kernelyard.recipe.model import Source
 from kernelyard.render.sbom import sbom
-from kernelyard.steps import redact
 from kernelyard.toolchain.compilers import Toolchain
 
 

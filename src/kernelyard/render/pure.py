@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from kernelyard import files, runtime
-from kernelyard.names import RUNTIME, conda_builds, module_of
+from kernelyard import runtime
+from kernelyard.model.names import RUNTIME, conda_builds, module_of
+from kernelyard.plumbing import files
 from kernelyard.recipe import Library
 from kernelyard.render.conda import TO_ROOT
 from kernelyard.render.text import Jinja, conda_yaml, toml

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
-from kernelyard import files
-from kernelyard.manifest import Manifest, ToolchainPackage
-from kernelyard.names import OURS
+from kernelyard.model.manifest import Manifest, ToolchainPackage
+from kernelyard.model.names import OURS
+from kernelyard.plumbing import files
 from kernelyard.recipe.model import Package
 
 Component = dict[str, Any]

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from kernelyard.names import cpython_tag
+from kernelyard.model.names import cpython_tag
 from kernelyard.recipe import Target
 from kernelyard.render.text import toml
 from kernelyard.toolchain.tools import tool_version

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelyard import runtime
-from kernelyard.artifact import Artifact, Format, artifacts_in
 from kernelyard.errors import InputError
-from kernelyard.names import RUNTIME
+from kernelyard.model.artifact import Artifact, Format, artifacts_in
+from kernelyard.model.names import RUNTIME
 from kernelyard.recipe import Target
 
 

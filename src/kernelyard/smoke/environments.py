@@ -11,14 +11,15 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from kernelyard import files, host
-from kernelyard.artifact import Artifact
-from kernelyard.cache import Cache
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.platforms import host_platform
+from kernelyard.model import host
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import Target
 from kernelyard.runtime import child
-from kernelyard.steps import Step
 from kernelyard.toolchain import compilers, vendor
 from kernelyard.toolchain.install import index_folder, install
 

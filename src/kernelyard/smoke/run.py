@@ -3,14 +3,14 @@
 from datetime import UTC, datetime
 from pathlib import Path
 
-from kernelyard.artifact import Artifact
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.receipt import Environment, Host, Receipt
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Target
 from kernelyard.runtime import hardware
 from kernelyard.smoke import artifacts, environments, suite
-from kernelyard.smoke.receipt import Environment, Host, Receipt
-from kernelyard.steps import step
 from kernelyard.toolchain import vendor
 
 

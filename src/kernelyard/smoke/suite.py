@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelyard import files
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.model.receipt import DEPTHS, ENVIRONMENTS, Environment, Evidence
+from kernelyard.plumbing import files
+from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import Library
 from kernelyard.smoke.environments import Interpreter
-from kernelyard.smoke.receipt import DEPTHS, ENVIRONMENTS, Environment, Evidence
-from kernelyard.steps import Step
 
 # What says which devices a job may use, and where their drivers are.
 _PASSED = re.compile(r"\w+_VISIBLE_DEVICES|VK_\w+|ROCM_PATH|ASCEND_\w+")

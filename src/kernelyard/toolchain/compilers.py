@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
-from kernelyard.platforms import can_build, host_platform
+from kernelyard.model.platforms import can_build, host_platform
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Target
 from kernelyard.toolchain import vendor
 from kernelyard.toolchain.install import environment

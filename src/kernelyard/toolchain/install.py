@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelyard import files
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.download import NETWORK_REMEDY, download
-from kernelyard.steps import redact, step
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import redact, step
 from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.lock import Pin
 

@@ -9,8 +9,8 @@ from typing import Annotated, Literal
 import tomlkit
 from pydantic import Field
 
-from kernelyard import files, strict
 from kernelyard.errors import InputError
+from kernelyard.plumbing import files, strict
 from kernelyard.recipe.values import Sha256, matching
 
 _REMEDY = "Run `kernelyard lock`, and commit the result."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernelyard.platforms import PLATFORMS, Platform, can_build, host_platform
+from kernelyard.model.platforms import PLATFORMS, Platform, can_build, host_platform
 from kernelyard.recipe import Library, Target
 from kernelyard.toolchain.lock import Request, read_lock
 from kernelyard.toolchain.tools import tool_version

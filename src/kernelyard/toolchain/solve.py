@@ -7,10 +7,10 @@ from pathlib import Path
 import rattler
 from rattler import exceptions
 
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.download import NETWORK_REMEDY
-from kernelyard.steps import redact, step
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import redact, step
 from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.lock import Pin, Request, read_lock, write_lock
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from kernelyard.cache import Cache
-from kernelyard.platforms import PLATFORMS, Platform, host_platform
+from kernelyard.model.platforms import PLATFORMS, Platform, host_platform
+from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.install import environment
 from kernelyard.toolchain.lock import Pin, Request, locked
 

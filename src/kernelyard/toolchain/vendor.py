@@ -5,8 +5,8 @@ import shutil
 import subprocess
 from dataclasses import dataclass, field
 
-from kernelyard import host
-from kernelyard.platforms import host_platform
+from kernelyard.model import host
+from kernelyard.model.platforms import host_platform
 from kernelyard.recipe import Target
 from kernelyard.recipe.model import Vendor
 from kernelyard.runtime import LoadError, cann

@@ -8,14 +8,12 @@ from functools import cached_property
 from itertools import repeat
 from typing import Literal, NamedTuple, TypeAlias
 
+from kernelyard.errors import DamagedError
+
 Data: TypeAlias = bytes | mmap.mmap
 
 _MAX_NAME_SHARING = 16
 _BATCH = 256
-
-
-class DamagedError(Exception):
-    """The bytes are not what their format says."""
 
 
 class Export(NamedTuple):

@@ -5,7 +5,8 @@ import struct
 import zlib
 from collections.abc import Iterable, Iterator
 
-from kernelyard.audit.read.binary import DamagedError, Data, numbers, span
+from kernelyard.audit.read.binary import Data, numbers, span
+from kernelyard.errors import DamagedError
 
 ANY_ASCEND = "ascend"
 """Ascend code whose section names no SoC."""

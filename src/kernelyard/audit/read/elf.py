@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernelyard.audit.read import device
-from kernelyard.audit.read.binary import Binary, DamagedError, Data, Segment, Strings, span
+from kernelyard.audit.read.binary import Binary, Data, Segment, Strings, span
 from kernelyard.audit.read.elf_dynamic import Image, read_dynamic
+from kernelyard.errors import DamagedError
 
 MAGIC = b"\x7fELF"
 

@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 from kernelyard.audit.read.binary import (
     Binary,
-    DamagedError,
     Data,
     Export,
     Import,
     Segment,
     Strings,
 )
+from kernelyard.errors import DamagedError
 
 _NEEDED, _PLTRELSZ, _HASH, _STRTAB, _SYMTAB, _RELA, _RELASZ, _STRSZ = 1, 2, 4, 5, 6, 7, 8, 10
 _SONAME, _RPATH, _REL, _RELSZ, _PLTREL, _DEBUG, _JMPREL, _RUNPATH = 14, 15, 17, 18, 20, 21, 23, 29

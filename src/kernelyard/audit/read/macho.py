@@ -3,7 +3,8 @@
 import struct
 from typing import Any
 
-from kernelyard.audit.read.binary import Binary, DamagedError, Data, Export, Strings, span
+from kernelyard.audit.read.binary import Binary, Data, Export, Strings, span
+from kernelyard.errors import DamagedError
 
 _THIN = {b"\xcf\xfa\xed\xfe": 32, b"\xce\xfa\xed\xfe": 28}
 _UNIVERSAL = {b"\xca\xfe\xba\xbe": ">8xII4x", b"\xca\xfe\xba\xbf": ">8xQQ8x"}

@@ -11,9 +11,10 @@ from itertools import chain
 from pathlib import Path
 
 from kernelyard.audit.read import elf, macho
-from kernelyard.audit.read.archive import Entry, digest
-from kernelyard.audit.read.binary import Binary, DamagedError, Data
-from kernelyard.names import MANIFEST
+from kernelyard.audit.read.binary import Binary, Data
+from kernelyard.errors import DamagedError
+from kernelyard.model.names import MANIFEST
+from kernelyard.plumbing.archive import Entry, digest
 
 MAX_METADATA = 128 << 20
 

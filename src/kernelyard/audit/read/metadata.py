@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from kernelyard.audit.read.binary import DamagedError, numbers
+from kernelyard.audit.read.binary import numbers
 from kernelyard.audit.read.member import Member
-from kernelyard.names import MANIFEST
+from kernelyard.errors import DamagedError
+from kernelyard.model.names import MANIFEST
 from kernelyard.runtime.cpu import LEVELS
 
 T = TypeVar("T")

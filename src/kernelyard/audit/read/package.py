@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kernelyard.audit.read import metadata, x86
-from kernelyard.audit.read.archive import MAX_UNPACKED, REFETCH, SUFFIXES, Entry, scan
-from kernelyard.audit.read.binary import Binary, DamagedError
+from kernelyard.audit.read.binary import Binary
 from kernelyard.audit.read.member import Member, held, mapped, read_file, read_member
 from kernelyard.audit.read.metadata import Promise, Tags
 from kernelyard.audit.read.python import PythonCode, read_python
-from kernelyard.errors import InputError
+from kernelyard.errors import DamagedError, InputError
+from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH, SUFFIXES, Entry, scan
 
 _KINDS = "Name a wheel, a .conda or .tar.bz2 package, an ELF or Mach-O file, or a folder of them."
 _FROM_CONDA = re.compile(r"(?!info/)|info/(index|paths)\.json$")

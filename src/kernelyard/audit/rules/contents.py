@@ -5,11 +5,11 @@ import posixpath
 from collections.abc import Iterator
 
 from kernelyard.audit.layout import File
-from kernelyard.audit.read.archive import Entry, digest
 from kernelyard.audit.read.package import Listed, Package
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
-from kernelyard.sizes import PYPI_LIMIT
+from kernelyard.plumbing.archive import Entry, digest
+from kernelyard.plumbing.sizes import PYPI_LIMIT
 
 _OTHER_ALGORITHMS = ("sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
 

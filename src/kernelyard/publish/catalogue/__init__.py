@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from kernelyard.names import OURS, RUNTIME
+from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.publish.catalogue.cards import badge, card, evidence_badge
 from kernelyard.publish.catalogue.commands import install_command
 from kernelyard.publish.catalogue.markup import Html, tag

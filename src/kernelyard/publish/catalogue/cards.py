@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from kernelyard import sizes
+from kernelyard.plumbing import sizes
 from kernelyard.publish.catalogue.markup import Html, tag
 from kernelyard.publish.ledger import Entry, Ledger, Promise, Shown
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 
-from kernelyard.names import OURS, conda_builds
+from kernelyard.model.names import OURS, conda_builds
 from kernelyard.publish.contents import our_conda_requirements
 from kernelyard.publish.ledger import Entry, Offer
 

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
+from kernelyard.plumbing.cache import Cache
 
 logger = logging.getLogger("kernelyard")
 

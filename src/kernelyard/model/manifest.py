@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from kernelyard.strict import Model
+from kernelyard.plumbing.strict import Model
 
 
 class BinaryPromise(Model):

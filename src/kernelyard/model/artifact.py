@@ -12,11 +12,11 @@ from typing import Any, Literal
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from kernelyard import strict
 from kernelyard.errors import KernelyardError
-from kernelyard.files import sha256_file
-from kernelyard.manifest import Manifest
-from kernelyard.names import MANIFEST
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.names import MANIFEST
+from kernelyard.plumbing import strict
+from kernelyard.plumbing.files import sha256_file
 
 Format = Literal["wheel", "conda"]
 

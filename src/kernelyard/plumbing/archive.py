@@ -19,8 +19,7 @@ from typing import IO, Any, TypeVar, cast
 
 from isal import isal_zlib
 
-from kernelyard.audit.read.binary import DamagedError
-from kernelyard.errors import InputError
+from kernelyard.errors import DamagedError, InputError
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelyard.errors import InputError
-from kernelyard.platforms import host_platform
+from kernelyard.model.platforms import host_platform
 from kernelyard.runtime import cpu, hardware
 from kernelyard.runtime.versions import is_below
 

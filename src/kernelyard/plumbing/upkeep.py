@@ -10,8 +10,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelyard.cache import Cache
 from kernelyard.errors import KernelyardError
+from kernelyard.plumbing.cache import Cache
 
 KINDS = {
     "artifacts": "built packages",

@@ -4,10 +4,11 @@ import platform
 from pathlib import Path
 from typing import Literal, get_args
 
-from kernelyard import files, host, strict
-from kernelyard.artifact import Artifact
-from kernelyard.platforms import host_platform
-from kernelyard.strict import Model
+from kernelyard.model import host
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing import files, strict
+from kernelyard.plumbing.strict import Model
 
 Depth = Literal["unrun", "loaded", "computed"]
 DEPTHS: tuple[Depth, ...] = get_args(Depth)
