@@ -19,10 +19,14 @@ if(KY_CPU_LEVEL)
   string(APPEND CMAKE_CUDA_FLAGS_INIT " -Xcompiler=-march=${KY_CPU_LEVEL}")
 endif()
 
-file(READ_SYMLINK "${KY_ROOT}/.kernelyard/tools" tools)
-set(CMAKE_CUDA_COMPILER_LAUNCHER "${tools}/bin/python" -I "${CMAKE_CURRENT_LIST_DIR}/nvcc_stages.py"
-  --cache "${KY_CACHE}/nvcc" --compiler-id "${toolchain_id}"
-  --map "${CMAKE_BINARY_DIR}=/build" --map "${KY_ROOT}=/project" --map "${KY_CACHE}=/cache" --)
+# The same bytes from any folder. nvcc hashes the source's absolute path, and a random number, into
+# the names of anonymous namespaces, and records its temporary files, which are named by process id.
+string(APPEND CMAKE_CUDA_FLAGS_INIT " --objdir-as-tempdir -frandom-seed=0"
+  " -Xcudafe=--orig_src_path_name=upstream -Xcicc=--orig_src_path_name=upstream"
+  " -Xcompiler=-ffile-prefix-map=${KY_CACHE}=cache,-ffile-prefix-map=${KY_SOURCE}=upstream")
+
+# `nvcc -E` shows only the device's side of a file, so ccache must go by the files that were read.
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${KY_CCACHE} depend_mode=true)
 
 # The front end of a large file takes 3 GB, so memory limits the parallel jobs, as well as cores.
 cmake_host_system_information(RESULT megabytes QUERY AVAILABLE_PHYSICAL_MEMORY)

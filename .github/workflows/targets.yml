@@ -71,9 +71,7 @@ jobs:
         run: sudo apt-get update && xargs sudo apt-get install --yes <<<"$PACKAGES"
       - uses: actions/cache@v5
         with:
-          path: |
-            ~/.cache/kernelyard/ccache
-            ~/.cache/kernelyard/nvcc
+          path: ~/.cache/kernelyard/ccache
           key: compile-${{ matrix.cell }}-${{ github.sha }}
           restore-keys: compile-${{ matrix.cell }}-
       - run: >-
