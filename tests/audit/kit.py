@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-import zstandard
-
 from kernelyard.audit import audit
+from kernelyard.plumbing.compression import zstd
 from tests.support.commands import program, run
 
 LINUX = "py3-none-manylinux_2_36_x86_64"
@@ -125,7 +124,7 @@ class Kit:
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
             for part, members in (("info", info), ("pkg", contents)):
-                archive.writestr(f"{part}-{name}-1-0.tar.zst", zstandard.compress(tarball(members)))
+                archive.writestr(f"{part}-{name}-1-0.tar.zst", zstd.compress(tarball(members)))
         return path
 
 

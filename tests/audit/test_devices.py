@@ -5,9 +5,9 @@ import struct
 import zlib
 
 import pytest
-import zstandard
 
 from kernelyard.audit import abi_diff, audit
+from kernelyard.plumbing.compression import zstd
 from kernelyard.runtime.devices import runs_on
 from tests.audit.kit import RPATH, hip_bundle, holding, manifest, verdict
 from tests.support.commands import run
@@ -92,13 +92,13 @@ def test_which_code_runs_where(code, runs, does_not):
 
 def test_hip_bundles(kit):
     # This bundler is too old to compress, so the headers follow LLVM's description.
-    zstd = zstandard.compress(hip_bundle(kit, "gfx1200"))
+    packed = zstd.compress(hip_bundle(kit, "gfx1200"))
     deflated = zlib.compress(hip_bundle(kit, "gfx942"))
     library = holding(
         kit,
         ".hip_fatbin",
         hip_bundle(kit, "gfx1030", "gfx90a:xnack-"),
-        b"CCOB" + struct.pack("<HHQ16x", 3, 1, 32 + len(zstd)) + zstd,
+        b"CCOB" + struct.pack("<HHQ16x", 3, 1, 32 + len(packed)) + packed,
         b"CCOB" + struct.pack("<HHI12x", 2, 0, 24 + len(deflated)) + deflated,
         alignment=4096,
     )

@@ -9,8 +9,7 @@ import zipfile
 from html import unescape
 from urllib.parse import unquote
 
-import zstandard
-
+from kernelyard.plumbing.compression import zstd
 from kernelyard.plumbing.files import sha256_file
 from tests.support.commands import run
 
@@ -82,7 +81,7 @@ def listed(site):
             assert sha256_file(metadata) == file["core-metadata"]["sha256"]
     for page in site.glob("conda/*/repodata.json*"):
         content = page.read_bytes()
-        repodata = json.loads(zstandard.decompress(content) if page.suffix == ".zst" else content)
+        repodata = json.loads(zstd.decompress(content) if page.suffix == ".zst" else content)
         found |= {page.parent / n: r["sha256"] for n, r in repodata["packages.conda"].items()}
     assert {path: sha256_file(path) for path in found} == found
     return {path.name for path in found}

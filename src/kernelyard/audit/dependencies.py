@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kernelyard.audit.read.metadata import canonical
-from kernelyard.audit.read.package import Package
+from kernelyard.audit.read.package import Distribution
 
 _NAME = re.compile(r"[\w.-]+")
 _MAX_MARKER = 1000
@@ -18,14 +18,14 @@ class Absent:
     """Those of its extras."""
 
 
-def declared(package: Package) -> list[str]:
+def declared(package: Distribution) -> list[str]:
     """Its dependencies' names, without its extras and conda's virtual packages."""
     specs = (each for each in package.requires if "extra" not in each.partition(";")[2])
     names = (_NAME.match(spec) for spec in specs if not spec.startswith("__"))
     return list(dict.fromkeys(canonical(name[0]) for name in names if name))
 
 
-def absent(package: Package, given: Sequence[Package]) -> Absent:
+def absent(package: Distribution, given: Sequence[Distribution]) -> Absent:
     """The dependencies of dependencies count too, since they are installed as well."""
     present = {each.name for each in (package, *given)}
     required, optional = [], []
@@ -42,7 +42,7 @@ def absent(package: Package, given: Sequence[Package]) -> Absent:
     return Absent(list(dict.fromkeys(required)), list(dict.fromkeys(optional)))
 
 
-def _applies(marker: str, package: Package) -> bool:
+def _applies(marker: str, package: Distribution) -> bool:
     """False only for a marker that rules out the package's operating system."""
     from packaging.markers import Marker
 

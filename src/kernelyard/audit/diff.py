@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from kernelyard.audit import host
 from kernelyard.audit.loader import GRAFTED, HWCAPS
-from kernelyard.audit.read.binary import Binary, Export, dotted, numbers
+from kernelyard.audit.read.binary import Export, ObjectFile, dotted, numbers
 from kernelyard.audit.read.device import ordered
-from kernelyard.audit.read.package import Package, read_packages
+from kernelyard.audit.read.package import Distribution, read_packages
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import FORMAT
 from kernelyard.errors import InputError
@@ -50,9 +50,9 @@ class AbiDiff:
 
 class _Pair(NamedTuple):
     old_file: str
-    old: Binary
+    old: ObjectFile
     file: str
-    new: Binary
+    new: ObjectFile
 
 
 Changes = Iterator[tuple[bool, Change]]
@@ -75,21 +75,23 @@ def abi_diff(old: Path, new: Path, *, max_unpacked: int = MAX_UNPACKED) -> AbiDi
     return AbiDiff(Path(old), Path(new), breaks, [c for is_break, c in changes if not is_break])
 
 
-def _one(path: Path, max_unpacked: int) -> Package:
+def _one(path: Path, max_unpacked: int) -> Distribution:
     packages = read_packages([path], max_unpacked)
     if len(packages) > 1:
         raise InputError(f"{path} holds {len(packages)} artifacts", "Name one of them.")
     return packages[0]
 
 
-def _pair(before: Package, after: Package) -> tuple[list[_Pair], list[tuple[bool, Change]]]:
+def _pair(
+    before: Distribution, after: Distribution
+) -> tuple[list[_Pair], list[tuple[bool, Change]]]:
     """Match binaries by path, then by path without versions, then by name alone."""
     old, new = list(before.binaries()), list(after.binaries())
     if len(old) == len(new) == 1 and "loose" in (before.format, after.format):
         return [_Pair(*old[0], *new[0])], []
     pairs = []
     for attempt in range(3):
-        waiting: dict[object, list[tuple[str, Binary]]] = {}
+        waiting: dict[object, list[tuple[str, ObjectFile]]] = {}
         for each in new:
             waiting.setdefault(_keys(*each)[attempt], []).append(each)
         left = []
@@ -103,7 +105,7 @@ def _pair(before: Package, after: Package) -> tuple[list[_Pair], list[tuple[bool
     return pairs, gone + [(False, Change("binary", file, f"{file} is new")) for file, _ in new]
 
 
-def _keys(file: str, binary: Binary) -> tuple[object, object, object]:
+def _keys(file: str, binary: ObjectFile) -> tuple[object, object, object]:
     path = _RELEASE.sub("", file)
     # A module that moves is imported under another name.
     return (file, binary.machine), path, path if binary.is_extension else posixpath.basename(path)
@@ -137,7 +139,7 @@ def _abi(pair: _Pair) -> Changes:
                 yield False, Change("symbol", file, f"{_spelled(name, now)} is new")
 
 
-def _loss(name: str, was: Export, new: Binary) -> str | None:
+def _loss(name: str, was: Export, new: ObjectFile) -> str | None:
     """What a program that was linked against `was` loses."""
     fitting = (each for each in new.exports.get(name, ()) if each.answers(was.version))
     now = min(
@@ -165,7 +167,7 @@ def _devices(pair: _Pair) -> Changes:
         yield code in old, Change("device-code", pair.file, text)
 
 
-def _needs(package: Package) -> dict[str, tuple[tuple[int, ...], str]]:
+def _needs(package: Distribution) -> dict[str, tuple[tuple[int, ...], str]]:
     """The newest version that it needs of each runtime, and the file that needs it."""
     shipped = _shipped(package)
     found = []
@@ -178,7 +180,7 @@ def _needs(package: Package) -> dict[str, tuple[tuple[int, ...], str]]:
     return {runtime: (version, file) for version, file, runtime in sorted(found)}
 
 
-def _floors(before: Package, after: Package) -> Changes:
+def _floors(before: Distribution, after: Distribution) -> Changes:
     old, new = _needs(before), _needs(after)
     was, now = before.tags.floor, after.tags.floor
     system = "macOS" if after.tags.system == "macos" else "glibc"
@@ -202,19 +204,19 @@ def _floors(before: Package, after: Package) -> Changes:
             yield True, Change("floor", file, text)
 
 
-def _levels(package: Package, files: list[str]) -> dict[str, int]:
+def _levels(package: Distribution, files: list[str]) -> dict[str, int]:
     """Each file's level: the promised one or, with no promise, what its instructions take."""
-    promised = package.promise.binaries if package.promise else {}
+    promised = package.manifest.binaries if package.manifest else {}
     stated = {f: level_number(each.cpu_level) for f, each in promised.items() if each.cpu_level}
     if stated:
         return {file: stated.get(file, min(stated.values())) for file in files}
     return {file: usage.level for file, usage in package.instructions(set(files)).items()}
 
 
-def _cpu_floor(before: Package, after: Package, pairs: list[_Pair]) -> Changes:
+def _cpu_floor(before: Distribution, after: Distribution, pairs: list[_Pair]) -> Changes:
     def same(pair: _Pair) -> bool:
         old, new = before.members[pair.old_file].sha256, after.members[pair.file].sha256
-        return bool(old) and old == new and not (before.promise or after.promise)
+        return bool(old) and old == new and not (before.manifest or after.manifest)
 
     pairs = [pair for pair in pairs if not (same(pair) or HWCAPS.search(f"/{pair.file}"))]
     old = _levels(before, [pair.old_file for pair in pairs])
@@ -226,12 +228,12 @@ def _cpu_floor(before: Package, after: Package, pairs: list[_Pair]) -> Changes:
             yield now > was, Change("cpu-level", pair.file, text)
 
 
-def _shipped(package: Package) -> set[str]:
+def _shipped(package: Distribution) -> set[str]:
     sonames = (binary.soname or "" for _, binary in package.binaries())
     return {posixpath.basename(name) for name in (*package.members, *sonames)}
 
 
-def _outside(package: Package) -> dict[str, str]:
+def _outside(package: Distribution) -> dict[str, str]:
     """The libraries that it needs and does not hold, each with a file that needs it."""
     shipped = _shipped(package)
     return {
@@ -244,7 +246,7 @@ def _outside(package: Package) -> dict[str, str]:
     }
 
 
-def _requirements(before: Package, after: Package) -> Changes:
+def _requirements(before: Distribution, after: Distribution) -> Changes:
     old, new = _outside(before), _outside(after)
     for name in sorted(old.keys() ^ new.keys()):
         text = f"{name} is {'now' if name in new else 'no longer'} needed from outside"

@@ -1,10 +1,8 @@
 """What every host provides. It comes from tables, so the answer is the same on any machine."""
 
-import json
 import re
 from functools import cache
 from importlib.resources import files
-from typing import Any
 
 from kernelyard.audit.read.binary import numbers
 
@@ -17,6 +15,7 @@ MUSL = re.compile(r"libc\.so|(libc\.musl|ld-musl)-\w+\.so\.1")
 IN_PYTHON = ("libc.so.6", "libm.so.6")
 """Loaded before any package is."""
 PYTHON_API = ("Py", "_Py")
+_FAMILIES = ("CXXABI", "GCC", "GLIBC", "GLIBCXX", "LIBATOMIC", "ZLIB")
 
 # What the policy's other libraries export, for references that carry no version.
 _PREFIXES = {
@@ -39,15 +38,16 @@ _PREFIXES = {
 
 
 @cache
-def _policies() -> list[tuple[tuple[int, ...], dict[str, Any]]]:
-    text = files("auditwheel").joinpath("policy/manylinux-policy.json").read_bytes()
-    found = [(numbers(each["name"]), each) for each in json.loads(text)]
-    return sorted((each for each in found if each[0]), key=lambda each: each[0])
+def _policy(subject: str) -> dict[str, tuple[int, ...]]:
+    """The first manylinux policy with each library, or with each of a machine's symbol versions."""
+    lines = files(__package__).joinpath("manylinux.txt").read_text().splitlines()
+    rows = (line.split() for line in lines if line.startswith(f"{subject} "))
+    return {name: floor for row in rows for floor in [numbers(row[1])] for name in row[2:]}
 
 
-def _policy(glibc: tuple[int, ...] | None) -> dict[str, Any]:
-    fitting = [policy for floor, policy in _policies() if glibc is None or floor <= glibc]
-    return fitting[-1] if fitting else _policies()[0][1]
+def _in_policy(subject: str, name: str, glibc: tuple[int, ...] | None) -> bool:
+    policy = _policy(subject)
+    return name in policy and (glibc is None or policy[name] <= max(glibc, min(policy.values())))
 
 
 def provides(name: str, system: str | None, glibc: tuple[int, ...] | None) -> bool:
@@ -56,7 +56,7 @@ def provides(name: str, system: str | None, glibc: tuple[int, ...] | None) -> bo
         return name.endswith(".dylib") or ".framework/" in name
     if system == "musl":
         return name == "libz.so.1" or bool(MUSL.fullmatch(name) or GLIBC.fullmatch(name))
-    return bool(GLIBC.fullmatch(name)) or name in _policy(glibc)["lib_whitelist"]
+    return bool(GLIBC.fullmatch(name)) or _in_policy("libraries", name, glibc)
 
 
 def allows(version: str, machine: str, glibc: tuple[int, ...]) -> bool:
@@ -64,13 +64,13 @@ def allows(version: str, machine: str, glibc: tuple[int, ...]) -> bool:
     family, _, number = version.partition("_")
     if family == "GLIBC" and number[:1].isdigit():
         return numbers(number)[:2] <= glibc
-    known = _policy(glibc)["symbol_versions"].get(machine, {})
-    return family not in known or number in known[family]
+    is_governed = family in _FAMILIES and bool(_policy(machine))
+    return not is_governed or _in_policy(machine, version, glibc)
 
 
 def oldest_glibc(versions: list[str], machine: str) -> tuple[int, ...] | None:
     """The first policy that allows all of these."""
-    floors = (floor for floor, policy in _policies() if machine in policy["symbol_versions"])
+    floors = sorted(set(_policy(machine).values()))
     return next((f for f in floors if all(allows(each, machine, f) for each in versions)), None)
 
 

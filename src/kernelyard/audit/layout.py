@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelyard.audit.read.member import Member, read_file
-from kernelyard.audit.read.package import Package
+from kernelyard.audit.read.package import Distribution
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import REFETCH
 
@@ -23,7 +23,7 @@ _SITE = re.compile(r"lib/python3\.[0-9]+t?/site-packages(?=/)")
 class File:
     path: str
     member: Member
-    owner: Package | None
+    owner: Distribution | None
     """None for a file that was found on disk, near a loose binary."""
 
     @property
@@ -38,7 +38,7 @@ class File:
 class Layout:
     """An imaginary prefix for archives; the real folders for loose binaries."""
 
-    def __init__(self, package: Package, others: Sequence[Package]) -> None:
+    def __init__(self, package: Distribution, others: Sequence[Distribution]) -> None:
         self.package, self.others = package, others
         self.site = f"{PREFIX}/{_site([package, *others])}"
         self.files: dict[str, File] = {}
@@ -50,7 +50,7 @@ class Layout:
         for each in others:
             self._install(each)
 
-    def place(self, package: Package, name: str) -> str:
+    def place(self, package: Distribution, name: str) -> str:
         if package.format == "loose":
             if self._on_disk:
                 return f"{self.package.folder}/{name}".replace("//", "/")
@@ -65,7 +65,7 @@ class Layout:
             return f"{folders.get(moved[1], self.site)}/{moved[2]}"
         return f"{self.site}/{name}"
 
-    def _install(self, package: Package) -> dict[str, File]:
+    def _install(self, package: Distribution) -> dict[str, File]:
         installed = {}
         for name, member in package.members.items():
             file = installed[name] = File(self.place(package, name), member, package)
@@ -133,7 +133,7 @@ class Layout:
         return f"{name} (in {file.owner.name})" if file.owner and foreign else name
 
 
-def _site(packages: Sequence[Package]) -> str:
+def _site(packages: Sequence[Distribution]) -> str:
     for package in packages:
         if package.format == "conda":
             if found := next(filter(None, map(_SITE.match, package.members)), None):

@@ -9,7 +9,7 @@ from typing import Literal
 
 from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
-from kernelyard.audit.read.binary import Binary
+from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.runtime.cpu import LEVELS
 
 ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})|@loader_path\b")
@@ -25,7 +25,7 @@ class Node:
     """A binary in a process."""
 
     file: File
-    binary: Binary
+    binary: ObjectFile
     origin: str
     """The folder that it was found in, which a link may make different from its own."""
     parent: "Node | None" = None
@@ -56,7 +56,7 @@ class Load:
     """What one `dlopen`, or one program, brings in."""
 
     root: Node
-    nodes: dict[Binary, Node]
+    nodes: dict[ObjectFile, Node]
     """In load order, which is also the order in which symbols are looked up."""
     names: dict[str, Node]
 
@@ -64,7 +64,7 @@ class Load:
         return ((node, edge) for node in self.nodes.values() for edge in node.edges)
 
 
-def inherits(binary: Binary) -> bool:
+def inherits(binary: ObjectFile) -> bool:
     """Whether its path serves its dependencies too, and it uses those of its loaders."""
     return binary.rpath_kind != "RUNPATH"
 
@@ -76,24 +76,24 @@ class Loader:
     def load_all(self) -> list[Load]:
         """Load each entry point, then each library that nothing else brought in."""
         package, loads = self._layout.package, []
-        promise = package.promise
-        opened = {*promise.binaries, *promise.opens} if promise else set()
+        manifest = package.manifest
+        opened = {*manifest.binaries, *manifest.opens} if manifest else set()
         own = [(name, binary) for name, binary in package.binaries() if binary.kind != "device"]
         needed = {posixpath.basename(name) for _, binary in own for name in binary.needed}
 
-        def rank(name: str, binary: Binary) -> int:
+        def rank(name: str, binary: ObjectFile) -> int:
             if name in opened or binary.kind == "program" or binary.is_extension:
                 return 0
             return 1 if needed.isdisjoint((posixpath.basename(name), binary.soname)) else 2
 
-        reached: set[Binary] = set()
+        reached: set[ObjectFile] = set()
         for name, binary in sorted(own, key=lambda each: rank(*each)):
             if binary not in reached or rank(name, binary) == 0:
                 loads.append(self.load(self._layout.own[name], binary))
                 reached.update(loads[-1].nodes)
         return loads
 
-    def load(self, file: File, binary: Binary) -> Load:
+    def load(self, file: File, binary: ObjectFile) -> Load:
         root = Node(file, binary, posixpath.dirname(file.path))
         if self._layout.package.format == "conda" and file.path.startswith(self._layout.site):
             root.inherited = (Folder(f"{PREFIX}/lib", "the rpath of conda's python"),)
@@ -185,7 +185,7 @@ def relocated(entry: str, file: File) -> str | None:
     return None
 
 
-def _fitting(file: File, wanted: Binary) -> Binary | None:
+def _fitting(file: File, wanted: ObjectFile) -> ObjectFile | None:
     kind = (wanted.format, wanted.machine)
     return next((b for b in file.member.binaries if (b.format, b.machine) == kind), None)
 
@@ -197,7 +197,7 @@ def _enter_any(load: Load, parent: Node, name: str, files: Sequence[File]) -> No
     return None
 
 
-def _enter(load: Load, parent: Node, name: str, file: File, binary: Binary, path: str) -> Node:
+def _enter(load: Load, parent: Node, name: str, file: File, binary: ObjectFile, path: str) -> Node:
     node = load.nodes.setdefault(binary, Node(file, binary, posixpath.dirname(path), parent))
     for alias in (None if ORIGIN.match(name) else name, binary.soname):
         if alias:

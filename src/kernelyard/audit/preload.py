@@ -55,7 +55,7 @@ def global_definer(subject: Subject, root: Node, missing: list[Import]) -> str |
 def _is_plugin(subject: Subject, root: Node) -> bool:
     """In conda, a plugin's program may be in a package that depends on this one."""
     package, layout = subject.package, subject.layout
-    if package.format != "conda" or package.promise or root.file.path.startswith(layout.site):
+    if package.format != "conda" or package.manifest or root.file.path.startswith(layout.site):
         return False
     if root.binary.soname:
         return not root.file.basename.startswith("lib")

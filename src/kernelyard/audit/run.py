@@ -9,7 +9,7 @@ from pathlib import Path
 from kernelyard.audit.dependencies import declared
 from kernelyard.audit.layout import Layout
 from kernelyard.audit.loader import Edge, Loader, Node
-from kernelyard.audit.read.package import Package, read_packages
+from kernelyard.audit.read.package import Distribution, read_packages
 from kernelyard.audit.report import (
     LOADER_RULES,
     RULES,
@@ -51,10 +51,10 @@ def audit(
     for package in packages:
         beside, neighbours = _company(package, given, packages)
         layout = Layout(package, beside)
-        promised = [glob for p in (package, *beside) if p.promise for glob in p.promise.external]
+        promised = [glob for p in (package, *beside) if p.manifest for glob in p.manifest.external]
         loads = Loader(layout, [*external, *promised]).load_all()
         subject = Subject(package, layout, loads, cpu_level, devices, size_limit, neighbours)
-        own = package.promise.waivers if package.promise else {}
+        own = package.manifest.waivers if package.manifest else {}
         accepted = {k: v for k, v in own.items() if k.partition(":")[0] not in LOADER_RULES}
         found = dict.fromkeys(finding for check in CHECKS for finding in check(subject))
         findings = [_waive(finding, {**accepted, **(waivers or {})}) for finding in found]
@@ -82,8 +82,8 @@ def _validate(
 
 
 def _company(
-    package: Package, given: Sequence[Package], audited: Sequence[Package]
-) -> tuple[list[Package], list[Package]]:
+    package: Distribution, given: Sequence[Distribution], audited: Sequence[Distribution]
+) -> tuple[list[Distribution], list[Distribution]]:
     """What is installed with a package, and what else in this audit could be."""
     beside = {each.name: each for each in reversed(given) if _fits(package, each)}
     rest = [each for each in audited if each.format == package.format and _fits(package, each)]
@@ -97,7 +97,7 @@ def _company(
     return list(beside.values())[::-1], neighbours
 
 
-def _fits(package: Package, other: Package) -> bool:
+def _fits(package: Distribution, other: Distribution) -> bool:
     """Whether the two can be in one environment."""
     ours, theirs = package.tags, other.tags
     if other.name == package.name:
@@ -118,7 +118,7 @@ def _waive(finding: Finding, waivers: Mapping[str, str]) -> Finding:
     return finding
 
 
-def _binaries(package: Package) -> list[BinaryReport]:
+def _binaries(package: Distribution) -> list[BinaryReport]:
     return [
         BinaryReport(file, b.machine, b.soname, b.needed, b.rpath, b.rpath_kind, b.device_code)
         for file, b in package.binaries()

@@ -7,22 +7,22 @@ from functools import cached_property
 from kernelyard.audit import dependencies
 from kernelyard.audit.layout import Layout
 from kernelyard.audit.loader import Load, Node
-from kernelyard.audit.read.binary import Binary
-from kernelyard.audit.read.package import Package
+from kernelyard.audit.read.binary import ObjectFile
+from kernelyard.audit.read.package import Distribution
 
 
 @dataclass(frozen=True)
 class Subject:
-    package: Package
+    package: Distribution
     layout: Layout
     loads: list[Load]
     cpu_level: str | None
     devices: Sequence[str]
     size_limit: int | None
-    neighbours: Sequence[Package]
+    neighbours: Sequence[Distribution]
     """Other artifacts of this audit that could be installed beside it."""
 
-    def host_binaries(self) -> Iterator[tuple[str, Binary]]:
+    def host_binaries(self) -> Iterator[tuple[str, ObjectFile]]:
         return (each for each in self.package.binaries() if each[1].kind != "device")
 
     @cached_property
@@ -30,7 +30,7 @@ class Subject:
         return dependencies.absent(self.package, self.layout.others)
 
     @cached_property
-    def in_programs(self) -> set[Binary]:
+    def in_programs(self) -> set[ObjectFile]:
         """What the package's programs load as they start."""
         programs = (load for load in self.loads if load.root.binary.kind == "program")
         return {binary for load in programs for binary in load.nodes}

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from packaging.version import Version
 
-from kernelyard.audit.read.binary import Binary
+from kernelyard.audit.read.binary import ObjectFile as Binary
 from kernelyard.audit.read.member import read_file
 from kernelyard.build.pack import Contents, pack_conda, pack_wheel
 from kernelyard.errors import DamagedError, InputError

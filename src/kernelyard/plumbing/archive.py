@@ -177,7 +177,7 @@ def _tarballs(path: Path, file: IO[bytes]) -> Iterator[Any]:
         with bz2.open(file) as stream:
             yield stream
         return
-    import zstandard
+    from kernelyard.plumbing.compression import zstd
 
     with zipfile.ZipFile(file) as archive:
         for part in ("info-", "pkg-"):
@@ -185,7 +185,7 @@ def _tarballs(path: Path, file: IO[bytes]) -> Iterator[Any]:
             if len(names) != 1:
                 raise DamagedError(f"it should hold one {part}*.tar.zst")
             packed = archive.open(names[0])
-            yield zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True)
+            yield zstd.ZstdFile(packed)
 
 
 class _Metered(io.RawIOBase):
@@ -196,11 +196,11 @@ class _Metered(io.RawIOBase):
         self.allowance = _MAX_TAR_HEADER
 
     def read(self, size: int = -1) -> bytes:
-        from zstandard import ZstdError
+        from kernelyard.plumbing.compression import zstd
 
         try:
             data = self._stream.read(size)
-        except ZstdError as error:
+        except zstd.ZstdError as error:
             raise DamagedError(error) from error
         self.allowance -= len(data)
         if self.allowance < 0:

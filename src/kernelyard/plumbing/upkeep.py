@@ -36,7 +36,7 @@ _DAY = 24 * 60 * 60
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     kind: str
     path: Path
     used: float
@@ -44,7 +44,7 @@ class Entry:
     """Bytes on disk by inode, since entries share files through hard links."""
 
 
-def entries(cache: Cache) -> list[Entry]:
+def entries(cache: Cache) -> list[CacheEntry]:
     """Everything that can be pruned, the longest unused first."""
     found = []
     for folder in cache.root.glob("*/") if (cache.root / "locks").is_dir() else ():
@@ -57,7 +57,7 @@ def entries(cache: Cache) -> list[Entry]:
             used = max(
                 (each.st_mtime for each in stats[: None if kind in _WHOLE else 1]), default=0
             )
-            found.append(Entry(kind, path, used, {s.st_ino: s.st_blocks * 512 for s in stats}))
+            found.append(CacheEntry(kind, path, used, {s.st_ino: s.st_blocks * 512 for s in stats}))
     return sorted(found, key=lambda entry: entry.used)
 
 
@@ -70,14 +70,14 @@ def _stats(path: Path) -> Iterator[os.stat_result]:
             yield os.lstat(each)
 
 
-def size(some: Iterable[Entry]) -> int:
+def size(some: Iterable[CacheEntry]) -> int:
     return sum({inode: bytes_ for entry in some for inode, bytes_ in entry.files.items()}.values())
 
 
-def surplus(found: list[Entry], *, days: float | None, limit: int | None) -> list[Entry]:
+def surplus(found: list[CacheEntry], *, days: float | None, limit: int | None) -> list[CacheEntry]:
     """What killed runs left, what is unused for `days`, and then the oldest, down to `limit`."""
     since = time.time() - days * _DAY if days is not None else 0
-    kept: list[Entry] = []
+    kept: list[CacheEntry] = []
     counted: set[int] = set()
     total = 0
     for entry in reversed(found):
@@ -92,7 +92,7 @@ def surplus(found: list[Entry], *, days: float | None, limit: int | None) -> lis
     return [entry for entry in found if entry.path not in staying]
 
 
-def remove(cache: Cache, entry: Entry) -> None:
+def remove(cache: Cache, entry: CacheEntry) -> None:
     if entry.path.is_symlink() or entry.path.is_file():
         entry.path.unlink()
         return

@@ -4,13 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import zstandard
-
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.compression import zstd
 from kernelyard.plumbing.steps import Step
 from kernelyard.publish.ledger import Ledger
 from kernelyard.toolchain.tools import tools
@@ -54,4 +53,4 @@ def pages(ledger: Ledger) -> Iterator[tuple[str, bytes]]:
         }
         content = json.dumps(repodata, sort_keys=True).encode()
         yield f"conda/{subdir}/repodata.json", content
-        yield f"conda/{subdir}/repodata.json.zst", zstandard.compress(content)
+        yield f"conda/{subdir}/repodata.json.zst", zstd.compress(content)

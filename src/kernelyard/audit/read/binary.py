@@ -50,7 +50,7 @@ class Segment(NamedTuple):
 
 
 @dataclass(eq=False)
-class Binary:
+class ObjectFile:
     """A parser fills it in, and nothing changes it afterwards."""
 
     format: Literal["elf", "macho"]

@@ -79,21 +79,21 @@ def _hip(data: Data, at: int, end: int) -> Iterator[str]:
             start = span(data, at, header, "HIP bundle")
             size = struct.unpack_from(layout, start, 8)[0] if layout else header
             packed = data[at + header : min(at + size if layout else end, at + (1 << 18))]
-            targets, _ = _bundle_table(_unpack_start(packed, zstd=bool(match[0][6])))
+            targets, _ = _bundle_table(_unpack_start(packed, is_zstd=bool(match[0][6])))
         at += max(size, len(match[0]))
         if at > end:
             raise DamagedError("a HIP bundle runs past its section")
         yield from targets
 
 
-def _unpack_start(packed: bytes, *, zstd: bool) -> bytes:
-    import zstandard
+def _unpack_start(packed: bytes, *, is_zstd: bool) -> bytes:
+    from kernelyard.plumbing.compression import zstd
 
     try:
-        if zstd:
-            return zstandard.ZstdDecompressor().stream_reader(packed).read(_BUNDLE_TABLE_BYTES)
+        if is_zstd:
+            return zstd.ZstdDecompressor().decompress(packed, _BUNDLE_TABLE_BYTES)
         return zlib.decompressobj().decompress(packed, _BUNDLE_TABLE_BYTES)
-    except (zlib.error, zstandard.ZstdError) as error:
+    except (zlib.error, zstd.ZstdError) as error:
         raise DamagedError(f"a compressed HIP bundle does not unpack: {error}") from error
 
 

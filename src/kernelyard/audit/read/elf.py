@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kernelyard.audit.read import device
-from kernelyard.audit.read.binary import Binary, Data, Segment, Strings, span
+from kernelyard.audit.read.binary import Data, ObjectFile, Segment, Strings, span
 from kernelyard.audit.read.elf_dynamic import Image, read_dynamic
 from kernelyard.errors import DamagedError
 
@@ -32,7 +32,7 @@ _SHT_NOBITS, _SHF_EXECINSTR, _PF_X = 8, 4, 1
 _ISA_NEEDED = re.compile(rb"\x02\x80\x00\xc0\x04\x00\x00\x00(.)", re.DOTALL)
 
 
-def read_elf(data: Data) -> list[Binary]:
+def read_elf(data: Data) -> list[ObjectFile]:
     """Nothing for files that are never loaded: objects, cores and split debug information."""
     ident = span(data, 0, 16, "header")
     if ident[4] not in (1, 2) or ident[5] not in (1, 2) or ident[6] != 1:
@@ -44,7 +44,7 @@ def read_elf(data: Data) -> list[Binary]:
     )
     if number in _DEVICES:
         code = device.in_code_object(_DEVICES[number], data, flags, ident[8])
-        return [Binary("elf", _DEVICES[number], "device", device_code=code)]
+        return [ObjectFile("elf", _DEVICES[number], "device", device_code=code)]
     if kind in (_ET_REL, _ET_CORE):
         return []
     if kind not in (_ET_EXEC, _ET_DYN):
@@ -57,7 +57,7 @@ def read_elf(data: Data) -> list[Binary]:
         return []
 
     machine = _MACHINES.get((number, bits, order), f"elf{bits}-machine-{number}")
-    binary = Binary("elf", machine, "program" if kind == _ET_EXEC else "library")
+    binary = ObjectFile("elf", machine, "program" if kind == _ET_EXEC else "library")
     layout = order + ("IIQQQQQQ" if bits == 64 else "IIIIIIII")
     programs = _table(data, layout, phoff, phsize, phnum, "program header table")
     if bits == 32:
@@ -84,7 +84,7 @@ def _table(
 
 
 def _read_segments(
-    binary: Binary, data: Data, programs: list[tuple[Any, ...]], image: Image
+    binary: ObjectFile, data: Data, programs: list[tuple[Any, ...]], image: Image
 ) -> None:
     dynamic, interpreted = None, False
     for kind, flags, offset, address, _, size, memory, alignment in programs:

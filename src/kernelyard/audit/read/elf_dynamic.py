@@ -7,10 +7,10 @@ from functools import cache
 from typing import Any, Literal
 
 from kernelyard.audit.read.binary import (
-    Binary,
     Data,
     Export,
     Import,
+    ObjectFile,
     Segment,
     Strings,
 )
@@ -73,7 +73,7 @@ class Image:
 
 
 def read_dynamic(
-    binary: Binary, image: Image, address: int, size: int, *, interpreted: bool
+    binary: ObjectFile, image: Image, address: int, size: int, *, interpreted: bool
 ) -> None:
     entries = []
     for tag, value in image.rows("QQ" if image.bits == 64 else "II", address, size):
@@ -97,7 +97,7 @@ def read_dynamic(
 
 
 def _read_versions(
-    binary: Binary, image: Image, tags: dict[int, int], strings: Strings
+    binary: ObjectFile, image: Image, tags: dict[int, int], strings: Strings
 ) -> dict[int, tuple[str | None, str | None]]:
     """Each version's name and library, by its index."""
     table: dict[int, tuple[str | None, str | None]] = {}
@@ -153,7 +153,7 @@ def _relocations(image: Image, tags: dict[int, int]) -> set[tuple[int, int]]:
     return {divmod(info, 1 << (32 if wide else 8)) for (info,) in found}
 
 
-def _read_symbols(binary: Binary, image: Image, tags: dict[int, int], strings: Strings) -> None:
+def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], strings: Strings) -> None:
     table = _read_versions(binary, image, tags, strings)
     relocations, findable = _relocations(image, tags), _findable(image, tags)
     used = {index for index, kind in relocations if kind}

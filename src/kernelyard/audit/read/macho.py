@@ -3,7 +3,7 @@
 import struct
 from typing import Any
 
-from kernelyard.audit.read.binary import Binary, Data, Export, Strings, span
+from kernelyard.audit.read.binary import Data, Export, ObjectFile, Strings, span
 from kernelyard.errors import DamagedError
 
 _THIN = {b"\xcf\xfa\xed\xfe": 32, b"\xce\xfa\xed\xfe": 28}
@@ -24,7 +24,7 @@ def is_macho(head: bytes) -> bool:
     return head[:4] in _THIN or (head[:4] in _UNIVERSAL and 0 < slices <= _MAX_SLICES)
 
 
-def read_macho(data: Data) -> list[Binary]:
+def read_macho(data: Data) -> list[ObjectFile]:
     """One binary for each architecture. Nothing for objects, archives and debug information."""
     if data[:4] in _THIN:
         return _read_slice(data, 0)
@@ -42,12 +42,12 @@ def _unpack(layout: str, data: Data, offset: int) -> tuple[Any, ...]:
     return struct.unpack(layout, span(data, offset, struct.calcsize(layout), "header"))
 
 
-def _read_slice(data: Data, base: int) -> list[Binary]:
+def _read_slice(data: Data, base: int) -> list[ObjectFile]:
     cpu, kind, count, size = _unpack("<4xI4xIII", data, base)
     if kind not in (_EXECUTE, _DYLIB, _BUNDLE):
         return []
     machine = _MACHINES.get(cpu, f"macho-cpu-{cpu}")
-    binary = Binary("macho", machine, "program" if kind == _EXECUTE else "library")
+    binary = ObjectFile("macho", machine, "program" if kind == _EXECUTE else "library")
     header = _THIN[data[base : base + 4]]
     commands, at, symbols = span(data, base + header, size, "list of load commands"), 0, None
     for _ in range(count):
@@ -72,7 +72,7 @@ def _read_slice(data: Data, base: int) -> list[Binary]:
     return [binary]
 
 
-def _read_command(binary: Binary, command: int, body: bytes) -> None:
+def _read_command(binary: ObjectFile, command: int, body: bytes) -> None:
     if command in (*_LOADS, _ID, _RPATH):
         text = Strings(body + b"\0").at(_unpack("<I", body, 8)[0])
         if command == _ID:

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from kernelyard.audit.read import elf, macho
-from kernelyard.audit.read.binary import Binary, Data
+from kernelyard.audit.read.binary import Data, ObjectFile
 from kernelyard.errors import DamagedError
 from kernelyard.model.names import MANIFEST
 from kernelyard.plumbing.archive import Entry, digest
@@ -31,7 +31,7 @@ class Member:
     name: str
     size: int = 0
     sha256: bytes = b""
-    binaries: tuple[Binary, ...] = ()
+    binaries: tuple[ObjectFile, ...] = ()
     content: bytes = b""
     """Kept for metadata alone."""
     symlink: str | None = None
@@ -56,7 +56,7 @@ def read_member(entry: Entry) -> Member:
                 running.update(chunk)
                 yield chunk
 
-        with held(Entry(name, size, hashed())) as data:
+        with contents(Entry(name, size, hashed())) as data:
             return Member(name, size, running.digest(), _parse(name, data))
     if _METADATA.fullmatch(name):
         if size > MAX_METADATA:
@@ -87,7 +87,7 @@ def mapped(path: Path) -> Iterator[Data]:
 
 
 @contextmanager
-def held(entry: Entry) -> Iterator[Data]:
+def contents(entry: Entry) -> Iterator[Data]:
     """A member's bytes. A large one goes through a nameless temporary file, to bound memory."""
     if entry.size <= _IN_MEMORY:
         yield b"".join(entry.chunks)
@@ -99,7 +99,7 @@ def held(entry: Entry) -> Iterator[Data]:
             yield data
 
 
-def _parse(name: str, data: Data) -> tuple[Binary, ...]:
+def _parse(name: str, data: Data) -> tuple[ObjectFile, ...]:
     try:
         return tuple(elf.read_elf(data) if data[:4] == elf.MAGIC else macho.read_macho(data))
     except DamagedError as error:

@@ -41,17 +41,17 @@ class Tags:
 
 
 @dataclass(frozen=True)
-class Promised:
+class BinaryClaims:
     cpu_level: str | None
     devices: list[str]
     dispatches: bool
 
 
 @dataclass(frozen=True)
-class Promise:
+class ManifestClaims:
     """The parts of a manifest that the audit checks, with files named as in the archive."""
 
-    binaries: dict[str, Promised] = field(default_factory=dict)
+    binaries: dict[str, BinaryClaims] = field(default_factory=dict)
     external: list[str] = field(default_factory=list)
     from_dependencies: dict[str, str] = field(default_factory=dict)
     opens: list[str] = field(default_factory=list)
@@ -99,7 +99,7 @@ def conda_tags(index: Mapping[str, Any]) -> Tags:
     return Tags(subdir, systems.get(family, "other"), machines, floor, frozenset(abis))
 
 
-def read_promise(members: Mapping[str, Member]) -> Promise | None:
+def read_claims(members: Mapping[str, Member]) -> ManifestClaims | None:
     """Keys that the audit does not use are ignored, so a newer manifest stays readable."""
     name = next(filter(MANIFEST.fullmatch, members), None)
     if name is None:
@@ -113,10 +113,10 @@ def read_promise(members: Mapping[str, Member]) -> Promise | None:
         level = typed(each, "cpu_level", "")
         if level and level not in LEVELS:
             raise DamagedError(f"{name} promises the unknown CPU level {level!r}")
-        binaries[base + typed(each, "file", "")] = Promised(
+        binaries[base + typed(each, "file", "")] = BinaryClaims(
             level or None, strings(each, "device_code"), typed(each, "dispatches", False)
         )
-    return Promise(
+    return ManifestClaims(
         binaries,
         strings(data, "external"),
         _table(data, "from_dependencies"),

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kernelyard.audit.read import metadata, x86
-from kernelyard.audit.read.binary import Binary
-from kernelyard.audit.read.member import Member, held, mapped, read_file, read_member
-from kernelyard.audit.read.metadata import Promise, Tags
+from kernelyard.audit.read.binary import ObjectFile
+from kernelyard.audit.read.member import Member, contents, mapped, read_file, read_member
+from kernelyard.audit.read.metadata import ManifestClaims, Tags
 from kernelyard.audit.read.python import PythonCode, read_python
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH, SUFFIXES, Entry, scan
@@ -32,21 +32,21 @@ class Listed(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Package:
+class Distribution:
     path: Path
     format: Literal["wheel", "conda", "loose"]
     name: str
     members: dict[str, Member]
     tags: Tags = field(default_factory=Tags)
     requires: list[str] = field(default_factory=list)
-    promise: Promise | None = None
+    manifest: ManifestClaims | None = None
     record_name: str = ""
     record: dict[str, Listed] | None = None
     max_unpacked: int = MAX_UNPACKED
     folder: Path = Path()
     """What the names of loose files are relative to."""
 
-    def binaries(self) -> Iterator[tuple[str, Binary]]:
+    def binaries(self) -> Iterator[tuple[str, ObjectFile]]:
         return ((name, each) for name, member in self.members.items() for each in member.binaries)
 
     def revisit(self, visit: Callable[[Entry], object], names: Collection[str]) -> None:
@@ -69,7 +69,7 @@ class Package:
 
         def visit(entry: Entry) -> None:
             if entry.size:
-                with held(entry) as data:
+                with contents(entry) as data:
                     found[entry.name] = x86.decode(chosen[entry.name], data)
 
         if self.format != "loose":
@@ -81,7 +81,7 @@ class Package:
         return found
 
 
-def read_packages(paths: Sequence[Path], max_unpacked: int = MAX_UNPACKED) -> list[Package]:
+def read_packages(paths: Sequence[Path], max_unpacked: int = MAX_UNPACKED) -> list[Distribution]:
     """A folder stands for the archives under it, and one package of its loose binaries."""
     packages = []
     for path in dict.fromkeys(map(Path, paths)):
@@ -94,7 +94,7 @@ def read_packages(paths: Sequence[Path], max_unpacked: int = MAX_UNPACKED) -> li
     return packages
 
 
-def _read_path(path: Path, max_unpacked: int) -> list[Package]:
+def _read_path(path: Path, max_unpacked: int) -> list[Distribution]:
     if path.is_dir():
         found = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
         files = [each for each in found if each.is_file()]
@@ -111,7 +111,7 @@ def _read_path(path: Path, max_unpacked: int) -> list[Package]:
     return packages
 
 
-def _read_folder(path: Path, files: list[Path]) -> list[Package]:
+def _read_folder(path: Path, files: list[Path]) -> list[Distribution]:
     members = {}
     for file in files:
         name = str(file.relative_to(path))
@@ -119,21 +119,21 @@ def _read_folder(path: Path, files: list[Path]) -> list[Package]:
             members[name] = Member(name, symlink=os.readlink(file))
         elif (member := read_file(file, name)).binaries:
             members[name] = member
-    package = Package(path, "loose", str(path), members, folder=path.resolve())
+    package = Distribution(path, "loose", str(path), members, folder=path.resolve())
     return [package] if any(package.binaries()) else []
 
 
-def _read_bare(path: Path) -> list[Package]:
+def _read_bare(path: Path) -> list[Distribution]:
     member = read_file(path, path.name)
     if not member.binaries:
         return []
     # A link to a program does not change its $ORIGIN, and a link to a library does.
     file = path.resolve() if member.binaries[0].kind == "program" else path
     members = {file.name: replace(member, name=file.name)}
-    return [Package(path, "loose", str(path), members, folder=file.parent.resolve())]
+    return [Distribution(path, "loose", str(path), members, folder=file.parent.resolve())]
 
 
-def _read_archive(path: Path, max_unpacked: int) -> Package:
+def _read_archive(path: Path, max_unpacked: int) -> Distribution:
     members: dict[str, Member] = {}
     wanted = bool if path.suffix == ".whl" else _FROM_CONDA.match
     for member in sorted(scan(path, read_member, wanted, max_unpacked), key=lambda each: each.name):
@@ -145,10 +145,10 @@ def _read_archive(path: Path, max_unpacked: int) -> Package:
                 raise DamagedError(f"{name!r} is a hard link to nothing")
             members[name] = replace(members[member.hardlink], name=name)
     package = _wheel(path, members) if path.suffix == ".whl" else _conda(path, members)
-    return replace(package, promise=metadata.read_promise(members), max_unpacked=max_unpacked)
+    return replace(package, manifest=metadata.read_claims(members), max_unpacked=max_unpacked)
 
 
-def _wheel(path: Path, members: dict[str, Member]) -> Package:
+def _wheel(path: Path, members: dict[str, Member]) -> Distribution:
     tags = metadata.wheel_tags(path.name)
     name = metadata.canonical(path.name.partition("-")[0])
     folders = sorted({m[0] for each in members if (m := re.match(r"[^/]+\.dist-info/", each))})
@@ -164,10 +164,10 @@ def _wheel(path: Path, members: dict[str, Member]) -> Package:
         except csv.Error as error:
             raise DamagedError(f"its RECORD is not CSV: {error}") from error
     requires = metadata.wheel_requirements(about)
-    return Package(path, "wheel", name, members, tags, requires, None, f"{info}RECORD", record)
+    return Distribution(path, "wheel", name, members, tags, requires, None, f"{info}RECORD", record)
 
 
-def _conda(path: Path, members: dict[str, Member]) -> Package:
+def _conda(path: Path, members: dict[str, Member]) -> Distribution:
     if "info/index.json" not in members:
         raise DamagedError("it has no info/index.json")
     index, record = metadata.read_json(members["info/index.json"]), None
@@ -185,4 +185,4 @@ def _conda(path: Path, members: dict[str, Member]) -> Package:
     files = {n: member for n, member in members.items() if not n.startswith("info/")}
     name = metadata.canonical(metadata.typed(index, "name", path.name))
     tags, requires = metadata.conda_tags(index), metadata.strings(index, "depends")
-    return Package(path, "conda", name, files, tags, requires, None, "info/paths.json", record)
+    return Distribution(path, "conda", name, files, tags, requires, None, "info/paths.json", record)

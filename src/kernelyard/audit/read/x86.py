@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 
-from kernelyard.audit.read.binary import Binary, Data
+from kernelyard.audit.read.binary import Data, ObjectFile
 from kernelyard.runtime.cpu import LEVELS
 
 # The features that each level adds, then those of no level. Left out are the ones that compilers
@@ -41,7 +41,7 @@ def level_name(number: int) -> str:
     return LEVELS[number - 1] if number <= len(LEVELS) else f"more than {LEVELS[-1]}"
 
 
-def decode(binary: Binary, data: Data) -> Usage:
+def decode(binary: ObjectFile, data: Data) -> Usage:
     from iced_x86 import Decoder
 
     codes: set[int] = set()

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from kernelyard.audit.loader import HWCAPS
-from kernelyard.audit.read.binary import Binary
+from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
 
@@ -47,7 +47,7 @@ _STEM = re.compile(r"lib(.+?)(-[0-9a-f]{6,16})*(\.[0-9]+)*\.(so|dylib)\b.*")
 
 
 def vendored(subject: Subject) -> Iterator[Finding]:
-    promise = subject.package.promise
+    manifest = subject.package.manifest
     if subject.package.format == "loose":
         return
     for file, binary in subject.host_binaries():
@@ -59,7 +59,7 @@ def vendored(subject: Subject) -> Iterator[Finding]:
             if not re.fullmatch(owned.packages, subject.package.name)
             and (any(re.fullmatch(owned.names, each) for each in stems) or _exports(binary, owned))
         ]
-        if promise and any(fnmatchcase(n, glob) for n in names for glob in promise.external):
+        if manifest and any(fnmatchcase(n, glob) for n in names for glob in manifest.external):
             owners.append("the host, by the manifest")
         if owners:
             message = (
@@ -70,12 +70,12 @@ def vendored(subject: Subject) -> Iterator[Finding]:
             yield Finding("vendored-driver", "error", file, message, fix)
 
 
-def _exports(binary: Binary, owned: _Owned) -> bool:
+def _exports(binary: ObjectFile, owned: _Owned) -> bool:
     return not binary.is_extension and sum(name in binary.exports for name in owned.exports) >= 2
 
 
 def duplicates(subject: Subject) -> Iterator[Finding]:
-    copies: dict[tuple[str, str, str], dict[Binary, str]] = {}
+    copies: dict[tuple[str, str, str], dict[ObjectFile, str]] = {}
     for file, binary in subject.host_binaries():
         if binary.soname and binary.kind == "library" and not binary.is_extension:
             level = HWCAPS.search(f"/{file}")
@@ -98,15 +98,15 @@ def duplicates(subject: Subject) -> Iterator[Finding]:
             yield Finding("duplicate-library", "warning", names[0], message, fix)
 
 
-def _processes(subject: Subject) -> list[set[Binary]]:
+def _processes(subject: Subject) -> list[set[ObjectFile]]:
     """What is known to be loaded in Python's process, and in each program's."""
-    promise = subject.package.promise
-    in_python: set[Binary] = set()
+    manifest = subject.package.manifest
+    in_python: set[ObjectFile] = set()
     programs = []
     for load in subject.loads:
         if load.root.binary.kind == "program":
             programs.append(set(load.nodes))
         else:
-            opened = promise and load.root.file.name in (*promise.binaries, *promise.opens)
+            opened = manifest and load.root.file.name in (*manifest.binaries, *manifest.opens)
             in_python.update(b for b in load.nodes if opened or b is not load.root.binary)
     return [in_python, *programs]

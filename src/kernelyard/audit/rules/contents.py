@@ -5,7 +5,7 @@ import posixpath
 from collections.abc import Iterator
 
 from kernelyard.audit.layout import File
-from kernelyard.audit.read.package import Listed, Package
+from kernelyard.audit.read.package import Distribution, Listed
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 from kernelyard.plumbing.archive import Entry, digest
@@ -62,7 +62,7 @@ def record(subject: Subject) -> Iterator[Finding]:
         yield Finding("record-mismatch", "error", names[0], message, fix, also=tuple(names[1:]))
 
 
-def _faults(package: Package, record: dict[str, Listed]) -> Iterator[tuple[str, str]]:
+def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[str, str]]:
     listed = {posixpath.normpath(n): each for n, each in record.items() if not n.endswith("/")}
     unlisted = {package.record_name + suffix for suffix in ("", ".jws", ".p7s")}
     algorithms = {name: each.digest.partition("=")[0] for name, each in listed.items()}

@@ -4,16 +4,16 @@ from collections.abc import Collection, Iterator
 
 from kernelyard.audit.loader import GRAFTED, HWCAPS
 from kernelyard.audit.read.device import ANY_ASCEND, ordered
-from kernelyard.audit.read.package import Package
+from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
 from kernelyard.runtime.devices import serves
 
 
-def promised_levels(package: Package, asked: str | None) -> dict[str, int]:
+def promised_levels(package: Distribution, asked: str | None) -> dict[str, int]:
     """The level that each x86-64 binary must run on. Those that dispatch have none."""
-    promised = package.promise.binaries if package.promise else {}
+    promised = package.manifest.binaries if package.manifest else {}
     stated = [each.cpu_level for each in promised.values() if each.cpu_level]
     # What the manifest does not list is loaded with its lowest build, and dispatches as that does.
     # It promises nothing of a bundled library, which others compiled.
@@ -66,14 +66,14 @@ def device_arch(subject: Subject) -> Iterator[Finding]:
                 )
                 fix = f"Compile it for {device} too, unless it is never used there."
                 yield Finding("device-arch", "warning", file, message, fix)
-    if package.promise:
+    if package.manifest:
         # A promised binary's kernels may be in the libraries that it needs or opens.
         closures = {
             load.root.file.name: [code for each in load.nodes for code in each.device_code]
             for load in subject.loads
         }
-        opened = [code for file in package.promise.opens for code in closures.get(file, ())]
-        for file, promised in package.promise.binaries.items():
+        opened = [code for file in package.manifest.opens for code in closures.get(file, ())]
+        for file, promised in package.manifest.binaries.items():
             codes = closures.get(file, []) + opened
             for device in promised.devices:
                 if not serves(codes, device):

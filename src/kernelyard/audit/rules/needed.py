@@ -131,8 +131,8 @@ def _from_absent(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdi
         required = [d for d in required if re.match(_RUNTIMES.get(d.removesuffix("-ng"), ""), name)]
         reachable = edge.name.startswith("@loader") or any(f.startswith(PREFIX) for f in folders)
         candidates = required if reachable else []
-    elif package.promise and node.file.owner is package:
-        folder = package.promise.from_dependencies.get(name)
+    elif package.manifest and node.file.owner is package:
+        folder = package.manifest.from_dependencies.get(name)
         if folder is None:
             return None
         if not (

@@ -7,7 +7,7 @@ from functools import cache
 from kernelyard.audit import host
 from kernelyard.audit.loader import ORIGIN, Load, Node
 from kernelyard.audit.preload import global_definer
-from kernelyard.audit.read.binary import Binary, Import
+from kernelyard.audit.read.binary import Import, ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
@@ -18,7 +18,7 @@ _ABI_NOISE = re.compile(
     rf"|B5cxx11|7__cxx11|{_SUBSTITUTION}|S[st]|[NE]"
 )
 
-Key = tuple[tuple[Binary, ...], str | None, bool]
+Key = tuple[tuple[ObjectFile, ...], str | None, bool]
 """What decides an import's fate: its definers, its version's library, and whether it is weak."""
 Groups = dict[Key, list[Import]]
 
@@ -26,7 +26,7 @@ Groups = dict[Key, list[Import]]
 def undefined(subject: Subject) -> Iterator[Finding]:
     loaded = {binary for load in subject.loads for binary in load.nodes}
     wanted = {each.name for binary in loaded for each in binary.imports}
-    definers: dict[str, list[Binary]] = {}
+    definers: dict[str, list[ObjectFile]] = {}
     for binary in loaded:
         for name in wanted.intersection(binary.exports):
             definers.setdefault(name, []).append(binary)
@@ -38,14 +38,14 @@ def undefined(subject: Subject) -> Iterator[Finding]:
         return tuple(fit), each.library, each.weak
 
     @cache
-    def groups(binary: Binary) -> Groups:
+    def groups(binary: ObjectFile) -> Groups:
         found: Groups = {}
         for each in binary.imports:
             found.setdefault(key(each), []).append(each)
         return found
 
     @cache
-    def abi_keys(binary: Binary) -> set[tuple[str, bool]]:
+    def abi_keys(binary: ObjectFile) -> set[tuple[str, bool]]:
         return {_abi_key(name) for name in binary.exports if name.startswith("_Z")}
 
     for load in subject.loads:
@@ -55,7 +55,7 @@ def undefined(subject: Subject) -> Iterator[Finding]:
 
 class _Scope:
     def __init__(
-        self, subject: Subject, load: Load, abi_keys: Callable[[Binary], set[tuple[str, bool]]]
+        self, subject: Subject, load: Load, abi_keys: Callable[[ObjectFile], set[tuple[str, bool]]]
     ) -> None:
         self.subject, self.load, self.abi_keys = subject, load, abi_keys
         edges = [edge for _, edge in load.edges() if edge.target is None]
@@ -66,7 +66,7 @@ class _Scope:
         self.incomplete = any(edge.outcome in ("missing", "unloadable") for edge in edges)
         self.order = {binary: index for index, binary in enumerate(load.nodes)}
 
-    def findings(self, groups: Callable[[Binary], Groups]) -> Iterator[Finding]:
+    def findings(self, groups: Callable[[ObjectFile], Groups]) -> Iterator[Finding]:
         for node in self.load.nodes.values():
             lacking = dict(self._lacking_versions(node))
             missing, stripped = [], []

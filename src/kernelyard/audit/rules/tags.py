@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kernelyard.audit import host
 from kernelyard.audit.dependencies import declared
-from kernelyard.audit.read.binary import Binary, dotted, numbers
+from kernelyard.audit.read.binary import ObjectFile, dotted, numbers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
@@ -53,7 +53,7 @@ def _from_conda(subject: Subject, version: str) -> bool:
 
 
 def _too_new(
-    file: str, binary: Binary, late: dict[str, str], promised: str | None, is_conda: bool
+    file: str, binary: ObjectFile, late: dict[str, str], promised: str | None, is_conda: bool
 ) -> Finding:
     newest = {v.partition("_")[0]: v for v in sorted(late, key=numbers)}.values()
     needs = some(f"{each} (for {late[each]})" if late[each] else each for each in newest)
@@ -68,9 +68,9 @@ def _too_new(
     return Finding("tag-libc", "error", file, message, f"{fix}.")
 
 
-def _host_versions(subject: Subject) -> dict[Binary, dict[str, str]]:
+def _host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
     """The symbol versions that each binary takes from the system, with a symbol for each."""
-    found: dict[Binary, dict[str, str]] = {}
+    found: dict[ObjectFile, dict[str, str]] = {}
     for load in subject.loads:
         system = {edge.name for _, edge in load.edges() if edge.outcome == "system"}
         for binary, node in load.nodes.items():
@@ -116,7 +116,7 @@ def machine(subject: Subject) -> Iterator[Finding]:
             yield finding
 
 
-def _python_abi(subject: Subject, file: str, binary: Binary) -> Finding | None:
+def _python_abi(subject: Subject, file: str, binary: ObjectFile) -> Finding | None:
     abis, suffix = subject.package.tags.abis, _CPYTHON.search(file)
     if suffix is None or not abis:
         return None

@@ -1,0 +1,15 @@
+"""The audit's tables, beside the sources that they were generated from."""
+
+from benchmarks.audit_manylinux import policies
+from kernelyard.audit import host
+
+
+def test_the_manylinux_table_agrees_with_auditwheel_on_the_policies_in_wide_use():
+    known = dict(policies())
+    for glibc in ((2, 17), (2, 28), (2, 34)):
+        for machine in ("x86_64", "aarch64"):
+            versions = {v for v in known[2, 39][machine] if not v.startswith("GLIBC_2")}
+            allowed = {each for each in versions if host.allows(each, machine, glibc)}
+            assert allowed == known[glibc][machine] & versions
+        assert all(host.provides(each, "linux", glibc) for each in known[glibc]["libraries"])
+    assert not host.provides("libexpat.so.1", "linux", (2, 5))
