@@ -4,6 +4,7 @@ import base64
 import hashlib
 import io
 import json
+import random
 import sys
 import tarfile
 import zipfile
@@ -61,11 +62,21 @@ class Kit:
     def top(self, *flags, source=USES, **options):
         return self.library(source, *flags, name="libtop.so", **options)
 
-    def cross(self, target, source, name, *flags):
+    def cross(self, target, source, name, *flags, debug=False):
         """A library for another platform, by clang and lld."""
         code, out = self.fresh("code.o"), self.fresh(name)
         source = self.text("source.c", source)
-        run(program("clang-15"), "-target", target, "-fPIC", "-c", source, "-o", code)
+        run(
+            program("clang-15"),
+            "-target",
+            target,
+            "-fPIC",
+            f"-g{2 * debug}",
+            "-c",
+            source,
+            "-o",
+            code,
+        )
         linker = ("ld64.lld-15", "-dylib") if "apple" in target else ("ld.lld-15", "-shared")
         run(program(linker[0]), linker[1], code, "-o", out, *flags)
         return out
@@ -172,6 +183,17 @@ def hip_bundle(kit, *targets):
     bundler = (program("clang-offload-bundler-15"), "--type=o", "--bundle-align=4096")
     run(*bundler, f"--targets={','.join(names)}", *inputs, f"--output={out}")
     return out.read_bytes()
+
+
+def mutations(data, regions, rounds=400):
+    chance = random.Random(0)
+    for _ in range(rounds):
+        changed = bytearray(data)
+        for _ in range(chance.choice((1, 1, 2, 8))):
+            at = chance.choice(chance.choice(regions))
+            value = chance.choice((b"\0", b"\xff", b"\xff" * 8, bytes(8), chance.randbytes(1)))
+            changed[at : at + len(value)] = value
+        yield bytes(changed[: len(data)])
 
 
 def findings(path, **options):

@@ -12,7 +12,7 @@ import pytest
 
 from kernelyard.audit import abi_diff, audit
 from kernelyard.errors import InputError
-from tests.audit.kit import DEFINES, RPATH, USES, Link, hip_bundle, holding, manifest
+from tests.audit.kit import DEFINES, RPATH, USES, Link, hip_bundle, holding, manifest, mutations
 from tests.support.commands import failure, kernelyard
 
 ROUNDS = 400
@@ -89,17 +89,6 @@ def test_nothing_is_run_and_nothing_is_left(kit, tmp_path):
     kernelyard("audit", wheel, "--cpu-level", "x86-64", cwd=scratch, env=bare)
     assert not marker.exists()
     assert not any(scratch.iterdir())
-
-
-def mutations(data, regions, rounds=ROUNDS):
-    chance = random.Random(0)
-    for _ in range(rounds):
-        changed = bytearray(data)
-        for _ in range(chance.choice((1, 1, 2, 8))):
-            at = chance.choice(chance.choice(regions))
-            value = chance.choice((b"\0", b"\xff", b"\xff" * 8, bytes(8), chance.randbytes(1)))
-            changed[at : at + len(value)] = value
-        yield bytes(changed[: len(data)])
 
 
 def survive(path, variants, original=None, **options):

@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import groupby
 
 from kernelyard.audit import AbiDiff, ArtifactReport, Finding, Report
+from kernelyard.audit.report import some
 
 _ALIKE_SHOWN = 5
 
@@ -58,6 +59,8 @@ def print_diff(diff: AbiDiff, heading: str, most: int | None = None) -> None:
                 _say(f"         {message}")
             if most and len(messages) > most:
                 _say(f"         and {len(messages) - most} more: see --json")
+    if diff.untyped:
+        _say(f"  types not compared, for want of debug information: {some(diff.untyped)}")
 
 
 def _label(finding: Finding) -> str:

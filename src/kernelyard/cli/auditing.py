@@ -41,6 +41,9 @@ def register(commands: Commands) -> None:
     )
     parser.add_argument("old", type=Path, metavar="OLD", help="a package or a library")
     parser.add_argument("new", type=Path, metavar="NEW", help="its successor")
+    for side in ("old", "new"):
+        meaning = f"its debug archive (default: {side.upper()}.debug.zip, if there is one)"
+        parser.add_argument(f"--{side}-debug", type=Path, metavar="ZIP", help=meaning)
     shared.add_json(parser, "print every change as JSON")
     _add_max_unpacked(parser)
 
@@ -87,7 +90,13 @@ def abi_diff(options: Options) -> int:
     from kernelyard import audit as stage
     from kernelyard.cli import audit_output
 
-    diff = stage.abi_diff(options.old, options.new, max_unpacked=options.max_unpacked)
+    diff = stage.abi_diff(
+        options.old,
+        options.new,
+        old_debug=options.old_debug,
+        new_debug=options.new_debug,
+        max_unpacked=options.max_unpacked,
+    )
     if options.json:
         shared.print_json(diff.to_json())
     else:

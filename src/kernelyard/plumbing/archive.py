@@ -68,7 +68,7 @@ def scan(
     """Visit each wanted file, in no fixed order and perhaps on several threads."""
     budget = _Budget(path, max_unpacked)
     with path.open("rb") as file, _refusing(path):
-        if path.name.endswith(".whl"):
+        if path.name.endswith((".whl", ".zip")):
             return _scan_zip(file, visit, wanted, budget)
         entries = (entry for tar in _tarballs(path, file) for entry in _tar_entries(tar, budget))
         return [visit(entry) for entry in entries if wanted(entry.name)]

@@ -49,6 +49,17 @@ class Segment(NamedTuple):
     executable: bool
 
 
+class DebugSections(NamedTuple):
+    """Where a binary, or a debug file that was split from one, holds its DWARF."""
+
+    build_id: str
+    machine: str
+    order: str
+    bits: int
+    sections: dict[str, tuple[int, int, str]]
+    """Each one's offset, size and style of compression, by its name without `.debug_`."""
+
+
 @dataclass(eq=False)
 class ObjectFile:
     """A parser fills it in, and nothing changes it afterwards."""
@@ -79,6 +90,9 @@ class ObjectFile:
     """The x86-64 level that its ELF note makes the loader demand."""
     macos: tuple[int, ...] | None = None
     device_code: list[str] = field(default_factory=list)
+    build_id: str = ""
+    """What pairs it with its debug file, in hex."""
+    has_dwarf: bool = False
 
     @cached_property
     def is_extension(self) -> bool:

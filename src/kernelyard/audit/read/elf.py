@@ -3,10 +3,10 @@
 import re
 import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from kernelyard.audit.read import device
-from kernelyard.audit.read.binary import Data, ObjectFile, Segment, Strings, span
+from kernelyard.audit.read.binary import Data, DebugSections, ObjectFile, Segment, Strings, span
 from kernelyard.audit.read.elf_dynamic import Image, read_dynamic
 from kernelyard.errors import DamagedError
 
@@ -28,12 +28,28 @@ _DEVICES = {164: "hexagon", 190: "cuda", 205: "intelgt", 224: "amdgpu", 247: "bp
 _ET_REL, _ET_EXEC, _ET_DYN, _ET_CORE = 1, 2, 3, 4
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS = 1, 2, 3, 7
 _PT_GNU_STACK, _PT_GNU_PROPERTY = 0x6474E551, 0x6474E553
-_SHT_NOBITS, _SHF_EXECINSTR, _PF_X = 8, 4, 1
+_SHT_NOBITS, _SHF_EXECINSTR, _SHF_COMPRESSED, _PF_X = 8, 4, 0x800, 1
 _ISA_NEEDED = re.compile(rb"\x02\x80\x00\xc0\x04\x00\x00\x00(.)", re.DOTALL)
 
 
-def read_elf(data: Data) -> list[ObjectFile]:
-    """Nothing for files that are never loaded: objects, cores and split debug information."""
+class _Header(NamedTuple):
+    order: str
+    bits: int
+    kind: int
+    number: int
+    flags: int
+    programs: tuple[int, int, int]
+    """The table's offset, entry size and length."""
+    sections: tuple[int, int, int]
+    names: int
+
+    @property
+    def machine(self) -> str:
+        unknown = f"elf{self.bits}-machine-{self.number}"
+        return _MACHINES.get((self.number, self.bits, self.order), unknown)
+
+
+def _header(data: Data) -> _Header:
     ident = span(data, 0, 16, "header")
     if ident[4] not in (1, 2) or ident[5] not in (1, 2) or ident[6] != 1:
         raise DamagedError("its ELF header names no known class, byte order or version")
@@ -42,35 +58,65 @@ def read_elf(data: Data) -> list[ObjectFile]:
     kind, number, _, _, phoff, shoff, flags, _, phsize, phnum, shsize, shnum, names = header.unpack(
         span(data, 16, header.size, "header")
     )
-    if number in _DEVICES:
-        code = device.in_code_object(_DEVICES[number], data, flags, ident[8])
-        return [ObjectFile("elf", _DEVICES[number], "device", device_code=code)]
-    if kind in (_ET_REL, _ET_CORE):
-        return []
-    if kind not in (_ET_EXEC, _ET_DYN):
-        raise DamagedError(f"its ELF type is {kind}")
+    sections = (shoff, shsize, shnum if shoff else 0)
+    return _Header(order, bits, kind, number, flags, (phoff, phsize, phnum), sections, names)
 
-    layout = order + ("IIQQQQ16x8x" if bits == 64 else "IIIIII16x")
-    sections = _table(data, layout, shoff, shsize, shnum if shoff else 0, "section table")
+
+def _sections(data: Data, header: _Header) -> list[tuple[Any, ...]]:
+    layout = header.order + ("IIQQQQ16x8x" if header.bits == 64 else "IIIIII16x")
+    return _table(data, layout, *header.sections, "section table")
+
+
+def read_elf(data: Data) -> list[ObjectFile]:
+    """Nothing for files that are never loaded: objects, cores and split debug information."""
+    header = _header(data)
+    if maker := _DEVICES.get(header.number):
+        code = device.in_code_object(maker, data, header.flags, data[8:9][0])
+        return [ObjectFile("elf", maker, "device", device_code=code)]
+    if header.kind in (_ET_REL, _ET_CORE):
+        return []
+    if header.kind not in (_ET_EXEC, _ET_DYN):
+        raise DamagedError(f"its ELF type is {header.kind}")
+
+    sections = _sections(data, header)
     code_sections = [each for each in sections if each[2] & _SHF_EXECINSTR]
     if code_sections and all(each[1] == _SHT_NOBITS for each in code_sections):
         return []
 
-    machine = _MACHINES.get((number, bits, order), f"elf{bits}-machine-{number}")
-    binary = ObjectFile("elf", machine, "program" if kind == _ET_EXEC else "library")
-    layout = order + ("IIQQQQQQ" if bits == 64 else "IIIIIIII")
-    programs = _table(data, layout, phoff, phsize, phnum, "program header table")
-    if bits == 32:
+    binary = ObjectFile("elf", header.machine, "program" if header.kind == _ET_EXEC else "library")
+    layout = header.order + ("IIQQQQQQ" if header.bits == 64 else "IIIIIIII")
+    programs = _table(data, layout, *header.programs, "program header table")
+    if header.bits == 32:
         programs = [(row[0], row[6], *row[1:6], row[7]) for row in programs]
-    _read_segments(binary, data, programs, Image(data, order, bits, binary.segments))
+    _read_segments(binary, data, programs, Image(data, header.order, header.bits, binary.segments))
 
     binary.code = [(each[4], each[5]) for each in code_sections if each[1] != _SHT_NOBITS] or [
         (each.offset, each.size) for each in binary.segments if each.executable
     ]
     if sum(size for _, size in binary.code) > len(data):
         raise DamagedError("its code sections are larger than the file")
-    binary.device_code = device.in_sections(data, _named(data, sections, names))
+    named = list(_named(data, sections, header.names))
+    binary.device_code = device.in_sections(data, (each[:3] for each in named))
+    debug = _debug(data, header, named)
+    binary.build_id, binary.has_dwarf = debug.build_id, "info" in debug.sections
     return [binary]
+
+
+def debug_sections(data: Data) -> list[DebugSections]:
+    header = _header(data)
+    return [_debug(data, header, list(_named(data, _sections(data, header), header.names)))]
+
+
+def _debug(data: Data, header: _Header, named: list[tuple[str, int, int, int]]) -> DebugSections:
+    build_id, found = "", {}
+    for name, start, end, flags in named:
+        if name == ".note.gnu.build-id":
+            # After the note's three words and its owner, "GNU".
+            build_id = data[start + 16 : min(end, start + 80)].hex()
+        elif name.startswith((".debug_", ".zdebug_")):
+            style = "gnu" if name[1] == "z" else "elf" if flags & _SHF_COMPRESSED else ""
+            found[name.partition("_")[2]] = (start, end - start, style)
+    return DebugSections(build_id, header.machine, header.order, header.bits, found)
 
 
 def _table(
@@ -113,13 +159,13 @@ def _read_segments(
 
 def _named(
     data: Data, sections: list[tuple[Any, ...]], names: int
-) -> Iterator[tuple[str, int, int]]:
-    """Each section's name, start and end."""
+) -> Iterator[tuple[str, int, int, int]]:
+    """Each section's name, start, end and flags."""
     if not 0 < names < len(sections):
         return
     strings = Strings(span(data, sections[names][4], sections[names][5], "section name table"))
-    for name, kind, _, _, offset, size in sections:
+    for name, kind, flags, _, offset, size in sections:
         if size and kind != _SHT_NOBITS:
             if offset + size > len(data):
                 raise DamagedError("a section runs past the end of the file")
-            yield strings.at(name), offset, offset + size
+            yield strings.at(name), offset, offset + size, flags

@@ -11,7 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 from kernelyard.audit.read import elf, macho
-from kernelyard.audit.read.binary import Data, ObjectFile
+from kernelyard.audit.read.binary import Data, DebugSections, ObjectFile
 from kernelyard.errors import DamagedError
 from kernelyard.model.names import MANIFEST
 from kernelyard.plumbing.archive import Entry, digest
@@ -97,6 +97,11 @@ def contents(entry: Entry) -> Iterator[Data]:
         file.flush()
         with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             yield data
+
+
+def debug_sections(data: Data) -> list[DebugSections]:
+    found = elf.debug_sections(data) if data[:4] == elf.MAGIC else []
+    return [each for each in found if "info" in each.sections]
 
 
 def _parse(name: str, data: Data) -> tuple[ObjectFile, ...]:

@@ -3,11 +3,12 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from kernelyard.audit import host
+from kernelyard.audit.abi import debug
 from kernelyard.audit.loader import GRAFTED, HWCAPS
 from kernelyard.audit.read.binary import Export, ObjectFile, dotted, numbers
 from kernelyard.audit.read.device import ordered
@@ -15,13 +16,14 @@ from kernelyard.audit.read.package import Distribution, read_packages
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import FORMAT
 from kernelyard.errors import InputError
-from kernelyard.plumbing.archive import MAX_UNPACKED
+from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH
 
 # What changes in a file's path from one release to the next.
 _RELEASE = re.compile(
     r"^[^/]+\.data/|python3\.[0-9]+t?|\.(cpython-[^/.]+|abi3)|-[0-9a-f]{8}(?=[-.])"
     r"|(?<=\.so)(\.[0-9]+)+$|[-.][0-9.]+(?=\.(so|dylib))"
 )
+_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl)$")
 _RUNTIME = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
 
 
@@ -38,6 +40,8 @@ class AbiDiff:
     new: Path
     breaks: list[Change]
     additions: list[Change]
+    untyped: list[str] = field(default_factory=list)
+    """The libraries whose types were not compared, for want of debug information on both sides."""
 
     @property
     def ok(self) -> bool:
@@ -59,20 +63,39 @@ Changes = Iterator[tuple[bool, Change]]
 """Each change, and whether it is a break."""
 
 
-def abi_diff(old: Path, new: Path, *, max_unpacked: int = MAX_UNPACKED) -> AbiDiff:
-    """Compare two artifacts or two libraries. Raises `InputError` for damaged input."""
+def abi_diff(
+    old: Path,
+    new: Path,
+    *,
+    old_debug: Path | None = None,
+    new_debug: Path | None = None,
+    max_unpacked: int = MAX_UNPACKED,
+) -> AbiDiff:
+    """Compare two artifacts or two libraries. Raises `InputError` for damaged input.
+
+    A debug archive is a zip of `.build-id/ab/cdef.debug` files. That of `X` is by default
+    `X.debug.zip`, if there is one.
+    """
+    archives = debug.archive_for(old, old_debug), debug.archive_for(new, new_debug)
     before, after = _one(old, max_unpacked), _one(new, max_unpacked)
     pairs, unpaired = _pair(before, after)
+    public = [pair for pair in pairs if not GRAFTED.search(pair.file)]
+    typed = [
+        (p.file, _types(before, after, p, archives)) for p in public if p.old.kind == "library"
+    ]
     changes = [
         *unpaired,
-        *(change for pair in pairs if not GRAFTED.search(pair.file) for change in _abi(pair)),
+        *(change for pair in public for change in _abi(pair)),
+        *(change for _, found in typed for change in found or ()),
         *(change for pair in pairs for change in _devices(pair)),
         *_floors(before, after),
         *_cpu_floor(before, after, pairs),
         *_requirements(before, after),
     ]
     breaks = [change for is_break, change in changes if is_break]
-    return AbiDiff(Path(old), Path(new), breaks, [c for is_break, c in changes if not is_break])
+    additions = [change for is_break, change in changes if not is_break]
+    untyped = list(dict.fromkeys(file for file, found in typed if found is None))
+    return AbiDiff(Path(old), Path(new), breaks, additions, untyped)
 
 
 def _one(path: Path, max_unpacked: int) -> Distribution:
@@ -137,6 +160,30 @@ def _abi(pair: _Pair) -> Changes:
         for now in exports:
             if now.version not in known:
                 yield False, Change("symbol", file, f"{_spelled(name, now)} is new")
+
+
+def _types(
+    before: Distribution, after: Distribution, pair: _Pair, archives: tuple[Path | None, ...]
+) -> list[tuple[bool, Change]] | None:
+    """None unless both sides have debug information that describes their exports."""
+    sides = ((before, pair.old_file, pair.old), (after, pair.file, pair.new))
+    if not all(debug.has_dwarf(p, b, a) for (p, _, b), a in zip(sides, archives, strict=True)):
+        return None
+    old, new = (debug.find_dwarf(*side, a) for side, a in zip(sides, archives, strict=True))
+    if not (old and new):
+        return None
+    from kernelyard.audit.abi.dwarf import TypeIndex
+    from kernelyard.audit.abi.types import TypeComparison
+
+    headers = {posixpath.basename(name) for name in before.members if _HEADER.search(name)}
+    try:
+        was, now = TypeIndex(old, pair.old.exports), TypeIndex(new, pair.new.exports)
+        found = dict.fromkeys(TypeComparison(was, now, headers).changes())
+    except Exception as error:  # pyelftools meets damage with every kind of exception.
+        cause = f"the debug information of {pair.file} cannot be read: {error or repr(error)}"
+        raise InputError(cause, REFETCH) from error
+    changes = [(is_break, Change("type", pair.file, text)) for is_break, text in found]
+    return changes if was.symbols and now.symbols else None
 
 
 def _loss(name: str, was: Export, new: ObjectFile) -> str | None:
