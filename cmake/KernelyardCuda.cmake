@@ -1,4 +1,4 @@
-# nvcc from the locked toolchain, making machine code for the recipe's devices and no PTX.
+# nvcc from the locked toolchain, making code for the recipe's devices: PTX only for a compute_ one.
 
 set(CMAKE_CUDA_COMPILER "${KY_TOOLCHAIN}/bin/nvcc")
 set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
@@ -6,7 +6,9 @@ set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CUDAToolkit_ROOT "${KY_TOOLCHAIN}")
 
 list(TRANSFORM KY_DEVICES REPLACE "^sm_" "" OUTPUT_VARIABLE KY_SMS)
-list(TRANSFORM KY_SMS APPEND "-real" OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
+list(FILTER KY_SMS EXCLUDE REGEX "^compute_")
+list(TRANSFORM KY_DEVICES REPLACE "^sm_(.+)" "\\1-real" OUTPUT_VARIABLE CMAKE_CUDA_ARCHITECTURES)
+list(TRANSFORM CMAKE_CUDA_ARCHITECTURES REPLACE "^compute_(.+)" "\\1-virtual")
 
 if(KY_MACHINE STREQUAL "aarch64")
   set(layout "targets/sbsa-linux")

@@ -16,6 +16,10 @@ function(kernelyard_hip target)
   list(APPEND hipcc ${KY_CCACHE} "compiler_check=string:${version}" compiler_type=clang
     depend_mode=true "${KY_HIPCC}")
   list(TRANSFORM KY_DEVICES PREPEND "--offload-arch=" OUTPUT_VARIABLE architectures)
+  if(KY_DEVICES MATCHES "-generic")
+    # Older code objects cannot name a family, and not every compiler that can has this by default.
+    list(APPEND architectures -mcode-object-version=6)
+  endif()
 
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(GET source STEM name)

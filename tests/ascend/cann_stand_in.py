@@ -23,15 +23,21 @@ OWNERS = {
     "libc_sec.so": r"(mem|str|v?sn?printf)\w*_s",
 }
 # Like CANN's own, these need each other and have no rpath.
-NEEDS = {"libc_sec.so": [], "libruntime.so": ["libc_sec.so"], "libascendcl.so": ["libruntime.so"]}
+NEEDS = {
+    "libc_sec.so": [],
+    "libprofapi.so": [],
+    "libruntime.so": ["libc_sec.so"],
+    "libascendcl.so": ["libruntime.so", "libprofapi.so"],
+}
 
 DEVICE = r"""
+#include <stdint.h>
 #include <stdlib.h>
 const char *aclrtGetSocName(void) {
   const char *name = getenv("ASCEND_STAND_IN_SOC");
   return !name ? "Ascend910B3" : *name ? name : NULL;
 }
-int aclrtGetDeviceCount(unsigned *count) {
+int aclrtGetDeviceCount(uint32_t *count) {
   const char *text = getenv("ASCEND_STAND_IN_NPUS");
   *count = text ? atoi(text) : 0;
   return *count == 0;
@@ -49,11 +55,12 @@ def undefined(binaries):
     return needed - defined
 
 
-def generate(home, sonames, symbols, version="9.0.0"):
+def generate(home, sonames, symbols, version="9.1.0"):
     """Make the folder `home` a toolkit, marked as a stand-in, that has these libraries."""
     folder, info = home / "lib64", home / f"{os.uname().machine}-linux"
     folder.mkdir(parents=True)
-    info.mkdir()
+    for each in (info, home / "opp", home / "runtime", home / "compiler"):  # torch-npu checks them.
+        each.mkdir()
     (home / "KERNELYARD_STAND_IN").touch()
     (info / "ascend_toolkit_install.info").write_text(f"version={version}\n")
     for soname in dict.fromkeys([*NEEDS, *sonames]):

@@ -16,6 +16,7 @@ from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository
+from kernelyard.runtime import npu_torch
 from kernelyard.runtime.cann import STAND_IN, Toolkit
 from tests.ascend import cann_stand_in
 from tests.support.commands import CHECKOUT, kernelyard, program, run
@@ -65,6 +66,7 @@ def toolkit():
     upstream = xlite.settings.upstream_wheels
     pin = xlite.recipe.source.model_copy(update={"sha256": upstream.of("linux-x86_64")[0].sha256})
     named = [each.settings.external for each in Repository(CHECKOUT).select(LIBRARIES)]
+    named.append([f"lib{name}.so" for name in npu_torch.LINKED])
     sonames = sorted({name for names in named for name in names} - {"libmpi.so.12"})
 
     def make(folder):

@@ -26,6 +26,7 @@ def home(tmp_path, monkeypatch):
     [
         ("Ascend910B1", True, False),
         ("Ascend910B4-1", True, False),
+        ("Ascend910_9363", True, False),
         ("Ascend910_9382", True, False),
         ("Ascend950DT_9582", False, True),
         ("Ascend910_9599", False, True),
@@ -41,7 +42,7 @@ def test_code_fits_its_own_family_only(soc, a2a3, newer, monkeypatch):
 
 def test_the_description_has_the_npus_and_the_toolkit(home, monkeypatch):
     monkeypatch.setenv("ASCEND_STAND_IN_NPUS", "8")
-    assert ascend.describe() == f"8 x Ascend910B3, CANN 9.0.0 (a stand-in) in {home}"
+    assert ascend.describe() == f"8 x Ascend910B3, CANN 9.1.0 (a stand-in) in {home}"
 
 
 def test_cards_are_seen_without_cann(tmp_path, monkeypatch):

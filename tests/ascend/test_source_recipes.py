@@ -124,6 +124,15 @@ def test_shmem_passes_its_smoke_tests(shmem):
     assert evidence(shmem) == {("loaded", "stand-in")}
 
 
+def test_the_950s_code_refuses_a_cann_older_than_its_compiler(shmem_python, tmp_path):
+    home = shutil.copytree(support.toolkit(), tmp_path / "cann")
+    (home / "x86_64-linux/ascend_toolkit_install.info").write_text("version=9.0.0\n")
+    load = "import kernelyard_shmem; print(kernelyard_shmem.load().target)"
+    assert python_says(shmem_python, load, ASCEND_HOME_PATH=home) == "shmem-a2a3"
+    said = python_says(shmem_python, load, fails=True, ASCEND_HOME_PATH=home, **SOC_950)
+    assert "it needs CANN 9.1 or later" in said
+
+
 def test_import_shmem_takes_the_target_for_the_soc(shmem_python, torch_stub):
     name = "import shmem; print(shmem.name)"
     assert python_says(shmem_python, name, **torch_stub).startswith("SHMEM for Ascend910B on")

@@ -165,6 +165,7 @@ def test_a_missing_library_is_named(python, soname, tmp_path):
         (NO_CANN, "install the CANN toolkit"),
         ({"ASCEND_STAND_IN_SOC": ""}, "finds no NPU"),
         ({"ASCEND_STAND_IN_SOC": "Ascend950PR_9599"}, "this host has Ascend950PR_9599"),
+        ({"ASCEND_STAND_IN_SOC": "Ascend910_9363"}, "does not know Ascend910_9363"),
         ({"ASCEND_STAND_IN_SOC": "Ascend910B"}, "A2 and A3 only"),
         ({"ASCEND_STAND_IN_SOC": "Ascend910B9", "KERNELYARD_XLITE_TARGET": "a2a3"}, "A2 and A3"),
     ],

@@ -43,13 +43,25 @@ def choose(site, env, *backend):
     return json.loads(run(sys.executable, "-S", "-c", CHOOSE, *backend, cwd=site, env=env).stdout)
 
 
-def test_every_shader_agrees_with_the_cpu(dist, lavapipe):
+@pytest.mark.parametrize("large", [None, pytest.param("1", marks=pytest.mark.slow)])
+def test_every_shader_agrees_with_the_cpu(dist, lavapipe, large):
     arguments = ("gk-vulkan", "--dist", dist, "--python", sys.executable, "--require-device")
-    kernelyard("smoke", *arguments, cwd=CHECKOUT, env=lavapipe)
-    (receipt,) = receipts_in(dist)
+    kernelyard("smoke", *arguments, cwd=CHECKOUT, env=lavapipe | {"KERNELYARD_SMOKE_SLOW": large})
+    receipt = max(receipts_in(dist), key=lambda each: each.created)
     assert [(b.depth, b.environment) for b in receipt.binaries] == [("computed", "emulated")]
-    assert receipt.tests["skipped"] == 0
-    assert receipt.tests["passed"] > 80
+    # The rest are what Vulkan declines: fused attention, 12 types, and operations with no shader.
+    assert receipt.tests["passed"] >= (217 if large else 212)
+
+
+@pytest.mark.slow
+def test_the_largest_cases_pass_on_the_cpu(dist, tmp_path):
+    own = shutil.copytree(dist, tmp_path / "dist", ignore=shutil.ignore_patterns("receipts"))
+    counts = []
+    for large in (None, "1"):
+        arguments = ("gk-cpu", "--format", "wheel", "--dist", own)
+        kernelyard("smoke", *arguments, cwd=CHECKOUT, env={"KERNELYARD_SMOKE_SLOW": large})
+        counts.append(receipts_in(own)[0].tests["passed"])
+    assert counts[1] >= counts[0] + 7
 
 
 def test_the_backends_have_one_interface(site):

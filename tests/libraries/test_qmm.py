@@ -41,6 +41,29 @@ for case in CASES[::4]:
         text = traced.lower(np.ones((1, 256), np.float16), *operands).as_text()
     assert "custom_call @ejk_qmm_cuda" in text
 """
+SAME_CALL = """
+from unittest import mock
+import jax, numpy as np, qmm_products as q
+
+def call_of(multiply, operands):
+    seen = []
+    def record(name, result, **_):
+        def call(*arrays, **attributes):
+            seen.append((name, result, attributes, arrays))
+            return np.zeros(result.shape, result.dtype)
+        return call
+    with mock.patch("jax.ffi.ffi_call", record), mock.patch("jax.default_backend", lambda: "gpu"):
+        with jax.disable_jit():
+            multiply(*map(jax.numpy.asarray, operands))
+    *described, arrays = seen[-1]
+    return described, [(each.dtype, np.asarray(each).tolist()) for each in arrays]
+
+for case in q.CASES:
+    operands = q.problem(case)[0]
+    ours = call_of(q.plain_jax(case), operands)
+    assert ours == call_of(q.through_ejkernel(case, "cuda"), operands), case
+    print(case)
+"""
 # JAX with no GPU takes any handler for "gpu". For "cpu", XLA checks it as the backend starts.
 ASK_XLA = """
 import jax, kernelyard_qmm
@@ -123,7 +146,14 @@ def test_an_ffi_version_that_xla_refuses_is_explained(python, tmp_path):
 
 
 def test_the_device_tests_pass_on_ejkernels_own_xla_code(python):
-    program = (
-        "import qmm_products as q\nfor case in q.CASES: q.check_product(case, 'xla'); print(case)"
-    )
+    program = """if True:
+        import qmm_products as q
+        for case in q.CASES:
+            q.check_product(case, q.through_ejkernel(case, "xla"), ours=False)
+            print(case)
+    """
     assert len(execute(python, program).stdout.split()) == 28
+
+
+def test_the_device_tests_make_the_call_that_ejkernel_makes(python, site):
+    assert len(execute(python, REGISTER + SAME_CALL, site).stdout.split()) == 28

@@ -113,7 +113,7 @@ class Settings(TomlModel):
     hardware: v.Hardware = "cpu"
     """The kind of device that it computes on."""
     devices: list[v.Device] = Field(default=[])
-    """The device architectures that it holds code for."""
+    """The architectures that it holds code for. `compute_120` is PTX; `gfx11-generic`, a family."""
     vendor: Vendor | None = None
     """A vendor's compiler that the build needs."""
     defines: dict[v.CMakeName, str | bool | int] = Field(default={})
@@ -150,6 +150,8 @@ class Settings(TomlModel):
     """What the smoke tests import, beyond pytest."""
     device_requires: list[v.PipSpec] = Field(default=[])
     """What they import only on a host that has the target's device."""
+    device_index: v.Url | None = None
+    """A further index that pip is given for both, on such a host."""
 
 
 class TargetSettings(Settings):

@@ -5,9 +5,13 @@ from __future__ import annotations
 import re
 
 NAME = r"sm_[0-9]{2,3}[af]?|gfx[0-9a-f]{3,4}|ascend[0-9][\w-]*"
-"""What a recipe or a flag may call a device."""
+"""What a flag may call a device."""
+CODE = rf"{NAME}|compute_[0-9]{{2,3}}[af]?|gfx[0-9]{{1,2}}(-[0-9])?-generic"
+"""What a recipe may compile for: a device, PTX, or a family of AMD GPUs."""
 
 _CUDA = re.compile(r"(sm|compute)_([0-9]{1,3})([0-9])([af]?)")
+# Jetsons, which run only their own machine code: Xavier, Orin, and Thor as CUDA 12 numbers it.
+_TEGRA = {(7, 2), (8, 7), (10, 1)}
 _HIP_GENERIC = {
     "gfx9-generic": r"gfx90[02469c]",
     "gfx9-4-generic": r"gfx9(42|50)",
@@ -16,11 +20,10 @@ _HIP_GENERIC = {
     "gfx11-generic": r"gfx11[05].",
     "gfx12-generic": r"gfx120.",
 }
-# SoCs with the same AI core. A2's and A3's kernels look the name up as they load, and crash on one
-# that they lack, so that family is spelled out. Plain Ascend910B is an older chip.
+# SoCs with the same AI core. Plain Ascend910B is an older chip, so A2 and A3 are spelled out.
 _ASCEND_FAMILIES = {
     "910": r"ascend910(a|b|proa|prob|premiuma)",
-    "A2 and A3": r"ascend910(b(1|2|2c|3|4|4[-_]1)|_93(62|72|81|82|91|92)?)",
+    "A2 and A3": r"ascend910(b(1|2|2c|3|4|4[-_]1)|_93(62|63|72|81|82|91|92)?)",
     "310P": r"ascend310p.*",
     "310B": r"ascend310b.*",
     "950": r"ascend(950|910_95).*",
@@ -39,18 +42,26 @@ def runs_on(code: str, device: str) -> bool:
     built, actual = _CUDA.fullmatch(code), _CUDA.fullmatch(device)
     if built and actual:
         ours, theirs = (int(built[2]), int(built[3])), (int(actual[2]), int(actual[3]))
-        if built[4] == "a":
+        if built[4] == "a" or (built[1] == "sm" and not _TEGRA.isdisjoint((ours, theirs))):
             return ours == theirs
         # Only plain PTX serves a later major version.
         crosses_families = built[1] == "compute" and not built[4]
         return ours <= theirs and (crosses_families or ours[0] == theirs[0])
     if code in _HIP_GENERIC:
-        return bool(re.fullmatch(_HIP_GENERIC[code], device))
+        return code == device or bool(re.fullmatch(_HIP_GENERIC[code], device))
     return family(code) == family(device)
 
 
 def serves(codes: list[str], device: str) -> bool:
     return any(runs_on(code, device) for code in codes)
+
+
+def holds(codes: list[str], promised: str) -> bool:
+    """Whether `codes` keep a manifest's promise. No other code stands for PTX, or for sm_120a."""
+    parts = _CUDA.fullmatch(promised)
+    if parts and (parts[1] == "compute" or parts[4] == "a"):
+        return promised in codes
+    return serves(codes, promised)
 
 
 def named_in(text: str) -> list[str]:

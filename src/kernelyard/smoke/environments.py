@@ -79,26 +79,39 @@ def fresh(
 ) -> Interpreter:
     """A new environment in `root`, with the binary package, then its front and the runtime."""
     binary = packages[0]
+    # None of these loads on a stand-in toolkit.
+    for_device = has_device and not vendor.runs_on_stand_in(target)
+    index = device_index(target) if for_device else []
     if binary.format == "conda":
         python = binary.python and binary.python.replace(".", "")
         exact = [f"{binary.name} * *_py{python}_*"] if python else []
         _conda_environment(cache, target, packages, root, exact)
         interpreter = Interpreter(root / "bin/python")
     elif target.platform == host_platform():
-        interpreter = _native_wheels(cache, step, target, packages, root)
+        interpreter = _native_wheels(cache, step, target, packages, root, index)
     else:
         interpreter = _foreign_wheels(cache, step, target, packages, root)
-    # These come from pip under conda too, as they do for users. None loads on a stand-in toolkit.
-    if has_device and target.settings.device_requires and not vendor.runs_on_stand_in(target):
-        _pip_install(step, interpreter, target.settings.device_requires)
+    # These come from pip under conda too, as they do for users.
+    if for_device and target.settings.device_requires:
+        _pip_install(step, interpreter, [*index, *target.settings.device_requires])
     return interpreter
 
 
+def device_index(target: Target) -> list[str]:
+    """pip's options for a host with the device."""
+    return ["--extra-index-url", url] if (url := target.settings.device_index) else []
+
+
 def _native_wheels(
-    cache: Cache, step: Step, target: Target, wheels: Sequence[Artifact], root: Path
+    cache: Cache,
+    step: Step,
+    target: Target,
+    wheels: Sequence[Artifact],
+    root: Path,
+    index: list[str],
 ) -> Interpreter:
     version, settings = wheels[0].python, target.settings
-    wanted: list[str | Path] = [wheel.path for wheel in wheels]
+    wanted: list[str | Path] = [*index, *(wheel.path for wheel in wheels)]
     if version in (None, sysconfig.get_python_version()):
         venv.create(root, symlinks=True)
         wanted += ["pytest", *settings.smoke_requires]

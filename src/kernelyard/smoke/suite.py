@@ -16,7 +16,9 @@ from kernelyard.recipe import Library
 from kernelyard.smoke.environments import Interpreter
 
 # What says which devices a job may use, and where their drivers are.
-_PASSED = re.compile(r"\w+_VISIBLE_DEVICES|VK_\w+|ROCM_PATH|ASCEND_\w+")
+_PASSED = re.compile(
+    r"\w+_VISIBLE_DEVICES|VK_\w+|ROCM_PATH|HSA_OVERRIDE_\w+|ASCEND_\w+|KERNELYARD_SMOKE_\w+"
+)
 
 
 @dataclass(frozen=True)

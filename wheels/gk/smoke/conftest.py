@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from gk_api import Gk
 
@@ -16,6 +18,13 @@ def device(smoke, binary, gk):
     backend = BACKENDS[smoke.manifest["hardware"]]
     assert backend in gk.devices(), f"gk finds no {backend} device"
     found = gk.devices()[backend]
-    in_software = b"llvmpipe" in gk.device_description(found)
-    smoke.computed(binary, "emulated" if in_software else "real")
+    smoke.computed(binary, "emulated" if gk.is_in_software(found) else "real")
     return found
+
+
+@pytest.fixture
+def at_full_speed(smoke, gk, device):
+    """For a test whose size selects a GPU's kernel. It can take minutes on anything else."""
+    slow = smoke.manifest["hardware"] == "cpu" or gk.is_in_software(device)
+    if slow and not os.environ.get("KERNELYARD_SMOKE_SLOW"):
+        pytest.skip("it is slow here; set KERNELYARD_SMOKE_SLOW=1 to run it")

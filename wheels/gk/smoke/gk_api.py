@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 
 import numpy as np
+import pytest
 
 F32, F16, Q8_0, I32, I64 = 0, 1, 8, 26, 27
 
@@ -41,6 +42,8 @@ SIGNATURES = {
     "gallocr_new": (P, P),
     "gallocr_alloc_graph": (c_bool, P, P),
     "gallocr_free": (None, P),
+    "flash_attn_ext_add_sinks": (None, P, P),
+    "soft_max_add_sinks": (None, P, P),
 }
 _backends = {}
 
@@ -57,6 +60,9 @@ class Gk:
         """The first device of each backend, by the backend's name."""
         found = [self.device_get(index) for index in range(self.device_count())]
         return {self.device_backend(device).decode(): device for device in reversed(found)}
+
+    def is_in_software(self, device):
+        return b"llvmpipe" in self.device_description(device)
 
     def backend(self, device):
         """One for each device, kept for the whole run: making one compiles every shader."""
@@ -98,6 +104,16 @@ class Graph(ExitStack):
         self.inputs.append((tensor, np.ascontiguousarray(data)))
         return tensor
 
+    def of(self, *arrays):
+        """A tensor for each NumPy array."""
+        kinds = {"float32": F32, "float16": F16, "int32": I32, "int64": I64}
+        return [self.tensor(kinds[each.dtype.name], each.shape, each) for each in arrays]
+
+    def skip_if_declined(self, result):
+        """A scheduler would give such an operation to the CPU, so it says nothing of the device."""
+        if not self.gk.device_supports_op(self.device, result):
+            pytest.skip("the backend declines it")
+
     def apply(self, operation, *operands):
         function = self.gk.cdll[f"gk_{operation}"]
         function.restype = P
@@ -134,3 +150,11 @@ def encode(kind, weights):
         return blocks, (blocks["steps"] * scale).reshape(weights.shape)
     stored = weights.astype({F32: np.float32, F16: np.float16}[kind])
     return stored, stored.astype(np.float64)
+
+
+def assert_close(found, expected, tolerance):
+    """The relative error of the whole, and of the worst value, so that no wrong tile can hide."""
+    errors = found.reshape(expected.shape) - expected
+    size = np.sqrt(np.mean(np.square(expected, dtype="f8")))
+    assert np.sqrt(np.mean(np.square(errors, dtype="f8"))) < tolerance * size
+    assert np.abs(errors).max() < 10 * tolerance * size

@@ -4,6 +4,7 @@ The weights are made as codes and decoded here, so the expected values owe nothi
 """
 
 import os
+from functools import partial
 from itertools import product
 from statistics import NormalDist
 from typing import NamedTuple
@@ -12,6 +13,8 @@ import numpy as np
 
 # Otherwise ejkernel times many configurations of each product before it computes one.
 os.environ["EJKERNEL_AUTOTUNE_POLICY"] = "heuristics"
+# Otherwise JAX takes three quarters of the GPU's memory, and fails on a GPU that is shared.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 DEPTH, WIDTH = 256, 128
 
@@ -36,6 +39,7 @@ MODES = [
     ("nvfp4", 4, 16),
     ("nvfp8", 8, 16),
 ]
+MODE_NUMBERS = ["affine", "nf4", "mxfp4", "mxfp8", "nvfp4", "nvfp8"]
 # One row takes the matrix-vector kernels, and many the matrix-matrix ones.
 CASES = [Case(*mode, *rest) for mode in MODES for rest in product((1, 96), (False, True))]
 
@@ -82,25 +86,57 @@ def quantized(case, shape, random):
     return [packed, scales, *zeros], values * factors.repeat(case.group, 1)
 
 
-def check_product(case, platform):
-    """`platform` is ejkernel's: "cuda" for our kernel, or "xla" for its portable one."""
+def plain_jax(case):
+    """The custom call, with the attributes that ejkernel would give it."""
     import jax
+
+    splits = case.rows == 1 and case.bits == 4 and not case.mode.startswith("mx")
+    attributes = {
+        "group_size": case.group,
+        "bits": case.bits,
+        "mode": MODE_NUMBERS.index(case.mode),
+        "transpose": int(case.transpose),
+        "gemv_mode": 0,
+        "revsplit_k": 0,
+        "revsplit_k_parts": 2 if splits else 0,
+        "block_n": 128,
+        "block_k": 256,
+    }
+
+    def multiply(inputs, packed, scales, *zeros):
+        shape = jax.ShapeDtypeStruct((case.rows, WIDTH), inputs.dtype)
+        biases = [-each * scales for each in zeros]
+        call = jax.ffi.ffi_call("ejk_qmm_cuda", shape)
+        return call(inputs, packed, scales, *biases, **attributes)
+
+    return multiply
+
+
+def through_ejkernel(case, platform):
+    """`platform` is ejkernel's: "cuda" for our kernel, or "xla" for its portable one."""
     from ejkernel.modules import quantized_matmul
 
+    options = {"mode": case.mode, "bits": case.bits, "group_size": case.group}
+    return partial(quantized_matmul, **options, transpose=case.transpose, platform=platform)
+
+
+def problem(case):
+    """The operands, and their product."""
     random = np.random.default_rng(0)
     shape = (WIDTH, DEPTH) if case.transpose else (DEPTH, WIDTH)
     operands, weights = quantized(case, shape, random)
     inputs = random.standard_normal((case.rows, DEPTH)).astype(np.float16)
-    options = {"mode": case.mode, "bits": case.bits, "group_size": case.group}
-
-    def multiply(*arrays):
-        return quantized_matmul(*arrays, **options, transpose=case.transpose, platform=platform)
-
-    lowered = jax.jit(multiply).lower(inputs, *operands)
-    result = lowered.compile()(inputs, *operands)
-    assert ("@ejk_qmm_cuda" in lowered.as_text()) == (platform == "cuda")
-    assert platform != "cuda" or {device.platform for device in result.devices()} == {"gpu"}
-
     expected = inputs.astype(np.float64) @ (weights.T if case.transpose else weights)
+    return [inputs, *operands], expected
+
+
+def check_product(case, multiply, *, ours=True):
+    import jax
+
+    operands, expected = problem(case)
+    lowered = jax.jit(multiply).lower(*operands)
+    result = lowered.compile()(*operands)
+    assert ("@ejk_qmm_cuda" in lowered.as_text()) == ours
+    assert not ours or {device.platform for device in result.devices()} == {"gpu"}
     error = np.linalg.norm(np.asarray(result, np.float64) - expected)
     assert error < 0.02 * np.linalg.norm(expected)

@@ -1,13 +1,29 @@
-"""Quantized products on the GPU, through ejkernel."""
+"""Quantized products on the GPU. They need plain JAX only."""
+
+from importlib import metadata
 
 import kernelyard_qmm
 import pytest
-from qmm_products import CASES, check_product
+from qmm_products import CASES, check_product, plain_jax, through_ejkernel
+
+HAS_EJKERNEL = any(
+    each.version == kernelyard_qmm.library.version
+    for each in metadata.distributions(name="ejkernel")
+)
+
+
+@pytest.fixture
+def registered(smoke):
+    smoke.need_device()
+    smoke.computed(kernelyard_qmm.register(ejkernel=HAS_EJKERNEL))
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_product(smoke, case):
-    smoke.need_device()
-    binary = kernelyard_qmm.register()
-    check_product(case, "cuda")
-    smoke.computed(binary)
+def test_product(registered, case):
+    check_product(case, plain_jax(case))
+
+
+@pytest.mark.skipif(not HAS_EJKERNEL, reason="this version of ejkernel is not installed")
+@pytest.mark.parametrize("case", CASES[:4], ids=str)
+def test_product_through_ejkernel(registered, case):
+    check_product(case, through_ejkernel(case, "cuda"))

@@ -8,7 +8,7 @@ from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
-from kernelyard.runtime.devices import serves
+from kernelyard.runtime.devices import holds, serves
 
 
 def promised_levels(package: Distribution, asked: str | None) -> dict[str, int]:
@@ -76,7 +76,7 @@ def device_arch(subject: Subject) -> Iterator[Finding]:
         for file, promised in package.manifest.binaries.items():
             codes = closures.get(file, []) + opened
             for device in promised.devices:
-                if not serves(codes, device):
+                if not holds(codes, device):
                     yield _no_code(file, device, codes)
 
 

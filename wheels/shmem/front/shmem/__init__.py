@@ -1,6 +1,6 @@
 """Checks the host, then becomes upstream's `shmem`, from the installed binary package."""
 
-from kernelyard_runtime import handover
+from kernelyard_runtime import handover, npu_torch
 from kernelyard_shmem import load
 
 binary = load()
@@ -11,4 +11,5 @@ for name in ("torch", "torch-npu"):
         "Install the torch and torch-npu that go with this CANN, "
         "or use `kernelyard_shmem.load().cdll`, which needs neither.",
     )
+npu_torch.prepare()
 handover.hand_over(__name__, binary, beside="lib")

@@ -1,6 +1,8 @@
 """xlite, prebuilt. `import xlite._C` comes through here, and checks the host first."""
 
-from kernelyard_runtime import Binary, Library, LoadError, ascend, devices, handover
+from pathlib import Path
+
+from kernelyard_runtime import Binary, Library, LoadError, ascend, devices, handover, npu_torch
 
 __all__ = ["Binary", "LoadError", "get_cmake_dir", "get_include", "library", "load"]
 
@@ -24,6 +26,9 @@ def load() -> Binary:
                 f"xlite has kernels for Ascend {devices.family(device)} only, and this host has "
                 f"{soc}. Run it on a host with one of those NPUs."
             )
+        _require_known(soc, package.prefix)
+    if packages and npu_torch.is_imported_with_torch():
+        npu_torch.prepare()
     try:
         return library.load()
     except LoadError as error:
@@ -34,6 +39,16 @@ def load() -> Binary:
             f"xlite needs the libgcc_s.so.1 of GCC {floor} or later, and this host's is older. "
             "Upgrade the system's libgcc, or install the conda package, which brings its own."
         ) from error
+
+
+def _require_known(soc: str, prefix: Path) -> None:
+    """The kernels look the SoC up in a table from their compiler, and crash on a miss."""
+    kernels = min(prefix.glob("lib/libxlite_kernels_*.so"), default=None)
+    if kernels and f"{soc.lower()}\0".encode() not in kernels.read_bytes():
+        raise LoadError(
+            f"xlite's kernels were built with a CANN that does not know {soc}, and would crash. "
+            "Build xlite with this host's CANN: `kernelyard build xlite`."
+        )
 
 
 def get_include() -> str:

@@ -1,0 +1,112 @@
+"""Attention on the target's device, against NumPy's: a case for each family of kernels."""
+
+from ctypes import c_float
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+from gk_api import Graph, assert_close
+from gk_weights import WEIGHT_TYPES, weights
+
+HEADS, KEY_HEADS = 4, 2
+
+
+class Case(NamedTuple):
+    queries: int
+    keys: int = 75
+    width: int = 64
+    cache: str = "f16"
+    masked: bool = True
+    extras: bool = False
+    """ALiBi, a cap on the logits, and sinks."""
+
+
+# CUDA has tensor-core kernels for 16 queries or more on an f16 cache, one for each width up to 160.
+# Other caches, and HIP, use tiles from 16 queries. The rest take a query at a time, and from 256
+# keys they split the cache among blocks.
+CASES = {
+    **{f"a prompt, width {width}": Case(37, width=width) for width in (40, 64, 80, 128, 160)},
+    "a prompt, no mask": Case(37, masked=False),
+    "a prompt, rows that are not aligned": Case(37, width=36),
+    "a prompt, with extras": Case(37, extras=True),
+    "a prompt, wider than any tile": Case(17, width=256),
+    "a prompt, f32 cache": Case(37, width=128, cache="f32"),
+    "a prompt, q8_0 cache, with extras": Case(37, cache="q8_0", extras=True),
+    "a token": Case(1),
+    "a token, with extras": Case(1, extras=True),
+    "a token, q4_0 cache": Case(1, cache="q4_0"),
+    "a token, long cache": Case(1, keys=601),
+    "a few tokens, long q8_0 cache, with extras": Case(3, keys=601, cache="q8_0", extras=True),
+}
+# Blocks grow once a head's keys and values outgrow half of the L2 cache: here, of 128 MiB.
+LARGE = Case(16, keys=105_000, width=160, masked=False)
+BIAS, CAP = 8.0, 5.0
+
+
+class Problem:
+    def __init__(self, gk, case, heads=HEADS, key_heads=KEY_HEADS):
+        random = np.random.default_rng(0)
+        self.case, self.scale = case, case.width**-0.5
+        self.queries = random.standard_normal((heads, case.queries, case.width), np.float32)
+        self.packed, self.cache = weights(gk, case.cache, (2, key_heads, case.keys, case.width))
+        ahead = np.arange(case.keys) - np.arange(case.keys - case.queries, case.keys)[:, None]
+        self.mask = np.where(ahead > 0, -np.inf, ahead / 8).astype("f2") if case.masked else None
+        self.sinks = random.standard_normal(heads, np.float32)
+
+    def operands(self, graph):
+        kind = WEIGHT_TYPES[self.case.cache]
+        keys, values = (graph.tensor(kind, self.cache.shape[1:], each) for each in self.packed)
+        mask = graph.of(self.mask)[0] if self.case.masked else None
+        return *graph.of(self.queries), keys, values, mask
+
+    def expected(self):
+        """By head, query and channel."""
+        heads, extras = len(self.queries), self.case.extras
+        keys, values = self.cache.repeat(heads // self.cache.shape[1], axis=1)
+        logits = self.queries @ keys.swapaxes(1, 2) * self.scale
+        slopes = 2 ** (-BIAS * np.arange(1, heads + 1) / heads) if extras else np.ones(heads)
+        if extras:
+            logits = CAP * np.tanh(logits / CAP)
+        if self.case.masked:
+            logits = logits + slopes[:, None, None] * self.mask
+        shares = np.exp(logits)
+        total = shares.sum(axis=2, keepdims=True) + extras * np.exp(self.sinks)[:, None, None]
+        return shares / total @ values
+
+
+def check_fused(gk, device, problem):
+    extras = (BIAS, CAP) if problem.case.extras else (0, 0)
+    with Graph(gk, device) as graph:
+        numbers = map(c_float, (problem.scale, *extras))
+        result = graph.apply("flash_attn_ext", *problem.operands(graph), *numbers)
+        if problem.case.extras:
+            gk.flash_attn_ext_add_sinks(result, *graph.of(problem.sinks))
+        graph.skip_if_declined(result)
+        assert_close(graph.compute(result), problem.expected().swapaxes(0, 1), 2e-2)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fused_attention(gk, device, name):
+    check_fused(gk, device, Problem(gk, CASES[name]))
+
+
+def test_fused_attention_over_a_cache_beyond_l2(at_full_speed, gk, device):
+    check_fused(gk, device, Problem(gk, LARGE, heads=1, key_heads=1))
+
+
+@pytest.mark.parametrize("case", [Case(1), Case(37), Case(37, extras=True)], ids=str)
+def test_attention_from_its_parts(gk, device, case):
+    """What a model runs on a backend that declines the fused operation, as Vulkan does."""
+    problem = Problem(gk, case)
+    with Graph(gk, device) as graph:
+        keys, values = problem.packed[0], problem.packed[1].swapaxes(1, 2)
+        queries, keys, values, mask = graph.of(problem.queries, keys, values, problem.mask)
+        logits = graph.apply("scale", graph.apply("mul_mat", keys, queries), c_float(problem.scale))
+        if case.extras:
+            logits = graph.apply("tanh", graph.apply("scale", logits, c_float(1 / CAP)))
+        numbers = (CAP, BIAS) if case.extras else (1, 0)
+        shares = graph.apply("soft_max_ext", logits, mask, *map(c_float, numbers))
+        if case.extras:
+            gk.soft_max_add_sinks(shares, *graph.of(problem.sinks))
+        result = graph.compute(graph.apply("mul_mat", values, shares))
+    assert_close(result, problem.expected(), 2e-2)
