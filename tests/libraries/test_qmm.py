@@ -50,7 +50,7 @@ def call_of(multiply, operands):
     def record(name, result, **_):
         def call(*arrays, **attributes):
             seen.append((name, result, attributes, arrays))
-            return np.zeros(result.shape, result.dtype)
+            return jax.numpy.zeros(result.shape, result.dtype)
         return call
     with mock.patch("jax.ffi.ffi_call", record), mock.patch("jax.default_backend", lambda: "gpu"):
         with jax.disable_jit():

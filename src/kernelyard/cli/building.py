@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from kernelyard.cli import kit
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError
@@ -20,7 +21,7 @@ def register(commands: Commands) -> None:
     add_build_arguments(shared.command(commands, "build", build, *examples))
 
     examples = ("gk-cpu", "gk-cpu --format wheel --cpu Nehalem")
-    parser = shared.command(commands, "smoke", smoke, *examples)
+    parser = shared.command(commands, "smoke", smoke, *examples, "gk-cuda --kit kit")
     shared.add_selectors(parser)
     shared.add_format(parser)
     shared.add_dist(parser)
@@ -35,6 +36,7 @@ def register(commands: Commands) -> None:
         action="store_true",
         help="fail, rather than only load the binary, if this machine lacks the target's device",
     )
+    kit.add_arguments(parser)
 
 
 def add_build_arguments(parser: argparse.ArgumentParser) -> None:
@@ -78,6 +80,9 @@ def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifac
 
 def smoke(options: Options) -> None:
     """Install each built artifact afresh, run its smoke tests, and write a receipt."""
+    if kit.is_wanted(options):
+        kit.write(options)
+        return
     python = None
     if options.python:
         if options.format == "conda":
@@ -97,7 +102,7 @@ def smoke_selected(
     *,
     require_device: bool = False,
 ) -> None:
-    from kernelyard.smoke import artifacts, environments, run
+    from kernelyard.smoke import artifacts, environments, observed, run
 
     cache, dist = Cache.default(), options.dist
     version = environments.python_version(python) if python else None
@@ -106,8 +111,4 @@ def smoke_selected(
             receipt = run.smoke(
                 cache, target, artifact, dist, python=python, cpu=cpu, require_device=require_device
             )
-            print(artifact.location)
-            for each in receipt.binaries:
-                where = "" if each.depth == "unrun" else f" ({each.environment})"
-                chosen = ", selected" if each.file == receipt.selected else ""
-                print(f"  {each.file}: {each.depth}{where}{chosen}")
+            print(*observed.lines(receipt.model_dump()), sep="\n")

@@ -1,19 +1,15 @@
 """Receipts: what one smoke run showed about one artifact."""
 
-import platform
 from pathlib import Path
 from typing import Literal, get_args
 
-from kernelyard.model import host
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import files, strict
 from kernelyard.plumbing.strict import Model
 
 Depth = Literal["unrun", "loaded", "computed"]
 DEPTHS: tuple[Depth, ...] = get_args(Depth)
 Environment = Literal["real", "emulated", "stand-in"]
-ENVIRONMENTS: tuple[Environment, ...] = get_args(Environment)
 
 
 class Host(Model):
@@ -21,18 +17,6 @@ class Host(Model):
     cpu: str
     libc: str
     emulator: str | None
-
-    @classmethod
-    def here(cls, emulator: str | None) -> "Host":
-        info = Path("/proc/cpuinfo")
-        lines = info.read_text().splitlines() if info.exists() else []
-        names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-        return cls(
-            platform=host_platform().name,
-            cpu=next(names, platform.machine()),
-            libc=f"glibc {glibc}" if (glibc := host.glibc()) else platform.platform(),
-            emulator=emulator,
-        )
 
 
 class Evidence(Model):

@@ -23,7 +23,7 @@ from kernelyard.runtime import child
 from kernelyard.toolchain import compilers, vendor
 from kernelyard.toolchain.install import index_folder, install
 
-_PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
+PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 _PIP_REMEDY = "Check the network and the configured index, and the recipe's requirements."
 
 
@@ -63,7 +63,7 @@ def python_version(python: Path) -> str:
 
 def with_existing(step: Step, python: Path, wheels: Sequence[Artifact], root: Path) -> Interpreter:
     """Our wheels beside an interpreter that has the rest. It needs no network, and is unchanged."""
-    command = [*_PIP, "install", "--no-index", "--no-deps", "--no-compile", "--target", str(root)]
+    command = [*PIP, "install", "--no-index", "--no-deps", "--no-compile", "--target", str(root)]
     command += ["--python-version", wheels[0].python] if wheels[0].python else []
     step.run([*command, *(wheel.path for wheel in wheels)], remedy="Build for this platform.")
     return Interpreter(python, [root])
@@ -136,7 +136,7 @@ def _foreign_wheels(
     _conda_environment(cache, target, [], root, [f"python {version}.*"] if version else [])
     newest = Version(glibc).minor
     tags = [f"--platform=manylinux_2_{n}_{target.platform.machine}" for n in range(17, newest + 1)]
-    command = [*_PIP, "install", "--no-compile", "--only-binary=:all:", *tags]
+    command = [*PIP, "install", "--no-compile", "--only-binary=:all:", *tags]
     command += ["--python-version", version] if version else []
     command += ["--target", str(root / "wheels")]
     step.run([*command, *(wheel.path for wheel in wheels)], remedy=_PIP_REMEDY)
@@ -144,7 +144,7 @@ def _foreign_wheels(
 
 
 def _pip_install(step: Step, interpreter: Interpreter, wanted: Sequence[str | Path]) -> None:
-    command = [*_PIP, "--python", str(interpreter.python), "install", "--no-compile"]
+    command = [*PIP, "--python", str(interpreter.python), "install", "--no-compile"]
     step.run([*command, *wanted], remedy=_PIP_REMEDY)
 
 

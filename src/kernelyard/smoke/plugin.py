@@ -61,7 +61,7 @@ class Smoke:
 
 @pytest.fixture
 def smoke(request: pytest.FixtureRequest) -> Smoke:
-    assert "LD_LIBRARY_PATH" not in os.environ
+    assert os.environ.get("LD_LIBRARY_PATH") == RUN["drivers"]
     return Smoke(request.node.nodeid)
 
 

@@ -1,16 +1,19 @@
 """One smoke run: install a target's artifact, run its tests, and write the receipt."""
 
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Environment, Host, Receipt
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Target
 from kernelyard.runtime import hardware
-from kernelyard.smoke import artifacts, environments, suite
+from kernelyard.smoke import artifacts, environments, observed, suite
 from kernelyard.toolchain import vendor
 
 
@@ -45,39 +48,46 @@ def smoke(
         facts = {
             "target": target.name,
             "format": artifact.format,
+            "hardware": target.settings.hardware,
             "has_device": has_device,
             "is_stand_in": is_stand_in,
             "root": str(root),
             "binaries": promised,
         }
         folder = scratch / "smoke tests"
-        results = suite.run_tests(current, launcher, interpreter, tests, facts, folder)
+        failure = suite.run_tests(current, launcher, interpreter, tests, facts, folder)
         receipt = Receipt(
-            format=1,
-            artifact=artifact.location,
-            sha256=artifact.sha256,
-            target=target.name,
-            platform=target.platform.name,
-            created=datetime.now(UTC).isoformat(timespec="seconds"),
-            host=Host.here(emulator),
-            python=results.python,
+            **subject(target, artifact, companions),
+            **observed.outcome(folder, promised, host, ok=failure is None),
+            host=Host(**observed.host(host_platform().name, emulator)),
             fresh=python is None,
-            installed_with={each.location: each.sha256 for each in companions},
-            tests=results.counts,
-            passed=results.failure is None,
-            selected=results.selected,
-            binaries=[results.evidence(file, host) for file in promised],
         )
         receipt.save(dist)
-        if results.failure:
-            raise results.failure
+        if not receipt.passed:
+            raise failure or KernelyardError(*observed.NOT_SELECTED)
     return receipt
 
 
+def subject(target: Target, artifact: Artifact, companions: Sequence[Artifact]) -> dict[str, Any]:
+    """The half of a receipt that is known before the run. A kit carries it to the node."""
+    return {
+        "format": 1,
+        "artifact": artifact.location,
+        "sha256": artifact.sha256,
+        "target": target.name,
+        "platform": target.platform.name,
+        "installed_with": {each.location: each.sha256 for each in companions},
+    }
+
+
+def promise(manifest: Manifest) -> dict[str, Any]:
+    """What the runtime judges a host's devices by."""
+    return manifest.model_dump(mode="json") | {"devices": manifest.binaries[0].device_code}
+
+
 def _has_device(target: Target, artifact: Artifact, *, required: bool) -> bool:
-    built_for = artifact.manifest.binaries[0].device_code if artifact.manifest else []
-    promise = {"hardware": target.settings.hardware, "devices": built_for, "cuda": target.cuda}
-    reason = hardware.misfit(promise)
+    assert artifact.manifest is not None
+    reason = hardware.misfit(promise(artifact.manifest))
     if reason and required:
         raise KernelyardError(
             f"this runner has no device for {target.name}: {reason}",

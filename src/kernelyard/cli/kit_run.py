@@ -1,0 +1,84 @@
+"""A kit's `run.py`. This is carried to the node, so it keeps to the standard library."""
+
+import argparse
+import hashlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.runtime import hardware
+from kernelyard.smoke import kit_node, observed
+
+
+def main(folder: str) -> int:
+    kit = Path(folder)
+    parser = argparse.ArgumentParser(
+        description="Test this kit's wheels on this machine, with no network, and write receipts."
+    )
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help="only these (default: all)")
+    parser.add_argument(
+        "--receipts",
+        type=Path,
+        default=kit / "receipts",
+        metavar="DIR",
+        help="where the receipts and logs go (default: receipts, in the kit)",
+    )
+    parser.add_argument(
+        "--require-device",
+        action="store_true",
+        help="fail, rather than only load the binary, if this machine lacks the target's device",
+    )
+    options = parser.parse_args()
+    try:
+        plan = kit_node.read_plan(kit)
+        required = options.require_device or plan["require_device"]
+        runs = _chosen(plan["runs"], options.targets)
+        options.receipts.mkdir(parents=True, exist_ok=True)
+        # One target's failure does not waste the job's time on the node.
+        return max([_smoke(kit, run, options.receipts, required=required) for run in runs])
+    except KernelyardError as error:
+        return _report(error)
+    except OSError as error:
+        return _report(KernelyardError(str(error), "Give --receipts and TMPDIR writable folders."))
+    except KeyboardInterrupt:
+        return 130
+
+
+def _chosen(runs: list[dict[str, Any]], names: list[str]) -> list[dict[str, Any]]:
+    targets = list(dict.fromkeys(run["receipt"]["target"] for run in runs))
+    chosen = []
+    for name in names or targets:
+        if name not in targets:
+            raise InputError(f"the kit has no {name}", f"It has {', '.join(targets)}.")
+        own = [run for run in runs if run["receipt"]["target"] == name]
+        # With no wheel for this Python, the first is kept, to say so.
+        chosen += [run for run in own if run["python"] in (None, kit_node.PYTHON)] or own[:1]
+    return chosen
+
+
+def _smoke(kit: Path, run: dict[str, Any], receipts: Path, *, required: bool) -> int:
+    subject, kind = run["receipt"], run["promise"]["hardware"]
+    # Nodes may share the folder. A later run replaces one on the same kind of node, and no other.
+    node = [observed.host(subject["platform"], None), kind != "cpu" and hardware.describe(kind)]
+    mark = hashlib.sha256(json.dumps(node).encode()).hexdigest()[:8]
+    stem = f"{subject['artifact']}.{subject['sha256'][:12]}.{mark}"
+    log = receipts / f"{stem}.log"
+    print(f"Smoke-test {subject['target']}", file=sys.stderr, flush=True)
+    try:
+        receipt = kit_node.smoke(kit, run, log, require_device=required)
+    except KernelyardError as error:
+        return _report(error)
+    (receipts / f"{stem}.json").write_text(json.dumps(receipt, indent=2) + "\n")
+    counts = ", ".join(f"{count} {name}" for name, count in receipt["tests"].items())
+    print(*observed.lines(receipt), f"  {counts}", sep="\n", flush=True)
+    if receipt["passed"]:
+        return 0
+    failure = f"the smoke tests of {subject['target']} failed"
+    return _report(KernelyardError(failure, f"Read {log}, and return it with the receipt."))
+
+
+def _report(error: KernelyardError) -> int:
+    print(f"error: {error.cause}\nfix: {error.remedy}", file=sys.stderr)
+    return error.exit_code

@@ -1,0 +1,107 @@
+"""Writing a kit: a folder that smoke-tests wheels on a node with only Python and the driver."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from kernelyard.errors import InputError
+from kernelyard.model.artifact import Artifact
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import step
+from kernelyard.recipe import Target
+from kernelyard.smoke import artifacts, kit_node, run, suite
+from kernelyard.smoke.kit_wheels import Downloader
+
+_PACKAGE = Path(__file__).parents[1]
+# The part of the tool that runs on the node, beside the runtime. It has no dependencies.
+_CARRIED = (
+    "errors.py",
+    "cli/kit_run.py",
+    "smoke/driver.py",
+    "smoke/kit_node.py",
+    "smoke/observed.py",
+)
+# Any Python can parse this, and so say that it is too old.
+_RUN = b'''#!/usr/bin/env python3
+"""Tests the wheels in this folder on this machine, with no network. See --help."""
+import os
+import sys
+
+if sys.version_info < (3, 10):
+    sys.exit("error: this is Python %d.%d\\nfix: Run it with 3.10 or later." % sys.version_info[:2])
+here = os.path.dirname(os.path.abspath(__file__))
+sys.path.insert(0, here)
+from kernelyard.cli.kit_run import main
+
+sys.exit(main(here))
+'''
+
+
+def write_kit(
+    cache: Cache,
+    targets: Sequence[Target],
+    dist: Path,
+    folder: Path,
+    *,
+    pythons: Sequence[str],
+    without: Sequence[str],
+    require_device: bool,
+) -> None:
+    """Replace the kit in `folder`, keeping any receipts. `without` has globs of distributions."""
+    if folder.exists() and any(folder.iterdir()) and not (folder / kit_node.PLAN).exists():
+        raise InputError(f"{folder} holds other files", "Give --kit a new folder, or an old kit's.")
+    chosen = [(t, a) for t in targets for a in artifacts.binaries_of(t, ["wheel"], dist)]
+    if pythons and not (chosen := [(t, a) for t, a in chosen if a.python in (None, *pythons)]):
+        raise InputError(
+            f"{dist} holds no such wheel for Python {', '.join(pythons)}",
+            "Give --python-version one of the recipe's `pythons`.",
+        )
+    with step(cache, "Make a smoke kit") as current, cache.scratch("kit") as made:
+        downloader = Downloader(current, made / "wheels", without)
+        runs = [_run(target, wheel, dist, made, downloader, pythons) for target, wheel in chosen]
+        downloader.require_each_pattern_used()
+        plan = {
+            "format": 1,
+            "require_device": require_device,
+            "runs": runs,
+            "sha256": {each.name: files.sha256_file(each) for each in files.walk(made / "wheels")},
+        }
+        files.write_tree(made, {kit_node.PLAN: files.json_bytes(plan), **_program()})
+        for part in made.iterdir():
+            shutil.rmtree(folder / part.name, ignore_errors=True)
+        shutil.copytree(made, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        folder.chmod(0o755)  # It has taken the scratch folder's mode, which is private.
+
+
+def _run(
+    target: Target,
+    wheel: Artifact,
+    dist: Path,
+    made: Path,
+    downloader: Downloader,
+    pythons: Sequence[str],
+) -> dict[str, Any]:
+    companions = artifacts.companions(target, "wheel", dist)
+    for each in (wheel, *companions):
+        files.copy(each.path, made / "wheels" / each.path.name)
+    tests = f"tests/{target.library.name}"
+    files.write_tree(made / tests, suite.with_plugin(suite.tests_of(target.library)))
+    assert wheel.manifest is not None
+    return {
+        "receipt": run.subject(target, wheel, companions),
+        "promise": run.promise(wheel.manifest),
+        "binaries": [each.file for each in wheel.manifest.binaries],
+        "tests": tests,
+        "python": wheel.python,
+        "ours": [each.path.name for each in (wheel, *companions)],
+        **downloader.dependencies(target, wheel, [wheel.python] if wheel.python else pythons),
+    }
+
+
+def _program() -> files.Tree:
+    tool = {name: (_PACKAGE / name).read_bytes() for name in _CARRIED}
+    tool |= dict.fromkeys(("__init__.py", "cli/__init__.py", "smoke/__init__.py"), b"")
+    tool |= files.read_tree(_PACKAGE / "runtime", "runtime")
+    return {"run.py": _RUN} | {f"kernelyard/{name}": content for name, content in tool.items()}
