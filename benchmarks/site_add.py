@@ -17,10 +17,10 @@ import zipfile
 from pathlib import Path
 
 from kernelyard.model.artifact import artifacts_in
+from kernelyard.model.formats import identity
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import ledger
-from kernelyard.publish.held import identity
 from kernelyard.publish.site import commit
 from kernelyard.toolchain.tools import tools
 

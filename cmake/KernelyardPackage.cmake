@@ -29,11 +29,19 @@ function(kernelyard_package)
     _kernelyard_cpu_probe()
   endif()
 
+  # A target with `pythons` has a manifest for each.
+  set(records "${KY_PLACE}/records$ENV{KY_PYTHON}")
+  if(SKBUILD_SOABI MATCHES "^cpython-3([0-9]+)")
+    set(records "${KY_PLACE}/records3.${CMAKE_MATCH_1}")
+  endif()
+  if(NOT EXISTS "${records}")
+    set(records "${KY_PLACE}")
+  endif()
   if(KY_FORMAT STREQUAL "wheel")
-    install(FILES "${KY_PLACE}/manifest.json" DESTINATION "${KY_PREFIX}")
-    install(FILES "${KY_PLACE}/sbom.cdx.json" DESTINATION "${SKBUILD_METADATA_DIR}/sboms")
+    install(FILES "${records}/manifest.json" DESTINATION "${KY_PREFIX}")
+    install(FILES "${records}/sbom.cdx.json" DESTINATION "${SKBUILD_METADATA_DIR}/sboms")
   else()
-    install(FILES "${KY_PLACE}/manifest.json" "${KY_PLACE}/sbom.cdx.json"
+    install(FILES "${records}/manifest.json" "${records}/sbom.cdx.json"
       DESTINATION "share/kernelyard/${KY_TARGET}")
   endif()
   install(DIRECTORY "${KY_PLACE}/licenses/" DESTINATION "${KY_LICENSES}")

@@ -13,6 +13,23 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+# Files whose tests start no package's build.
+QUICK = (
+    *("tests/test_artifact", "tests/test_layers", "tests/test_sizes", "tests/cli/test_help"),
+    *("tests/recipe/", "tests/render/test_render", "tests/fetch/", "tests/manual/test_pages"),
+    *("tests/authoring/test_headers", "tests/authoring/test_survey", "tests/ci/test_matrix"),
+    *("tests/runtime/test_cuda_selection", "tests/audit/test_tables"),
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        builds = not {"gk_release", "built_tiny", "upgraded"}.isdisjoint(item.fixturenames)
+        if item.nodeid.startswith(QUICK) and not builds:
+            item.add_marker(pytest.mark.quick)
+
+
 @dataclass(frozen=True)
 class Release:
     dist: Path

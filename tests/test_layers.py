@@ -2,28 +2,18 @@
 
 import ast
 import sys
+from collections import Counter
 
 import pytest
 
+from kernelyard.build.once import SHAPING
 from tests.support.commands import CHECKOUT
 
 SOURCE = CHECKOUT / "src/kernelyard"
 # The modules at the top of the package come after the runtime, and before all the others.
 ORDER = (
-    *(
-        "runtime",
-        "",
-        "plumbing",
-        "model",
-        "audit",
-        "recipe",
-        "fetch",
-        "toolchain",
-        "render",
-        "build",
-        "smoke",
-    ),
-    *("publish", "ci", "install", "doctor", "manual", "authoring", "cli"),
+    *("runtime", "", "plumbing", "model", "audit", "recipe", "fetch", "toolchain", "render"),
+    *("build", "smoke", "publish", "ci", "install", "doctor", "manual", "authoring", "cli"),
 )
 
 
@@ -59,3 +49,16 @@ def test_the_runtime_imports_only_the_standard_library():
 def test_only_the_command_line_prints_or_exits(stage):
     called = {ast.unparse(node.func) for node in nodes(stage) if isinstance(node, ast.Call)}
     assert called.isdisjoint({"print", "sys.exit", "SystemExit"})
+
+
+def test_a_builds_key_covers_all_the_code_that_a_build_can_run():
+    assert set(SHAPING) == set(ORDER[: ORDER.index("build") + 1]) - {""}
+
+
+def test_no_two_classes_share_a_name():
+    found = (node for stage in ORDER for node in nodes(stage) if isinstance(node, ast.ClassDef))
+    assert [name for name, count in Counter(node.name for node in found).items() if count > 1] == []
+
+
+def test_no_other_packages_private_module_is_used():
+    assert not [path for path in SOURCE.rglob("*.py") if "._internal" in path.read_text()]

@@ -23,6 +23,8 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          # A test runs the first release's tool, from its commit.
+          fetch-depth: 0
       # As root, it installs the programs that the tests need.
       - run: sudo --preserve-env=CI .ci/run
 

@@ -43,9 +43,7 @@ suitable_host = pytest.mark.skipif(
 )
 
 
-slow = pytest.mark.skipif(
-    not os.environ.get("KERNELYARD_SLOW_TESTS"), reason="set KERNELYARD_SLOW_TESTS to run it"
-)
+slow = pytest.mark.slow
 
 
 def target(name, platform=None):

@@ -30,7 +30,7 @@ def built(folder, name, selector=None, replaced=None):
 
 
 def binaries(repository):
-    return [each for each in artifacts_in(repository.dist) if not each.is_pure]
+    return [each for each in artifacts_in(repository.dist) if not each.identity.is_pure]
 
 
 def evidence(repository):
@@ -229,7 +229,7 @@ def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
     repository.kernelyard("smoke", selector, env=TWO_NPUS)
     assert {environment for _, environment in evidence(repository)} == {"stand-in"}
     (package,) = binaries(repository)
-    ((_, index),) = package.members("info/index.json".__eq__, "info")
+    index = package.member("info/index.json")
     assert f"__glibc >={host.glibc()}" in json.loads(index)["depends"]
     assert package.manifest.stand_in
 

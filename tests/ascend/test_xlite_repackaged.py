@@ -9,9 +9,10 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from kernelyard.audit import audit
-from kernelyard.build import build_target
+from kernelyard.build import build_cell
 from kernelyard.fetch.download import download
 from kernelyard.model.artifact import artifacts_in
+from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.model.receipt import receipts_in
 from kernelyard.plumbing.cache import Cache
@@ -45,7 +46,7 @@ def dist(tmp_path_factory):
 @pytest.fixture(scope="module")
 def oldest_torch():
     """The Python that the source recipe builds with. Its torch is the declared floor."""
-    pins = compilers.toolchain(support.target("xlite")).pythons[PYTHON]
+    pins = compilers.toolchain(next(c for c in cells() if c.python.version == PYTHON)).python
     return environment(Cache.default(), "torch", "linux-64", pins) / "bin/python"
 
 
@@ -53,6 +54,11 @@ def oldest_torch():
 def python(dist, oldest_torch, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user") / "my env"
     return support.install(folder, "--no-deps", *dist.glob("*.whl"), base=oldest_torch, shared=True)
+
+
+def cells(platform="linux-x86_64"):
+    every = support.target("xlite").target.cells()
+    return [cell for cell in every if cell.platform.name == platform]
 
 
 def upstream_wheel(folder, platform="linux-x86_64"):
@@ -65,7 +71,7 @@ def upstream_wheel(folder, platform="linux-x86_64"):
 @pytest.mark.parametrize(("platform", "tag"), [("linux-x86_64", "2_35"), ("linux-aarch64", "2_34")])
 def test_wheels_pass_the_audit_that_upstreams_fail_with_the_same_code(platform, tag, tmp_path):
     target = support.target("xlite", PLATFORMS[platform])
-    built = build_target(Cache.default(), target, "wheel", tmp_path)
+    built = [build_cell(Cache.default(), cell, WHEEL, tmp_path)[0] for cell in cells(platform)]
     assert [each.path.name.split("-", 2)[2] for each in built] == [
         f"{cp}-{cp}-manylinux_{tag}_{target.platform.machine}.whl" for cp in ("cp311", "cp312")
     ]
@@ -99,11 +105,10 @@ def test_wheels_pass_the_audit_that_upstreams_fail_with_the_same_code(platform, 
 
 @pytest.mark.parametrize("platform", ["linux-x86_64", "linux-aarch64"])
 def test_conda_packages_declare_what_they_need(platform, tmp_path):
-    target = support.target("xlite", PLATFORMS[platform])
-    built = build_target(Cache.default(), target, "conda", tmp_path)
+    built = [build_cell(Cache.default(), cell, CONDA, tmp_path)[0] for cell in cells(platform)]
     assert [each.python for each in built] == ["3.11", "3.12"]
     for artifact in built:
-        ((_, index),) = artifact.members("info/index.json".__eq__, "info")
+        index = artifact.member("info/index.json")
         assert set(json.loads(index)["depends"]) >= {
             "__glibc >=2.34,<3.0.a0",
             "libgcc >=12",

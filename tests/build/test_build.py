@@ -19,7 +19,7 @@ def test_the_second_format_reuses_the_first_ones_objects(tiny, tmp_path):
     assert ["cache_hit" in call for call in calls] == [False, True]
     assert tiny.wheel().name == "kernelyard_tiny_cpu-1.2-3-py3-none-manylinux_2_28_x86_64.whl"
     package = Artifact(tiny.dist / "conda/linux-64/kernelyard-tiny-cpu-1.2-cpu_3.conda")
-    info = dict(package.members(lambda _: True, "info"))
+    info = package.members(lambda name: name.startswith("info/"))
     assert json.loads(info["info/about.json"])["summary"].startswith(AWKWARD)
     assert b"The tiny licence." in info.values()
 

@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -25,9 +24,9 @@ print(*{line.split(maxsplit=5)[5] for line in open("/proc/self/maps") if "libcud
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     tiny = TinyCuda.create(tmp_path_factory.mktemp("cuda"))
-    said = tiny.build_wheel().stderr + tiny.kernelyard("build", "tiny-sm90").stderr
-    logs = re.findall(r"Build tiny-(sm\d+) \S+ (\w+) \(log: (.*)\)", said)
-    return tiny, {(sm, form): Path(log).read_text() for sm, form, log in logs}
+    tiny.build_wheel()
+    tiny.kernelyard("build", "tiny-sm90", env={"CCACHE_STATSLOG": tiny.root / "stats"})
+    return tiny, (tiny.root / "stats").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -54,13 +53,9 @@ def test_a_target_holds_its_own_machine_code_and_no_ptx(roots, sm):
     assert "[$ORIGIN/../../nvidia/cu13/lib]" in run("readelf", "-d", library).stdout
 
 
-def test_other_sms_and_formats_reuse_what_they_can(built):
-    reused = {
-        build: re.findall(r"from the cache: \S+\.(\w+)", log) for build, log in built[1].items()
-    }
-    assert "s" not in reused["sm80", "wheel"]
-    assert "s" in reused["sm90", "wheel"]
-    assert reused["sm90", "conda"] == ["ptx", "cubin", "s"]
+def test_the_second_format_compiles_nothing(built):
+    (call,) = (each for each in built[1].split("# ") if "/tiny.cu" in each)
+    assert "cache_hit" in call
 
 
 def test_both_formats_load_with_no_device(built):
@@ -100,7 +95,7 @@ def test_the_drivers_gpu_selects_the_binary(roots, tmp_path, sm, target):
     assert python(program, *roots, env=cuda_driver(tmp_path, sm)).stdout.strip() == target
 
 
-def test_a_flag_narrows_the_devices_and_the_manifest_says_so(built, tmp_path):
+def test_a_flag_narrows_the_devices_and_such_a_build_is_never_published(built, tmp_path):
     tiny = TinyCuda(shutil.copytree(built[0].root, tmp_path / "copy"))
     tiny.edit(tiny.recipe, '["sm_90"]', '["sm_90", "sm_100"]')
     arguments = ("build", "tiny-sm90", "--format", "wheel", "--device")
@@ -108,3 +103,15 @@ def test_a_flag_narrows_the_devices_and_the_manifest_says_so(built, tmp_path):
     tiny.kernelyard(*arguments, "sm_90")
     manifest = json.loads(zipfile.ZipFile(tiny.wheel()).read("kernelyard_tiny_sm90/manifest.json"))
     assert manifest["binaries"][0]["device_code"] == ["sm_90"]
+
+    tiny.wheel("sm80").unlink()
+    shutil.rmtree(tiny.dist / "conda")
+    tiny.kernelyard("smoke", "tiny-sm90", "--format", "wheel")
+    assert "lacks code for sm_100" in tiny.failure("publish", "--to", "site", code=1)
+    release = ("release", *arguments[1:], "sm_90", "--to", "site")
+    assert "Leave out --device" in tiny.failure(*release, code=2)
+
+    tiny.kernelyard("docs", "--record", "dist")
+    rows = (tiny.root / "docs/support.md").read_text().splitlines()
+    assert "| NVIDIA sm_90; a CUDA 13" in next(row for row in rows if "`tiny-sm90`" in row)
+    assert "| planned: NVIDIA sm_80" in next(row for row in rows if "`tiny-sm80`" in row)

@@ -7,6 +7,7 @@ from kernelyard.ci import plan, runners
 from kernelyard.ci.affected import affected
 from kernelyard.plumbing import files
 from kernelyard.recipe import Repository
+from kernelyard.recipe.matrix import one_for_each_id
 from tests.ci.support import commit
 from tests.publish.support import PUBLISH, add_target
 from tests.support.commands import CHECKOUT, kernelyard
@@ -31,7 +32,7 @@ def jobs(tiny, *arguments):
 
 def test_every_target_of_ours_is_in_the_plan():
     rows = kernelyard("matrix", cwd=CHECKOUT).stdout.splitlines()[1:]
-    targets = Repository(CHECKOUT).select([])
+    targets = one_for_each_id(Repository(CHECKOUT).select([]))
     assert [row.split()[:2] for row in rows] == [[t.name, t.platform.name] for t in targets]
     (arm,) = (row for row in rows if row.split()[:2] == ["gk-cpu", "linux-aarch64"])
     assert arm.split()[-2:] == ["ubuntu-24.04-arm", "yes"]
@@ -69,16 +70,16 @@ def test_a_runner_gets_its_hardwares_job_but_never_a_forks(tiny):
 )
 def test_a_vendors_compiler_comes_from_its_image_or_from_packages(tiny, image, compilers, expected):
     add_gpu(tiny, VENDOR % image)
-    (target,) = tiny.library.variant("gpu")
-    build = plan.cell(target, runners.Runners(format=1, compilers=compilers)).build
-    assert (build and (build.builder, build.only, build.packages)) == expected
+    (target,) = tiny.library.packages()["tiny-gpu"]
+    build = plan.job(target, runners.Runners(format=1, compilers=compilers)).build
+    assert (build and (build.builder, build.only and build.only.name, build.packages)) == expected
 
 
 def test_upstreams_wheels_are_repackaged_until_there_is_hardware_to_test_a_build_on():
     target = Repository(CHECKOUT).select(["xlite"])[0]
-    assert plan.cell(target, runners.Runners(format=1)).build.builder == "native"
+    assert plan.job(target, runners.Runners(format=1)).build.builder == "native"
     npu = runners.Runners.model_validate({"format": 1, "self-hosted": {"*ascend*": ["npu"]}})
-    assert plan.cell(target, npu).build.builder == "cibuildwheel"
+    assert plan.job(target, npu).build.builder == "cibuildwheel"
 
 
 def test_an_unlocked_target_is_not_built_and_says_why(tiny):

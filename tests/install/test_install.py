@@ -45,7 +45,7 @@ def catalogue(tmp_path_factory):
         make_wheel(
             folder, library.front, project["version"], files, requires=requires, extras=extras
         )
-        for target in library.targets():
+        for target in library.cells():
             if target.name != "gk-hip" and target.platform.is_linux:
                 tag = f"py3-none-manylinux_2_28_{target.platform.machine}"
                 make_wheel(folder, target.distribution, library.binary_version, tag=tag)

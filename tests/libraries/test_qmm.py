@@ -1,16 +1,15 @@
 """qmm's front and smoke tests, with real JAX and ejkernel.
 
 The real library takes too long to compile for CI, so the handler here is an empty one built from
-XLA's own headers. Name a folder of built qmm wheels in KERNELYARD_TEST_DIST to use the real one.
+XLA's own headers. The slow tests build the real one.
 """
 
-import os
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.commands import CHECKOUT, run
+from tests.support.commands import CHECKOUT, kernelyard, run
+from tests.support.drivers import cuda_driver
 from tests.support.layout import lay_out_front, lay_out_target
 
 HANDLER = """
@@ -89,15 +88,20 @@ def with_handler(python, site, *flags):
     return site
 
 
-@pytest.fixture(scope="module")
-def site(python, tmp_path_factory):
+@pytest.fixture(scope="module", params=["empty", pytest.param("real", marks=pytest.mark.slow)])
+def site(request, python, tmp_path_factory):
     folder = tmp_path_factory.mktemp("site")
-    if not (dist := os.environ.get("KERNELYARD_TEST_DIST")):
+    if request.param == "empty":
         return with_handler(python, folder)
-    names = ("kernelyard_qmm_sm90-", "kernelyard_qmm-", "kernelyard_runtime-")
-    wheels = [wheel for wheel in Path(dist).glob("*.whl") if wheel.name.startswith(names)]
-    run(*UV, "pip", "install", "--python", python, "--target", folder, *wheels)
+    run(*UV, "pip", "install", "--python", python, "--target", folder, *build("qmm-sm90", folder))
     return folder
+
+
+def build(name, folder):
+    dist = folder / "dist"
+    return kernelyard(
+        "build", name, "--format", "wheel", "--dist", dist, cwd=CHECKOUT
+    ).stdout.split()
 
 
 def execute(python, program, *path, code=0):
@@ -157,3 +161,23 @@ def test_the_device_tests_pass_on_ejkernels_own_xla_code(python):
 
 def test_the_device_tests_make_the_call_that_ejkernel_makes(python, site):
     assert len(execute(python, REGISTER + SAME_CALL, site).stdout.split()) == 28
+
+
+@pytest.mark.slow
+def test_jaxs_cuda_12_plugin_gets_the_cuda_12_build_under_a_newer_driver(tmp_path):
+    env = tmp_path / "env"
+    run(*UV, "venv", "--python", sys.executable, env)
+    wheels = {*build("qmm-sm90", tmp_path), *build("qmm-sm90-cu12", tmp_path)}
+    run(*UV, "pip", "install", "--python", env, "jax[cuda12]==0.10.2", *wheels)
+    program = """if True:
+        import kernelyard_qmm
+        assert kernelyard_qmm.register().target == "qmm-sm90-cu12"
+        from jaxlib import xla_client
+        assert "ejk_qmm_cuda" in [call[0] for call in xla_client._custom_callback["CUDA"]]
+        import jax_cuda12_plugin._versions
+        mapped = {line.split()[-1] for line in open("/proc/self/maps") if "libcudart" in line}
+        assert [path.partition("site-packages/")[2] for path in mapped] == [
+            "nvidia/cuda_runtime/lib/libcudart.so.12"
+        ]
+    """
+    run(env / "bin/python", "-c", program, env=cuda_driver(tmp_path, 90, version=13000))

@@ -36,10 +36,7 @@ def test_the_readme(tmp_path):
     assert "gk-cpu: chosen" in said
 
 
-@pytest.mark.skipif(
-    not os.environ.get("KERNELYARD_TEST_WALKTHROUGH"),
-    reason="it builds libdeflate: set KERNELYARD_TEST_WALKTHROUGH=1",
-)
+@pytest.mark.slow
 def test_adding_a_library(tmp_path):
     run("bash", "-euo", "pipefail", "-c", commands("docs/recipes.md"), cwd=tmp_path, env=OUR_PATH)
     repository = tmp_path / "my-recipes"

@@ -6,10 +6,11 @@ import pytest
 
 from kernelyard.build import build_pure
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import CONDA
 from kernelyard.model.receipt import Evidence, receipts_in
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import evidence
-from kernelyard.publish.held import Held, predecessor
+from kernelyard.publish.published import PublishedFile, predecessor
 from tests.publish.support import (
     CPU_WHEEL,
     PUBLISH,
@@ -146,8 +147,8 @@ def test_which_file_is_the_last_published(new, last):
         "conda/linux-64/a-1-cpu_3.conda",
         "conda/linux-64/a-1-sm80_0.conda",
     ]
-    yanked = Held("a-1.11-py3-none-manylinux_2_28_x86_64.whl", "", None, yanked=True)
-    found = predecessor(new, [*(Held(name, "", None) for name in names), yanked])
+    yanked = PublishedFile("a-1.11-py3-none-manylinux_2_28_x86_64.whl", "", None, yanked=True)
+    found = predecessor(new, [*(PublishedFile(name, "", None) for name in names), yanked])
     assert (found and found.location) == last
 
 
@@ -197,9 +198,7 @@ def test_a_conda_package_rebuilt_unchanged_keeps_the_published_file(gk_release, 
             return Cache(tmp_path).folder(name) if name == "artifacts" else super().folder(name)
 
     site = shutil.copytree(gk_release.site, tmp_path / "site")
-    (rebuilt,) = build_pure(
-        WithoutArtifacts(Cache.default().root), None, "conda", tmp_path / "dist"
-    )
+    (rebuilt,) = build_pure(WithoutArtifacts(Cache.default().root), None, CONDA, tmp_path / "dist")
     assert rebuilt.sha256 != Artifact(site / rebuilt.location).sha256
     before = state(site)
     assert "0 added, 1 already published" in kernelyard(*PUBLISH, cwd=tmp_path).stdout

@@ -1,15 +1,15 @@
 """Two builds, in other folders and at other times, with the compile cache off."""
 
 import json
-import os
 import shutil
 
 import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from kernelyard.build import build_target
+from kernelyard.build import build_cell
 from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.formats import FORMATS
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish.contents import content_digest
@@ -18,10 +18,7 @@ from kernelyard.render.sbom import sbom
 from tests.support import tiny as recipes
 from tests.support.commands import CHECKOUT
 
-slow = pytest.mark.skipif(
-    not os.environ.get("KERNELYARD_TEST_REPRODUCIBLE"),
-    reason="it compiles gk twice; set KERNELYARD_TEST_REPRODUCIBLE=1",
-)
+slow = pytest.mark.slow
 
 
 def build_twice(root, name, form, builder, folder, monkeypatch):
@@ -43,7 +40,7 @@ def build_twice(root, name, form, builder, folder, monkeypatch):
             dist = folder / place / "dist"
             # A container sees only what is under the cache's root, and needs the compilers.
             cache = Private(private / place if builder == "native" else shared.root)
-            (built,) = build_target(cache, target, form, dist, builder)
+            (built,) = build_cell(cache, target, FORMATS[form], dist, builder)
             return built
 
         first, second = build("here"), build("some/other/place")
@@ -57,7 +54,7 @@ def build_twice(root, name, form, builder, folder, monkeypatch):
 @pytest.mark.parametrize("form", ["wheel", "conda"])
 def test_the_tiny_cuda_recipe(tmp_path, monkeypatch, form):
     tiny = recipes.TinyCuda.create(tmp_path / "recipes")
-    name = tiny.library.targets()[0].name
+    name = tiny.library.cells()[0].name
     build_twice(tiny.root, name, form, "native", tmp_path, monkeypatch)
 
 
@@ -83,7 +80,7 @@ def test_each_binary_carries_an_sbom_of_its_source_and_toolchain(gk_release):
     binaries = [each for each in artifacts_in(gk_release.dist) if each.manifest]
     assert len(binaries) == 2
     for artifact in binaries:
-        ((_, document),) = artifact.members(lambda name: name.endswith(".cdx.json"))
+        document = artifact.member(r".*\.cdx\.json")
         components, manifest = valid(document), artifact.manifest
         assert components["gk"]["hashes"][0]["content"] == manifest.source["sha256"]
         assert components["gk"]["purl"] == f"pkg:pypi/ggk@{manifest.version}"

@@ -50,7 +50,7 @@ def test_a_recipe_in_another_encoding_is_refused(tiny):
 def test_a_target_adds_to_the_common_settings(tiny):
     tiny.edit(tiny.recipe, "[build]", '[build]\nexternal = ["liba.so"]')
     tiny.edit(tiny.recipe, "platforms", 'external = ["libb.so"]\ndefines = { B = true }\nplatforms')
-    settings = tiny.library.targets()[0].settings
+    settings = tiny.library.cells()[0].settings
     assert settings.external == ["liba.so", "libb.so"]
     assert settings.defines == {"ANSWER": 42, "B": True}
 

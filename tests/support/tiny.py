@@ -164,7 +164,7 @@ CUDA_FILES = {
         def test_it_loads(smoke):
             binary = kernelyard_tiny.load(None if smoke.has_device else smoke.target)
             smoke.selected(binary)
-            assert binary.cdll.tiny_runtime_version() // 1000 == 13
+            assert binary.cdll.tiny_runtime_version() // 1000 == int(smoke.manifest["cuda"][:2])
             smoke.loaded(binary)
 
         def test_answer(smoke):

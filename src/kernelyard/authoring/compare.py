@@ -5,37 +5,38 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelyard.audit import AbiDiff, abi_diff
-from kernelyard.build import build_target
+from kernelyard.build import build_cell
 from kernelyard.install.site import Site
+from kernelyard.model.formats import WHEEL
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.toolchain.compilers import why_unbuildable
 
 
 @dataclass(frozen=True)
-class Change:
-    target: Target
+class AbiComparison:
+    cell: Cell
     against: str
     """The published wheel or, where there is no `diff`, why not."""
     diff: AbiDiff | None = None
 
 
 def abi_changes(
-    cache: Cache, targets: Sequence[Target], site: Site, dist: Path
-) -> Iterator[Change]:
-    for target in targets:
-        machine = f"_{target.platform.machine}.whl"
-        published = [w for w in site.wheels(target.distribution) if w.filename.endswith(machine)]
+    cache: Cache, cells: Sequence[Cell], site: Site, dist: Path
+) -> Iterator[AbiComparison]:
+    for cell in cells:
+        machine = f"_{cell.platform.machine}.whl"
+        published = [w for w in site.wheels(cell.distribution) if w.filename.endswith(machine)]
         if not published:
-            yield Change(target, f"{site} has no wheel of it")
-        elif reason := why_unbuildable(target):
-            yield Change(target, reason)
+            yield AbiComparison(cell, f"{site} has no wheel of it")
+        elif reason := why_unbuildable(cell):
+            yield AbiComparison(cell, reason)
         else:
-            built = build_target(cache, target, "wheel", dist)[0]
+            built = build_cell(cache, cell, WHEEL, dist)[0]
             # The one with the same tags, where a target has a wheel for each Python.
             tags = built.path.name.split("-")[-3:-1]
             alike = [w for w in published if w.filename.split("-")[-3:-1] == tags]
             old = (alike or published)[0]
             with cache.scratch("compare") as folder:
                 diff = abi_diff(old.save(cache, folder), built.path)
-            yield Change(target, old.filename, diff)
+            yield AbiComparison(cell, old.filename, diff)

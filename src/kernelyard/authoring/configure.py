@@ -14,8 +14,8 @@ from kernelyard.errors import InputError
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
-from kernelyard.recipe import Target
-from kernelyard.render import render_target
+from kernelyard.recipe import Cell
+from kernelyard.render import render_package
 
 _API = ".cmake/api/v1"
 
@@ -38,21 +38,21 @@ class Project:
     """Those that its install rules put under `include/`."""
 
 
-def project(cache: Cache, target: Target, cmake: Path, wrapper: bytes) -> Project:
+def project(cache: Cache, cell: Cell, cmake: Path, wrapper: bytes) -> Project:
     """Configure `wrapper` as a build of the target would, and see what is in it."""
     with cache.scratch("configure") as root:
-        source, build = root / "wheels" / target.library.name, root / "build"
+        source, build = root / "wheels" / cell.library.name, root / "build"
         files.write_tree(root, files.read_tree(cmake, "cmake"))
-        files.write_tree(root, render_target(target.library, target.variant))
+        files.write_tree(root, render_package(cell))
         files.write(source / "CMakeLists.txt", wrapper)
         files.write(build / _API / "query/codemodel-v2", b"")
-        placed = place(cache, target, root)
+        placed = place(cache, cell, root)
         tools, tree = (placed / "toolchain").readlink() / "bin", (placed / "source").readlink()
         command: list[str | Path] = [tools / "cmake", "-GNinja", "-S", source, "-B", build]
-        command += [f"-DCMAKE_MAKE_PROGRAM={tools / 'ninja'}", f"-DKY_TARGET={target.name}"]
-        with step(cache, f"Configure {target.library.name}") as current:
+        command += [f"-DCMAKE_MAKE_PROGRAM={tools / 'ninja'}", f"-DKY_TARGET={cell.name}"]
+        with step(cache, f"Configure {cell.library.name}") as current:
             current.run(
-                [*command, "-DKY_FORMAT=wheel", f"-DKY_PLATFORM={target.platform.name}"],
+                [*command, "-DKY_FORMAT=wheel", f"-DKY_PLATFORM={cell.platform.name}"],
                 remedy="Set upstream's options with --define, add the conda-forge packages that "
                 "it needs with --link, or name another --subdir.",
             )
@@ -80,8 +80,8 @@ def _headers(rule: dict[str, Any], top: Path, tree: Path, build: Path) -> Iterat
             yield Header(path.relative_to(root), under.as_posix(), is_generated=root == build)
 
 
-def _libraries(targets: list[dict[str, Any]]) -> list[CMakeLibrary]:
-    own = [each for each in targets if not each.get("imported")]
+def _libraries(cells: list[dict[str, Any]]) -> list[CMakeLibrary]:
+    own = [each for each in cells if not each.get("imported")]
     shared = {each["id"]: each["name"] for each in own if each["type"] == "SHARED_LIBRARY"}
     return [
         CMakeLibrary(

@@ -11,7 +11,7 @@ from kernelyard.plumbing.steps import logger
 
 
 @dataclass(frozen=True)
-class Wishes:
+class NewOptions:
     """What the packager said. What is None is read from the source."""
 
     name: str
@@ -26,6 +26,7 @@ class Wishes:
     cpu_levels: list[str]
     sms: list[str]
     """For CUDA targets, which then take the place of the CPU's."""
+    cudas: list[str]
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Facts:
     libraries: list[str] = field(default_factory=list)
 
 
-def read_facts(tree: Path, project: Path, version: str | None, wishes: Wishes) -> Facts:
+def read_facts(tree: Path, project: Path, version: str | None, given: NewOptions) -> Facts:
     """Of the CMake project at `project`. `version` is the release's, where that is known."""
     licences = survey.licence_files(tree, project)
     if not licences:
@@ -53,8 +54,8 @@ def read_facts(tree: Path, project: Path, version: str | None, wishes: Wishes) -
     if version is None:
         raise InputError("the source does not say which version it is", "Pass --version.")
     licence = survey.licence(licences)
-    if not wishes.license:
-        logger.info("Check the licence, which is taken to be %s", licence or _own_licence(wishes))
+    if not given.license:
+        logger.info("Check the licence, which is taken to be %s", licence or _own_licence(given))
     if asking := survey.cpu_check(project):
         logger.info("`dispatches` is set, since %s checks the CPU", asking.relative_to(tree))
     return Facts(
@@ -68,15 +69,15 @@ def read_facts(tree: Path, project: Path, version: str | None, wishes: Wishes) -
     )
 
 
-def recipe_data(wishes: Wishes, source: Mapping[str, Any], facts: Facts) -> dict[str, Any]:
-    name = wishes.name
-    if wishes.sms:
-        build, variants = targets.per_sm(name, wishes.sms, wishes.platforms, wishes.link)
+def recipe_data(given: NewOptions, source: Mapping[str, Any], facts: Facts) -> dict[str, Any]:
+    name, cudas = given.name, given.cudas
+    if given.sms:
+        build, variants = targets.per_sm(name, given.sms, given.platforms, given.link)
     else:
-        build, variants = targets.cpu(name, wishes.cpu_levels, wishes.platforms)
+        build, variants = targets.cpu(name, given.cpu_levels, given.platforms)
     settings = {
-        "libraries": list(dict.fromkeys([*wishes.link, *facts.libraries])),
-        "defines": {**facts.defines, **wishes.defines},
+        "libraries": list(dict.fromkeys([*given.link, *facts.libraries])),
+        "defines": {**facts.defines, **given.defines},
         "dispatches": facts.dispatches,
     }
     return {
@@ -84,15 +85,16 @@ def recipe_data(wishes: Wishes, source: Mapping[str, Any], facts: Facts) -> dict
         "package": {
             "name": name,
             "version": facts.version,
-            "summary": wishes.summary or facts.summary or f"The {name} library",
-            "license": wishes.license or facts.license or _own_licence(wishes),
+            "summary": given.summary or facts.summary or f"The {name} library",
+            "license": given.license or facts.license or _own_licence(given),
             "license-files": facts.license_files,
         },
         "source": dict(source),
+        **({"toolchain": {"cuda": cudas if cudas[1:] else cudas[0]}} if cudas else {}),
         "build": build | {key: value for key, value in settings.items() if value},
         "targets": variants,
     }
 
 
-def _own_licence(wishes: Wishes) -> str:
-    return f"LicenseRef-{wishes.name}"
+def _own_licence(given: NewOptions) -> str:
+    return f"LicenseRef-{given.name}"

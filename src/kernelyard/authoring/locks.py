@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Library, Repository, Target
+from kernelyard.recipe import Cell, LibrarySpec, Repository
 from kernelyard.recipe.repository import bundled_root
 from kernelyard.toolchain.lock import Pin, read_lock, write_lock
 from kernelyard.toolchain.requests import all_requests, lock_path, requests_here
 from kernelyard.toolchain.solve import update_lock
 
 
-def lock_new(cache: Cache, library: Library) -> None:
+def lock_new(cache: Cache, library: LibrarySpec) -> None:
     """Lock what this machine can build.
 
     Where a bundled recipe asks for the same packages, its pins are taken: they are tested, they
@@ -23,13 +23,13 @@ def lock_new(cache: Cache, library: Library) -> None:
         for request in all_requests(other):
             if pins := lock.pins(request):
                 known.setdefault((request.subdir, request.specs), pins)
-    path, wanted = lock_path(library), requests_here(library.targets())
+    path, wanted = lock_path(library), requests_here(library.cells())
     write_lock(path, {r: known[r.subdir, r.specs] for r in wanted if (r.subdir, r.specs) in known})
     update_lock(cache, path, wanted, [])
 
 
-def refresh(cache: Cache, targets: Sequence[Target], path: Path) -> None:
+def refresh(cache: Cache, cells: Sequence[Cell], path: Path) -> None:
     """Solve again, in the lock at `path`, the entries that this machine builds the targets with."""
     lock = read_lock(path)
-    wanted = [request for request in requests_here(targets) if request.key in lock.environments]
-    update_lock(cache, path, wanted, all_requests(targets[0].library), upgrade=True)
+    wanted = [request for request in requests_here(cells) if request.key in lock.environments]
+    update_lock(cache, path, wanted, all_requests(cells[0].library), upgrade=True)

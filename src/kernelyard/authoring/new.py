@@ -7,7 +7,7 @@ from typing import Any
 
 from kernelyard.authoring import configure, headers, survey, templates
 from kernelyard.authoring.configure import CMakeLibrary, Project
-from kernelyard.authoring.draft import Facts, Wishes, read_facts, recipe_data
+from kernelyard.authoring.draft import Facts, NewOptions, read_facts, recipe_data
 from kernelyard.authoring.locks import lock_new
 from kernelyard.authoring.upstream import Release
 from kernelyard.errors import InputError
@@ -17,7 +17,7 @@ from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.plumbing import files, strict
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import logger
-from kernelyard.recipe import Library, Recipe
+from kernelyard.recipe import LibrarySpec, Recipe
 from kernelyard.recipe.repository import shared_cmake
 from kernelyard.render import render
 
@@ -35,30 +35,30 @@ def require_free(root: Path, name: str) -> None:
             )
 
 
-def new_library(cache: Cache, root: Path, release: Release, wishes: Wishes) -> list[str]:
+def new_library(cache: Cache, root: Path, release: Release, given: NewOptions) -> list[str]:
     """Write the library into the repository at `root`; return the files that are the packager's."""
-    name, cuda, source = wishes.name, bool(wishes.sms), _source(root, release)
-    version = release.version if "pypi" in source else wishes.version or release.version
+    name, cuda, source = given.name, bool(given.sms), _source(root, release)
+    version = release.version if "pypi" in source else given.version or release.version
     with cache.scratch("new") as scratch:
 
-        def drafted(facts: Facts) -> Library:
-            return _library(scratch, recipe_data(wishes, source, facts))
+        def drafted(facts: Facts) -> LibrarySpec:
+            return _library(scratch, recipe_data(given, source, facts))
 
         outline = drafted(Facts(version or Facts.version))
         tree = fetch_source(cache, outline, outline.recipe.source)
-        project = survey.cmake_project(tree, wishes.subdir)
-        facts = read_facts(tree, project, version, wishes)
+        project = survey.cmake_project(tree, given.subdir)
+        facts = read_facts(tree, project, version, given)
         lock_new(cache, drafted(facts))
         inside, top_level = project.relative_to(tree).as_posix(), survey.must_be_top_level(project)
         head = templates.wrapper_head(name, inside, cuda=cuda, top_level=top_level)
 
         def find(facts: Facts) -> tuple[Project, CMakeLibrary]:
-            target = drafted(facts).targets()[0]
+            target = drafted(facts).cells()[0]
             found = configure.project(cache, target, shared_cmake(root), head.encode())
-            return found, configure.choose(found.libraries, name, wishes.cmake_target)
+            return found, configure.choose(found.libraries, name, given.cmake_target)
 
         configured, chosen = find(facts)
-        if chosen.needs_shared and "BUILD_SHARED_LIBS" not in wishes.defines:
+        if chosen.needs_shared and "BUILD_SHARED_LIBS" not in given.defines:
             # A package holds one library, so its siblings are linked into it.
             facts = replace(facts, defines=facts.defines | {"BUILD_SHARED_LIBS": False})
             configured, chosen = find(facts)
@@ -74,7 +74,7 @@ def new_library(cache: Cache, root: Path, release: Release, wishes: Wishes) -> l
 
     if "path" in source:
         source |= {"path": os.path.relpath(source["path"], root / "recipes" / name)}
-    data = recipe_data(wishes, source, facts)
+    data = recipe_data(given, source, facts)
     library, public = _library(root, data), configured.headers or headers.guess(tree, project, name)
     if not (configured.headers or cuda):
         logger.info("Check the headers in the wrapper, since upstream installs none")
@@ -92,9 +92,9 @@ def new_library(cache: Cache, root: Path, release: Release, wishes: Wishes) -> l
     return list(own)
 
 
-def _library(root: Path, data: dict[str, Any]) -> Library:
+def _library(root: Path, data: dict[str, Any]) -> LibrarySpec:
     remedy = "Correct the call; `kernelyard new --help` describes it."
-    return Library(root, strict.validate(Recipe, data, "the new recipe", remedy=remedy))
+    return LibrarySpec(root, strict.validate(Recipe, data, "the new recipe", remedy=remedy))
 
 
 def _source(root: Path, release: Release) -> dict[str, Any]:

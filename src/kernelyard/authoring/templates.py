@@ -9,7 +9,7 @@ import tomlkit
 from kernelyard.authoring.configure import CMakeLibrary
 from kernelyard.authoring.headers import Header
 from kernelyard.model.names import OURS
-from kernelyard.recipe import Library
+from kernelyard.recipe import LibrarySpec
 from kernelyard.render.text import cmake_string
 
 SCHEMA_COMMENT = "#:schema ../package.schema.json\n"
@@ -144,7 +144,7 @@ def _below(variable: str, path: str) -> str:
     return f'"${{{variable}}}' + ('"' if path == "." else "/" + cmake_string(path)[1:])
 
 
-def python_files(library: Library, functions: Sequence[str], *, cuda: bool) -> dict[str, bytes]:
+def python_files(library: LibrarySpec, functions: Sequence[str], *, cuda: bool) -> dict[str, bytes]:
     """The front and the first smoke tests, by path in the repository."""
     name, module = library.name, library.front_module
     smoke = _SMOKE.format(name=name, module=module, load=_LOAD_ANYWHERE if cuda else "load()")

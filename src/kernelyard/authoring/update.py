@@ -14,7 +14,7 @@ from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.plumbing import files, strict
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Library, Recipe, Target
+from kernelyard.recipe import Cell, LibrarySpec, Recipe
 from kernelyard.render import write
 from kernelyard.toolchain.requests import lock_path
 
@@ -23,7 +23,7 @@ _COUNTERS = ("build-number", "post", "front-revision")
 
 
 def next_release(
-    cache: Cache, library: Library, *, version: str | None, ref: str | None, pre: bool
+    cache: Cache, library: LibrarySpec, *, version: str | None, ref: str | None, pre: bool
 ) -> Release | None:
     """The release that is asked for, else the newest. None if the recipe is there already."""
     source, current = library.recipe.source, library.recipe.package.version
@@ -76,22 +76,22 @@ def _archive(cache: Cache, url: str, current: str, version: str | None, pre: boo
     return Release(chosen, upstream.from_url(cache, host + path.replace(current, chosen)).source)
 
 
-def move(cache: Cache, targets: Sequence[Target], release: Release, keep_lock: bool) -> list[str]:
+def move(cache: Cache, cells: Sequence[Cell], release: Release, keep_lock: bool) -> list[str]:
     """Rewrite the targets' recipe, lock and rendered files, and return those that changed.
 
     Nothing is written until the new source has been fetched and patched, and the lock solved.
     """
-    old = targets[0].library
+    old = cells[0].library
     path, lock = old.recipe_dir / "package.toml", lock_path(old)
     content = _rewritten(cache, path.read_bytes(), release, old.recipe.package.version)
     recipe = strict.parse(Recipe, content, str(path), remedy="Correct --version.")
-    library = Library(old.root, recipe)
+    library = LibrarySpec(old.root, recipe)
     fetch_source(cache, library, recipe.source)
     changes = {path: content}
     if not keep_lock and lock.exists():
         with cache.scratch("update") as scratch:
             draft = Path(shutil.copy(lock, scratch))
-            locks.refresh(cache, targets, draft)
+            locks.refresh(cache, cells, draft)
             changes[lock] = draft.read_bytes()
     changed = [each for each in changes if each.read_bytes() != changes[each]]
     for each in changed:

@@ -13,7 +13,7 @@ from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import NETWORK_REMEDY, download_unpinned
 from kernelyard.fetch.source import GIT_ENVIRONMENT
-from kernelyard.model.names import cpython_tag
+from kernelyard.model.axes import Python
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import redact, step
@@ -55,7 +55,7 @@ def wheel_digest(
     cache: Cache, project: str, version: str, platform: str, python: str | None
 ) -> str:
     """The digest of upstream's own wheel for a platform and, if one is given, a CPython."""
-    abi = f"-{cpython_tag(python)}-" if python else ""
+    abi = f"-{Python(python).tag}-" if python else ""
     name = re.compile(rf"{abi}.*(?<!musl)linux(_\d+_\d+|\d*)_{PLATFORMS[platform].machine}\.whl$")
     for each in index.matches(f"{project}=={version}", index.index_urls()):
         if name.search(each.link.filename):

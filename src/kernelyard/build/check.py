@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kernelyard.errors import KernelyardError, listing
 from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.formats import WHEEL
 
 
 def check_all(folder: Path) -> None:
@@ -30,7 +31,7 @@ def _problems(artifact: Artifact) -> list[str]:
         for promised in (*(binary.file for binary in manifest.binaries), *manifest.opens)
         if not any(f"/{each.file}".endswith(f"/{promised}") for each in report.binaries)
     ]
-    if artifact.format == "wheel" and manifest.glibc:
+    if artifact.format is WHEEL and manifest.glibc:
         tags = re.findall(r"manylinux_2_(\d+)", artifact.path.name)
         if not any(int(minor) <= int(manifest.glibc.split(".")[1]) for minor in tags):
             problems.append(f"it needs a newer glibc than {manifest.glibc}")

@@ -19,7 +19,7 @@ def build_conda(
     recipe: Path,
     out: Path,
     pins: Sequence[Pin],
-    subdir: str | None = None,
+    variant: Mapping[str, object] | None = None,
     env: Mapping[str, str] | None = None,
 ) -> None:
     """Build `recipe` into `out/conda/<subdir>/`, from the locked packages and no others."""
@@ -35,8 +35,8 @@ def build_conda(
         command += ["--croot", scratch / "croot", "--output-folder", scratch / "out"]
         command += ["--error-overlinking", "--no-test", "--no-anaconda-upload"]
         command += ["--package-format", "2", "--zstd-compression-level", "12"]
-        if subdir:
-            command += ["--variants", json.dumps({"target_platform": subdir})]
+        if variant:
+            command += ["--variants", json.dumps(variant)]
         step.run(
             command,
             cwd=scratch,

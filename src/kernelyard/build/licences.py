@@ -9,7 +9,7 @@ from typing import Any
 from kernelyard.errors import InputError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.names import spec_name
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 
 # Everything depends on these, and a wheel bundles neither.
 _COMPILERS_OWN = {"libgcc", "libgcc-ng", "libstdcxx", "libstdcxx-ng"}
@@ -30,16 +30,16 @@ def of_source(tree: Path, names: list[str], under: str) -> dict[str, bytes]:
     }
 
 
-def of_libraries(target: Target, host: Path, channel: Path) -> dict[str, bytes]:
+def of_libraries(cell: Cell, host: Path, channel: Path) -> dict[str, bytes]:
     """Of the recipe's `libraries` and what they need, as installed in `host` from `channel`.
 
     A wheel bundles those or has them compiled in, unless it takes them from a dependency.
     """
     found = (json.loads(path.read_bytes()) for path in host.glob("conda-meta/*.json"))
     records: Records = {record["name"]: record for record in found}
-    elsewhere = {f"lib/{soname}" for soname in target.settings.from_dependencies}
+    elsewhere = {f"lib/{soname}" for soname in cell.settings.from_dependencies}
     texts: dict[str, bytes] = {}
-    for spec in target.settings.libraries:
+    for spec in cell.settings.libraries:
         needed = _with_dependencies(spec, records)
         if all(elsewhere.isdisjoint(record["files"]) for record in needed):
             for record in needed:
@@ -61,7 +61,7 @@ def _names(specs: Iterable[str], records: Records) -> list[str]:
 
 def _texts(record: dict[str, Any], channel: Path) -> dict[str, bytes]:
     package, texts = Artifact(channel / record["subdir"] / record["fn"]), {}
-    for component, folder in (("info", "info/licenses/"), ("pkg", "share/licenses/")):
-        for name, text in package.members(re.compile(folder).match, component):
-            texts[f"licenses/{record['name']}/{name.removeprefix(folder)}"] = text
+    folders = re.compile(r"(info|share)/licenses/")
+    for name, text in package.members(folders.match).items():
+        texts[f"licenses/{record['name']}/{folders.sub('', name, count=1)}"] = text
     return texts

@@ -1,5 +1,6 @@
 """Building once for each set of inputs, and copying from the cache after that."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,6 +10,26 @@ from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.install import pins_key
 from kernelyard.toolchain.tools import tools_pins
+
+# Whatever `build` can import: the stages up to it. The audit is among them, since a cached
+# artifact has passed it.
+SHAPING = (
+    "runtime",
+    "plumbing",
+    "model",
+    "audit",
+    "recipe",
+    "fetch",
+    "toolchain",
+    "render",
+    "build",
+)
+
+
+@functools.cache
+def code_digest() -> str:
+    package = Path(__file__).parent.parent
+    return files.digest([files.read_tree(package / stage) for stage in SHAPING])
 
 
 def build_once(
@@ -35,8 +56,7 @@ def build_once(
         recorded = out / "sha256.json"
         return recorded.is_file() and recorded.read_bytes() == digests(out)
 
-    this_stage = files.read_tree(Path(__file__).parent)
-    key = files.digest(dict(tree), inputs, pins_key(tools_pins()), this_stage)
+    key = files.digest(dict(tree), inputs, pins_key(tools_pins()), code_digest())
     delivered = []
     for built in artifacts_in(cache.entry("artifacts", key, fill, intact)):
         copy = dist / built.location

@@ -9,12 +9,11 @@ from conda_package_streaming.create import conda_builder
 
 from kernelyard.build.wheel import EPOCH
 from kernelyard.model.manifest import Manifest
-from kernelyard.model.names import cpython_tag, manylinux_tag
+from kernelyard.model.names import manylinux_tag
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step
-from kernelyard.recipe import Target
-from kernelyard.render.conda import python_requirements
+from kernelyard.recipe import Cell
 from kernelyard.render.manifest import records
 from kernelyard.render.wheel import project
 from kernelyard.toolchain.tools import tools
@@ -22,9 +21,7 @@ from kernelyard.toolchain.tools import tools
 
 @dataclass(frozen=True)
 class Contents:
-    target: Target
-    python: str | None
-    """The CPython that it is for, if it holds an extension."""
+    cell: Cell
     root: Path
     """A scratch folder that stands for site-packages."""
     licences: files.Tree
@@ -32,14 +29,14 @@ class Contents:
     @property
     def folder(self) -> Path:
         """The wheel's own folder, or the conda prefix."""
-        return self.root / self.target.module
+        return self.root / self.cell.module
 
 
 def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest, out: Path) -> None:
-    target, about = contents.target, project(contents.target)
-    cpython = contents.python and cpython_tag(contents.python)
-    platform = f"{manylinux_tag(str(manifest.glibc))}_{target.platform.machine}"
-    homepage, build = target.recipe.package.homepage, target.recipe.package.build_number
+    cell, about = contents.cell, project(contents.cell)
+    cpython = cell.python and cell.python.tag
+    platform = f"{manylinux_tag(str(manifest.glibc))}_{cell.platform.machine}"
+    homepage, build = cell.recipe.package.homepage, cell.recipe.package.build_number
     metadata = [
         "Metadata-Version: 2.4",
         f"Name: {about['name']}",
@@ -59,9 +56,9 @@ def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest,
     wheel.append(f"Tag: {cpython or 'py3'}-{cpython or 'none'}-{platform}")
     info = {f"licenses/{name}": text for name, text in contents.licences.items()}
     info |= {"METADATA": _lines(metadata), "WHEEL": _lines(wheel)}
-    described = records(manifest, target)
+    described = records(manifest, cell)
     info["sboms/sbom.cdx.json"] = described["sbom.cdx.json"]
-    files.write_tree(contents.root / f"{target.module}-{about['version']}.dist-info", info)
+    files.write_tree(contents.root / f"{cell.module}-{about['version']}.dist-info", info)
     files.write(contents.folder / "manifest.json", described["manifest.json"])
     for path in files.walk(contents.root):
         path.chmod(files.plain_mode(path.stat().st_mode))
@@ -71,24 +68,24 @@ def pack_wheel(cache: Cache, step: Step, contents: Contents, manifest: Manifest,
 
 
 def pack_conda(contents: Contents, manifest: Manifest, out: Path) -> None:
-    target, package, python = contents.target, contents.target.recipe.package, contents.python
-    files.write_tree(contents.folder / "share/kernelyard" / target.name, records(manifest, target))
+    cell, package, python = contents.cell, contents.cell.recipe.package, contents.cell.python
+    files.write_tree(contents.folder / "share/kernelyard" / cell.name, records(manifest, cell))
     payload = {
         path.relative_to(contents.folder).as_posix(): path for path in files.walk(contents.folder)
     }
-    name, version = target.conda_name, target.library.binary_version
-    build = target.conda_build_string(python and python.replace(".", ""))
+    name, version = cell.conda_name, cell.library.binary_version
+    build = cell.conda_build_string(python.digits if python else None)
     index = {
         "name": name,
         "version": version,
         "build": build,
-        "build_number": target.conda_build_number,
-        "subdir": target.platform.subdir,
+        "build_number": cell.conda_build_number,
+        "subdir": cell.platform.subdir,
         "license": package.license,
         "depends": [
             f"__glibc >={manifest.glibc},<3.0.a0",
-            *(python_requirements(python, python.replace(".", "")) if python else []),
-            *target.settings.conda_requires,
+            *(python.conda_requirements if python else []),
+            *cell.settings.conda_requires,
         ],
     }
     paths = [
@@ -109,7 +106,7 @@ def pack_conda(contents: Contents, manifest: Manifest, out: Path) -> None:
         "info/run_exports.json": files.json_bytes({"weak": [f"{name} =={version}"]}),
         **{f"info/licenses/{each}": text for each, text in contents.licences.items()},
     }
-    folder = out / "conda" / target.platform.subdir
+    folder = out / "conda" / cell.platform.subdir
     folder.mkdir(parents=True, exist_ok=True)
     with conda_builder(f"{name}-{version}-{build}", folder, compression_level=12) as archive:
         for inner, content in info.items():

@@ -7,7 +7,7 @@ from kernelyard.build import licences
 from kernelyard.fetch.source import fetch_source
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.render.manifest import manifest, records
 from kernelyard.runtime.cann import STAND_IN
 from kernelyard.toolchain.compilers import Toolchain, installed, require_buildable, toolchain
@@ -15,34 +15,38 @@ from kernelyard.toolchain.install import environment, local_channel
 from kernelyard.toolchain.tools import tools
 
 
-def place_of(root: Path, target: Target) -> Path:
-    return root / ".kernelyard" / target.name / target.platform.name
+def place_of(root: Path, cell: Cell) -> Path:
+    return root / ".kernelyard" / cell.name / cell.platform.name
 
 
-def place(cache: Cache, target: Target, root: Path, locked: Toolchain | None = None) -> Path:
+def place(cache: Cache, cell: Cell, root: Path, locked: Toolchain | None = None) -> Path:
     """Fill the target's folder under `root/.kernelyard`, with links into the cache."""
-    require_buildable(target, in_image=True)
-    locked, folder = locked or toolchain(target), place_of(root, target)
-    source = fetch_source(cache, target.library, target.recipe.source)
-    texts = licences.of_source(source, target.recipe.package.license_files, "licenses")
-    for name, headers in target.recipe.headers.items():
-        tree = fetch_source(cache, target.library, headers)
+    require_buildable(cell, in_image=True)
+    locked, folder = locked or toolchain(cell), place_of(root, cell)
+    source = fetch_source(cache, cell.library, cell.recipe.source)
+    texts = licences.of_source(source, cell.recipe.package.license_files, "licenses")
+    for name, headers in cell.recipe.headers.items():
+        tree = fetch_source(cache, cell.library, headers)
         texts |= licences.of_source(tree, headers.license_files, f"licenses/{name}")
         files.symlink(folder / "headers" / name, tree)
 
-    compilers = installed(cache, target, locked)
-    host = environment(cache, f"the libraries of {target}", target.platform.subdir, locked.host)
-    if target.settings.libraries:
-        texts |= licences.of_libraries(target, host, local_channel(cache, locked.host))
+    compilers = installed(cache, cell, locked)
+    host = environment(cache, f"the libraries of {cell}", cell.platform.subdir, locked.host)
+    if cell.settings.libraries:
+        texts |= licences.of_libraries(cell, host, local_channel(cache, locked.host))
     files.symlink(root / ".kernelyard/cache", cache.root)
     files.symlink(root / ".kernelyard/tools", tools(cache))
     files.symlink(folder / "toolchain", compilers)
     files.symlink(folder / "host", host)
     files.symlink(folder / "source", source)
-    for python, pins in locked.pythons.items():
-        prefix = environment(cache, f"Python {python} for {target}", target.platform.subdir, pins)
-        files.symlink(folder / f"python{python}", prefix)
+    if cell.python:
+        title = f"the Python of {cell}"
+        prefix = environment(cache, title, cell.platform.subdir, locked.python)
+        files.symlink(folder / f"python{cell.python.version}", prefix)
     if (source / STAND_IN).exists():
         locked = replace(locked, stand_in=True)
-    files.write_tree(folder, texts | records(manifest(target, locked), target))
+    described = records(manifest(cell, locked), cell)
+    files.write_tree(folder, texts | described)
+    if cell.python:  # The stock tools build for every Python from this one folder.
+        files.write_tree(folder / f"records{cell.python.version}", described)
     return folder

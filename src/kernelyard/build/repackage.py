@@ -12,13 +12,12 @@ from kernelyard.audit.read.member import read_file
 from kernelyard.build.pack import Contents, pack_conda, pack_wheel
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.fetch.source import fetch_source
-from kernelyard.model.artifact import Format
+from kernelyard.model.formats import WHEEL, Format
 from kernelyard.model.manifest import Manifest
-from kernelyard.model.names import cpython_tag
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.recipe.model import Source
 from kernelyard.recipe.upstream import PinnedWheel, UpstreamWheels
 from kernelyard.render.manifest import manifest
@@ -28,34 +27,36 @@ from kernelyard.toolchain.tools import tools
 _REMEDY = "Correct `upstream-wheels` in the recipe."
 
 
-def repackage(cache: Cache, target: Target, form: Format, root: Path, out: Path) -> None:
-    """Make a package from each of the wheels that are pinned for the target's platform."""
-    upstream = target.settings.upstream_wheels
+def repackage(cache: Cache, cell: Cell, form: Format, root: Path, out: Path) -> None:
+    """Make a package from the wheel that is pinned for the cell."""
+    upstream = cell.settings.upstream_wheels
     assert upstream is not None
     patchelf = tools(cache) / "bin/patchelf"
-    for pin in upstream.of(target.platform.name):
-        tree = fetch_source(cache, target.library, Source(pypi=upstream.pypi, sha256=pin.sha256))
-        info = _dist_info(target, pin, tree)
-        title = " ".join(filter(None, [f"Repackage {target} {form}", pin.python]))
-        with step(cache, title) as current:
-            contents = Contents(target, pin.python, root / pin.sha256, _licences(info))
-            _lay_out(upstream, tree, contents.folder)
-            floors = [target.recipe.toolchain.glibc]
-            for path, binary in _binaries(contents.folder):
-                path.chmod(0o755)
-                _relink(current, patchelf, upstream, contents, form, path)
-                floors += _glibcs(binary)
-            if form == "wheel" and pin.manylinux:
-                floors.append(pin.manylinux)
-            locked = Toolchain(glibc=max(floors, key=Version))
-            described = _manifest(target, locked, upstream, pin, info)
-            if form == "wheel":
-                pack_wheel(cache, current, contents, described, out)
-            else:
-                pack_conda(contents, described, out)
+    (pin,) = (
+        each for each in upstream.of(cell.platform.name) if each.python == cell.axes["python"]
+    )
+    tree = fetch_source(cache, cell.library, Source(pypi=upstream.pypi, sha256=pin.sha256))
+    info = _dist_info(cell, pin, tree)
+    with step(cache, f"Repackage {cell} {form}") as current:
+        contents = Contents(cell, root / pin.sha256, _licences(info))
+        _lay_out(upstream, tree, contents.folder)
+        floors = [cell.recipe.toolchain.glibc]
+        for path, binary in _binaries(contents.folder):
+            path.chmod(0o755)
+            _relink(current, patchelf, upstream, contents, form, path)
+            floors += _glibcs(binary)
+
+        def described(*more: str) -> Manifest:
+            locked = Toolchain(glibc=max([*floors, *more], key=Version))
+            return _manifest(cell, locked, upstream, pin, info)
+
+        if form is WHEEL:  # It takes libgcc from the host, where a conda package depends on one.
+            pack_wheel(cache, current, contents, described(pin.manylinux or "0"), out)
+        else:
+            pack_conda(contents, described(), out)
 
 
-def _dist_info(target: Target, pin: PinnedWheel, tree: Path) -> Path:
+def _dist_info(cell: Cell, pin: PinnedWheel, tree: Path) -> Path:
     """The wheel's metadata folder, once that shows it to be the wheel that the recipe says."""
     info = next(tree.glob("*.dist-info"), None)
     if info is None:
@@ -63,13 +64,13 @@ def _dist_info(target: Target, pin: PinnedWheel, tree: Path) -> Path:
     version, tag = _header(info / "METADATA", "Version"), _header(info / "WHEEL", "Tag")
     python, _, platform = tag.split("-")
     if (
-        Version(version) != Version(target.recipe.package.version)
-        or not platform.endswith(target.platform.machine)
-        or python != (cpython_tag(pin.python) if pin.python else "py3")
+        Version(version) != Version(cell.recipe.package.version)
+        or not platform.endswith(cell.platform.machine)
+        or python != (cell.python.tag if cell.python else "py3")
     ):
         raise InputError(
             f"the wheel pinned for {pin.platform} and Python {pin.python or 3} is version "
-            f"{version}, for {tag}; the recipe's version is {target.recipe.package.version}",
+            f"{version}, for {tag}; the recipe's version is {cell.recipe.package.version}",
             _REMEDY,
         )
     return info
@@ -117,13 +118,11 @@ def _relink(
     binary: Path,
 ) -> None:
     """Give it an rpath to the package's libraries and its dependencies', and what it forgot."""
-    site = contents.folder.parent
-    if form == "conda":
-        site = contents.folder / f"lib/python{contents.python}/site-packages"
-    dependencies = contents.target.settings.from_dependencies.values()
-    reached = [contents.folder / "lib"]
-    if form == "wheel" or contents.python:
-        reached += [site / each for each in dict.fromkeys(dependencies)]
+    python, site = contents.cell.python, contents.root if form is WHEEL else None
+    if python and site is None:
+        site = contents.folder / f"lib/python{python.version}/site-packages"
+    dependencies = dict.fromkeys(contents.cell.settings.from_dependencies.values())
+    reached = [contents.folder / "lib", *(site / each for each in dependencies if site)]
     rpath = [PurePosixPath("$ORIGIN", os.path.relpath(each, binary.parent)) for each in reached]
     current.run([patchelf, "--set-rpath", ":".join(map(str, rpath)), binary], remedy=_REMEDY)
     for pattern, sonames in upstream.add_needed.items():
@@ -139,9 +138,9 @@ def _glibcs(binary: Binary) -> list[str]:
 
 
 def _manifest(
-    target: Target, locked: Toolchain, upstream: UpstreamWheels, pin: PinnedWheel, info: Path
+    cell: Cell, locked: Toolchain, upstream: UpstreamWheels, pin: PinnedWheel, info: Path
 ) -> Manifest:
     wheel = f"{info.stem}-{_header(info / 'WHEEL', 'Tag')}.whl"
     origin = {"pypi": upstream.pypi, "wheel": wheel, "sha256": pin.sha256}
     changes = {"source": origin, "repackaged": True, "headers": {}, "cpu_probe": None}
-    return manifest(target, locked).model_copy(update=changes)
+    return manifest(cell, locked).model_copy(update=changes)

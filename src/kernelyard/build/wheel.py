@@ -11,8 +11,8 @@ from kernelyard.errors import InputError
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, clean_environment
-from kernelyard.recipe import Target
-from kernelyard.render.wheel import repair_arguments
+from kernelyard.recipe import Cell
+from kernelyard.render.wheel import cibuildwheel_identifier, repair_arguments
 from kernelyard.toolchain.compilers import Toolchain
 from kernelyard.toolchain.tools import tools
 
@@ -46,22 +46,21 @@ def run_backend(
 
 
 def build_native(
-    cache: Cache, step: Step, target: Target, locked: Toolchain, root: Path, out: Path
+    cache: Cache, step: Step, cell: Cell, locked: Toolchain, root: Path, out: Path
 ) -> None:
-    machine, placed = target.platform.machine, place_of(root, target)
+    machine, placed = cell.platform.machine, place_of(root, cell)
     env = {
         "PATH": _path((placed / "toolchain").readlink(), tools(cache)),
         "TMPDIR": str(root),
-        "KERNELYARD_PLATFORM": target.platform.name,
+        "KERNELYARD_PLATFORM": cell.platform.name,
         "_PYTHON_HOST_PLATFORM": f"linux-{machine}",
         **locked.variables,
     }
-    pythons = [(placed / f"python{v}").readlink() for v in target.settings.pythons]
-    for prefix in pythons or [tools(cache)]:
-        run_backend(cache, step, root / target.project, root / "unrepaired", env, prefix)
+    prefix = (placed / f"python{cell.python.version}").readlink() if cell.python else None
+    run_backend(cache, step, root / cell.project, root / "unrepaired", env, prefix)
     # Where the compiler uses this host's glibc, the tag is whatever the result needs.
-    has_ceiling = target.platform == host_platform() and locked.glibc is None
-    arguments = repair_arguments(target, machine if has_ceiling else None)
+    has_ceiling = cell.platform == host_platform() and locked.glibc is None
+    arguments = repair_arguments(cell, machine if has_ceiling else None)
     step.run(
         [tools(cache) / "bin/auditwheel", *arguments, "-w", out, *root.glob("unrepaired/*.whl")],
         # What it bundles must be the locked library, and not this machine's of the same name.
@@ -77,20 +76,18 @@ def cibuildwheel_settings() -> dict[str, str]:
     return chosen | {"KERNELYARD_CIBUILDWHEEL": metadata.version("cibuildwheel")}
 
 
-def build_with_cibuildwheel(
-    cache: Cache, step: Step, target: Target, root: Path, out: Path
-) -> None:
-    if target.platform != host_platform():
+def build_with_cibuildwheel(cache: Cache, step: Step, cell: Cell, root: Path, out: Path) -> None:
+    if cell.platform != host_platform():
         raise InputError(
-            f"cibuildwheel builds {target} only on that platform",
+            f"cibuildwheel builds {cell} only on that platform",
             "Cross-compile it with --builder native.",
         )
-    settings = cibuildwheel_settings()
+    settings = cibuildwheel_settings() | {"CIBW_BUILD": cibuildwheel_identifier(cell)}
     engine = settings.get("CIBW_CONTAINER_ENGINE", "docker" if shutil.which("docker") else "podman")
     # With the cache at its own path, the container shares compiled objects with the host.
     settings["CIBW_CONTAINER_ENGINE"] = f"{engine}; create_args: --volume={cache.root}:{cache.root}"
     step.run(
-        [sys.executable, "-m", "cibuildwheel", "--output-dir", out, target.project],
+        [sys.executable, "-m", "cibuildwheel", "--output-dir", out, cell.project],
         cwd=root,
         env=EPOCH | settings,
         remedy="cibuildwheel needs a running Docker or podman (CIBW_CONTAINER_ENGINE chooses) that "

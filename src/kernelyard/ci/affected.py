@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelyard.errors import InputError
-from kernelyard.recipe import Library, Repository, Target
+from kernelyard.recipe import Cell, LibrarySpec, Repository
 
 _NO_TARGET = (
     "*.md",
@@ -24,7 +24,7 @@ _NO_TARGET = (
 Document = dict[str, Any]
 
 
-def affected(repository: Repository, targets: Sequence[Target], since: str) -> list[Target]:
+def affected(repository: Repository, cells: Sequence[Cell], since: str) -> list[Cell]:
     """Those of `targets` that differ between the working tree and where it left `since`."""
     root = repository.root
     base = _git(root, "merge-base", "--end-of-options", since, "HEAD").strip()
@@ -40,45 +40,45 @@ def affected(repository: Repository, targets: Sequence[Target], since: str) -> l
         except (InputError, OSError, ValueError):
             return None
 
-    def touches(name: str, target: Target) -> bool:
+    def touches(name: str, cell: Cell) -> bool:
         owners = [each for each in repository.libraries if _owns(each, root / name)]
         if not owners:
             return not any(fnmatchcase(name, pattern) for pattern in _NO_TARGET)
-        if target.library not in owners:
+        if cell.library not in owners:
             return False
-        view = _VIEWS.get(name.removeprefix(f"recipes/{target.library.name}/"))
+        view = _VIEWS.get(name.removeprefix(f"recipes/{cell.library.name}/"))
         if view and (both := versions(name)):
-            return view(both[0], target) != view(both[1], target)
+            return view(both[0], cell) != view(both[1], cell)
         rendered_for = {
             each.name
-            for each in target.library.targets()
+            for each in cell.library.cells()
             if name.startswith((f"{each.project}/", f"{each.conda_recipe}/"))
         }
-        return not rendered_for or target.name in rendered_for
+        return not rendered_for or cell.name in rendered_for
 
-    return [target for target in targets if any(touches(name, target) for name in names)]
+    return [cell for cell in cells if any(touches(name, cell) for name in names)]
 
 
-def _owns(library: Library, path: Path) -> bool:
+def _owns(library: LibrarySpec, path: Path) -> bool:
     sources = (library.recipe.source, *library.recipe.headers.values())
     local = [(library.recipe_dir / each.path).resolve() for each in sources if each.path]
     return any(map(path.is_relative_to, [library.recipe_dir, library.wrapper_dir, *local]))
 
 
-def _recipe_view(recipe: Document, target: Target) -> object:
-    return recipe | {"targets": recipe.get("targets", {}).get(target.variant)}
+def _recipe_view(recipe: Document, cell: Cell) -> object:
+    return recipe | {"targets": recipe.get("targets", {}).get(cell.target.key)}
 
 
-def _lock_view(lock: Document, target: Target) -> object:
+def _lock_view(lock: Document, cell: Cell) -> object:
     return {
         key: [(name, lock.get("sha256", {}).get(name)) for name in entry.get("packages", ())]
         for key, entry in lock.get("environments", {}).items()
-        if key.startswith(f"{target.name} {target.platform.name} ")
+        if key.startswith(f"{cell.name} {cell.platform.name} ")
     }
 
 
 # For the files that a library's targets share, the part that one target depends on.
-_VIEWS: dict[str, Callable[[Document, Target], object]] = {
+_VIEWS: dict[str, Callable[[Document, Cell], object]] = {
     "package.toml": _recipe_view,
     "toolchain.lock": _lock_view,
 }

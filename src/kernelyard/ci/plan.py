@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from kernelyard.build import Builder
 from kernelyard.ci import runners
 from kernelyard.ci.runners import Runner, Runners
-from kernelyard.model.artifact import Format
+from kernelyard.model.formats import WHEEL, Format
 from kernelyard.model.platforms import PLATFORMS, Platform, can_build
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.toolchain.lock import read_lock
 from kernelyard.toolchain.requests import is_locked
 from kernelyard.toolchain.tools import TOOLS_LOCK, tools_request
@@ -26,8 +26,8 @@ class Build:
 
 
 @dataclass(frozen=True)
-class Cell:
-    target: Target
+class Job:
+    cell: Cell
     build: Build | None
     tester: Runner | None
     gap: str | None
@@ -35,44 +35,44 @@ class Cell:
 
     @property
     def is_released(self) -> bool:
-        return bool(self.build and (self.tester or self.target.settings.waiver))
+        return bool(self.build and (self.tester or self.cell.settings.waiver))
 
 
-def cell(target: Target, machines: Runners, *, fork: bool = False) -> Cell:
-    tester, settings = machines.tester(target), target.settings
+def job(cell: Cell, machines: Runners, *, fork: bool = False) -> Job:
+    tester, settings = machines.tester(cell), cell.settings
     # Our own build replaces upstream's binaries only where it can be tested on its hardware.
     compiles = not settings.upstream_wheels or (settings.vendor and tester and tester.self_hosted)
-    build = _build(target, machines) if compiles else Build(_REPACKAGER, "native", None, [])
+    build = _build(cell, machines) if compiles else Build(_REPACKAGER, "native", None, [])
     if isinstance(build, str):
-        return Cell(target, None, None, build)
+        return Job(cell, None, None, build)
     if tester is None:
-        return Cell(target, build, None, f"no runner for {target.runner} in {runners.FILE}")
+        return Job(cell, build, None, f"no runner for {cell.runner} in {runners.FILE}")
     if fork and tester.self_hosted:
-        return Cell(target, build, None, "a fork's code does not run on self-hosted runners")
-    return Cell(target, build, tester, None)
+        return Job(cell, build, None, "a fork's code does not run on self-hosted runners")
+    return Job(cell, build, tester, None)
 
 
-def _build(target: Target, machines: Runners) -> Build | str:
+def _build(cell: Cell, machines: Runners) -> Build | str:
     """On its own platform if that is locked, else cross-compiled; or why neither is possible."""
-    vendor = target.settings.vendor
+    vendor = cell.settings.vendor
     packages = machines.compilers.get(vendor.program) if vendor else []
     if vendor and packages is None and not vendor.image:
         return f"{vendor.program} has no image, and is not under [compilers] in {runners.FILE}"
-    others = [] if vendor else [p for p in PLATFORMS.values() if can_build(p, target.platform)]
-    machine = next((each for each in (target.platform, *others) if _is_locked(target, each)), None)
+    others = [] if vendor else [p for p in PLATFORMS.values() if can_build(p, cell.platform)]
+    machine = next((each for each in (cell.platform, *others) if _is_locked(cell, each)), None)
     if machine is None:
         return (
-            f"not locked: on {target.platform.name}, run `kernelyard lock --tools` "
-            f"and `kernelyard lock {target.name}`"
+            f"not locked: on {cell.platform.name}, run `kernelyard lock --tools` "
+            f"and `kernelyard lock {cell.name}`"
         )
     # conda-build runs outside the container, where a compiler that is only in an image is not.
-    only: Format | None = "wheel" if packages is None else None
-    in_container = machine == target.platform and not packages
+    only = WHEEL if packages is None else None
+    in_container = machine == cell.platform and not packages
     builder: Builder = "cibuildwheel" if in_container else "native"
     runner = machines.hosted.get(machine.runner, machine.runner)
     return Build(runner, builder, only, packages or [])
 
 
-def _is_locked(target: Target, machine: Platform) -> bool:
+def _is_locked(cell: Cell, machine: Platform) -> bool:
     has_tools = read_lock(TOOLS_LOCK).pins(tools_request(machine)) is not None
-    return has_tools and is_locked(target, machine)
+    return has_tools and is_locked(cell, machine)

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from kernelyard.errors import InputError
 from kernelyard.plumbing import strict
-from kernelyard.recipe import Repository, Target
+from kernelyard.recipe import Cell, Repository
 from kernelyard.recipe.values import matching
 
 FILE = ".github/runners.toml"
@@ -38,11 +38,11 @@ class Runners(strict.TomlModel):
     compilers: dict[str, list[AptPackage]] = Field(default={})
     """The packages that give a hosted runner a vendor's compiler, in place of its image."""
 
-    def tester(self, target: Target) -> Runner | None:
-        if labels := _lookup(self.self_hosted, target):
+    def tester(self, cell: Cell) -> Runner | None:
+        if labels := _lookup(self.self_hosted, cell):
             return Runner(list(dict.fromkeys(["self-hosted", *labels])), self_hosted=True)
-        is_hosted = target.runner == target.platform.runner
-        label = _lookup(self.hosted, target) or (target.runner if is_hosted else None)
+        is_hosted = cell.runner == cell.platform.runner
+        label = _lookup(self.hosted, cell) or (cell.runner if is_hosted else None)
         return Runner([label], self_hosted=False) if label else None
 
 
@@ -52,7 +52,7 @@ def read(repository: Repository) -> Runners:
         return Runners(format=1)
     remedy = "Correct it; docs/releasing.md describes it, and `kernelyard list` shows the kinds."
     runners = strict.read(Runners, path, remedy=remedy)
-    names = sorted({name for target in repository.select([]) for name in _names(target)})
+    names = sorted({name for cell in repository.select([]) for name in _names(cell)})
     for key in runners.self_hosted:
         if not any(fnmatchcase(name, key) for name in names):
             cause = f"{path}: no target is tested on `{key}`{strict.near_miss(key, names)}"
@@ -60,12 +60,12 @@ def read(repository: Repository) -> Runners:
     return runners
 
 
-def _names(target: Target) -> tuple[str, str]:
-    return target.id, target.runner
+def _names(cell: Cell) -> tuple[str, str]:
+    return cell.id, cell.runner
 
 
-def _lookup(table: Mapping[str, T], target: Target) -> T | None:
+def _lookup(table: Mapping[str, T], cell: Cell) -> T | None:
     """An exact key, else the first glob that matches."""
-    names = _names(target)
+    names = _names(cell)
     globs = (key for key in table if any(fnmatchcase(name, key) for name in names))
     return next((table[key] for key in (*names, *globs) if key in table), None)

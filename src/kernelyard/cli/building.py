@@ -13,7 +13,8 @@ from kernelyard.errors import InputError
 from kernelyard.plumbing.cache import Cache
 
 if TYPE_CHECKING:
-    from kernelyard.model.artifact import Artifact, Format
+    from kernelyard.model.artifact import Artifact
+    from kernelyard.model.formats import Format
 
 
 def register(commands: Commands) -> None:
@@ -67,7 +68,7 @@ def build(options: Options) -> None:
 def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifact"]:
     from kernelyard.build import build_all
 
-    targets = shared.targets(options)
+    targets = shared.cells_here(options)
     offered = dict.fromkeys(device for target in targets for device in target.settings.devices)
     if unknown := [device for device in options.device if device not in offered]:
         raise InputError(
@@ -106,9 +107,8 @@ def smoke_selected(
 
     cache, dist = Cache.default(), options.dist
     version = environments.python_version(python) if python else None
-    for target in shared.targets(options):
-        for artifact in artifacts.binaries_of(target, forms, dist, version):
-            receipt = run.smoke(
-                cache, target, artifact, dist, python=python, cpu=cpu, require_device=require_device
-            )
-            print(*observed.lines(receipt.model_dump()), sep="\n")
+    for cell, artifact in artifacts.to_test(shared.cells_here(options), forms, dist, version):
+        receipt = run.smoke(
+            cache, cell, artifact, dist, python=python, cpu=cpu, require_device=require_device
+        )
+        print(*observed.lines(receipt.model_dump()), sep="\n")

@@ -8,7 +8,7 @@ from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 
 if TYPE_CHECKING:
-    from kernelyard.doctor.report import Report, TargetReport
+    from kernelyard.doctor.report import Diagnosis, TargetReport
 
 
 def register(commands: Commands) -> None:
@@ -32,7 +32,7 @@ def doctor(options: Options) -> int:
     return 1 if report.problems else 0
 
 
-def _print_report(report: "Report") -> None:
+def _print_report(report: "Diagnosis") -> None:
     from kernelyard.model.host import hardware_name
 
     host, place = report.host, report.environment

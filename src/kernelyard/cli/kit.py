@@ -56,7 +56,7 @@ def write(options: Options) -> None:
         )
     write_kit(
         Cache.default(),
-        shared.targets(options),
+        shared.cells_here(options),
         options.dist,
         options.kit,
         pythons=options.python_version,

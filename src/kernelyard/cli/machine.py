@@ -6,6 +6,7 @@ import re
 from typing import TYPE_CHECKING
 
 from kernelyard.cli.options import Options
+from kernelyard.errors import InputError
 
 if TYPE_CHECKING:
     from kernelyard.install.environment import Environment
@@ -18,6 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_devices,
         metavar="NAME",
         help="take the machine to have this, such as sm_90, gfx1100, vulkan, ascend910b3 or cpu",
+    )
+    parser.add_argument(
+        "--driver",
+        "--cuda-driver",
+        type=_driver,
+        metavar="VERSION",
+        help="take its NVIDIA driver to support this CUDA, such as 12.8, or to be this one: 570",
     )
     parser.add_argument(
         "--python",
@@ -37,11 +45,25 @@ def _devices(text: str) -> str:
     return ",".join(words)
 
 
+def _driver(text: str) -> str:
+    from kernelyard.runtime.cuda import supported_by
+
+    try:
+        return "{}.{}".format(*supported_by(text))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
 def environment(options: Options) -> "Environment":
-    """The environment that is meant. From here on, detection gives what --hardware names."""
+    """The environment that is meant. From here on, detection gives what the flags name."""
     from kernelyard.install.environment import Environment
-    from kernelyard.runtime import hardware
+    from kernelyard.runtime import cuda, hardware
 
     if options.hardware:
         os.environ[hardware.OVERRIDE] = options.hardware
+    if given := options.driver or os.environ.get(cuda.OVERRIDE):
+        try:
+            os.environ[cuda.OVERRIDE] = _driver(given)
+        except argparse.ArgumentTypeError as error:
+            raise InputError(f"{cuda.OVERRIDE}: {error}", "Correct it, or unset it.") from error
     return Environment.find(options.python)

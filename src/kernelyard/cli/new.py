@@ -52,6 +52,12 @@ def register(commands: Commands) -> None:
     )
     kinds.add_argument("--sm", type=_commas, metavar="SMS", help="a CUDA target for each, as 80,90")
     group.add_argument(
+        "--cuda",
+        type=_commas,
+        metavar="VERSIONS",
+        help="with --sm, the CUDAs to build with, as 13.0,12.9; later ones get a suffix, as -cu12",
+    )
+    group.add_argument(
         "--platform", action="append", choices=PLATFORMS, help="repeatable (default: this one)"
     )
     group = parser.add_argument_group("what is otherwise read from the source")
@@ -87,12 +93,14 @@ def _define(text: str) -> tuple[str, str]:
 
 def new(options: Options) -> None:
     """Write a working recipe for a CMake library."""
-    from kernelyard.authoring.draft import Wishes
+    from kernelyard.authoring.draft import NewOptions
     from kernelyard.authoring.new import new_library, require_free
 
     cache, root = Cache.default(), _new_root(options)
     require_free(root, options.name)
-    wishes = Wishes(
+    if options.cuda and not options.sm:
+        raise InputError("--cuda is for CUDA targets", "Name their GPUs too, as in --sm 80,90.")
+    given = NewOptions(
         name=options.name,
         version=options.version,
         summary=options.summary,
@@ -104,8 +112,9 @@ def new(options: Options) -> None:
         platforms=options.platform or [host_platform().name],
         cpu_levels=options.cpu_levels,
         sms=options.sm or [],
+        cudas=options.cuda or [],
     )
-    for name in new_library(cache, root, _first_release(cache, options), wishes):
+    for name in new_library(cache, root, _first_release(cache, options), given):
         print(os.path.relpath(root / name))
     print(f"Next: kernelyard build {options.name}")
 

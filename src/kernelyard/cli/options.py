@@ -17,8 +17,8 @@ from kernelyard.model.platforms import PLATFORMS, host_platform
 from kernelyard.plumbing import sizes
 
 if TYPE_CHECKING:
-    from kernelyard.model.artifact import Format
-    from kernelyard.recipe import Repository, Target
+    from kernelyard.model.formats import Format
+    from kernelyard.recipe import Cell, Repository
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Options: TypeAlias = argparse.Namespace
@@ -137,10 +137,12 @@ def as_url(text: str) -> str:
     )
 
 
-def formats(options: Options, default: "Format | None" = None) -> Sequence["Format"]:
+def formats(options: Options, default: str | None = None) -> Sequence["Format"]:
     """The one of --format, else the `default`, else both."""
+    from kernelyard.model.formats import FORMATS
+
     only = options.format or default
-    return [only] if only else ["wheel", "conda"]
+    return [FORMATS[only]] if only else list(FORMATS.values())
 
 
 def repository(options: Options) -> "Repository":
@@ -162,14 +164,14 @@ def own_repository(options: Options) -> "Repository":
     return found
 
 
-def targets(options: Options) -> list["Target"]:
-    """The selected targets, for --platform or else for this machine's."""
+def cells_here(options: Options) -> list["Cell"]:
+    """The selected cells, for --platform or else for this machine's."""
     platform = PLATFORMS[options.platform] if options.platform else host_platform()
     return repository(options).select(options.selectors, platform)
 
 
-def cells(options: Options) -> list["Target"]:
-    """The selected targets, for --platform or else for every platform."""
+def cells(options: Options) -> list["Cell"]:
+    """The selected cells, for --platform or else for every platform."""
     return repository(options).select(options.selectors, PLATFORMS.get(options.platform))
 
 

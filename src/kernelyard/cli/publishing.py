@@ -100,9 +100,10 @@ def publish(options: Options) -> None:
 
 
 def _publish(options: Options, found: list["Artifact"]) -> None:
+    from kernelyard.model.formats import WHEEL
     from kernelyard.model.receipt import receipts_in
 
-    artifacts = [each for each in found if options.to or each.format == "wheel"]
+    artifacts = [each for each in found if options.to or each.format is WHEEL]
     if not artifacts:
         raise InputError(
             f"{options.dist} holds no {'packages' if options.to else 'wheels'}",
@@ -136,6 +137,12 @@ def _publish(options: Options, found: list["Artifact"]) -> None:
 def release(options: Options) -> None:
     """Build, audit, smoke-test and publish."""
     _check_destination(options)
+    for cell in shared.cells_here(options):
+        if cell.narrowed(options.device).settings.devices != cell.settings.devices:
+            raise InputError(
+                f"with --device, {cell.name} would lack code that its name stands for",
+                "Leave out --device, or use `build` and `smoke` to try one device.",
+            )
     forms = shared.formats(options, default="wheel" if options.repository_url else None)
     built = building.build_selected(options, forms)
     building.smoke_selected(options, forms)

@@ -37,6 +37,8 @@ def list_targets(options: Options) -> None:
                 "library": target.library.name,
                 "version": target.library.binary_version,
                 "platform": target.platform.name,
+                "cell": target.id,
+                **target.axes,
                 "runner": target.runner,
                 "buildable": reason is None,
                 "reason": reason,
@@ -53,7 +55,7 @@ def list_targets(options: Options) -> None:
             t.runner,
             f"no: {why}" if why else "yes",
         )
-        for t, why in cells
+        for t, why in {cell.id: (cell, why) for cell, why in cells}.values()
     ]
     shared.print_table([("TARGET", "VERSION", "PLATFORM", "RUNNER", "BUILDABLE HERE"), *table])
 
@@ -99,7 +101,7 @@ def fetch(options: Options) -> None:
     from kernelyard.recipe.repository import shared_cmake
 
     root = shared.repository(options).root
-    for target in shared.targets(options):
+    for target in shared.cells_here(options):
         print(place(Cache.default(), target, root))
     if (cmake := shared_cmake(root)).parent != root:
         logger.info("The stock tools also need a copy of %s in %s", cmake, root)

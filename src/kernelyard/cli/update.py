@@ -58,6 +58,6 @@ def _show_abi_changes(cache: Cache, options: Options) -> None:
     targets = shared.repository(options).select([options.library], host_platform())
     for change in abi_changes(cache, targets, Site(shared.as_url(options.index)), options.dist):
         if change.diff is None:
-            print(f"{change.target}: not compared: {change.against}")
+            print(f"{change.cell}: not compared: {change.against}")
         else:
-            print_diff(change.diff, f"{change.target} against {change.against}")
+            print_diff(change.diff, f"{change.cell} against {change.against}")

@@ -28,22 +28,23 @@ def matrix(options: Options) -> None:
     """Show where CI builds and tests each target."""
     from kernelyard.ci import plan, report, runners
     from kernelyard.ci.affected import affected
+    from kernelyard.recipe.matrix import one_for_each_id
 
     repository = shared.repository(options)
     targets = repository.select(options.selectors, PLATFORMS.get(options.platform))
     if options.since:
         targets = affected(repository, targets, options.since)
     machines = runners.read(repository)
-    cells = [plan.cell(target, machines, fork=options.fork) for target in targets]
-    jobs = report.jobs(cells)
+    planned = [plan.job(target, machines, fork=options.fork) for target in one_for_each_id(targets)]
+    jobs = report.jobs(planned)
     if options.json:
         shared.print_json(jobs)
     else:
-        shared.print_table(report.table(cells))
+        shared.print_table(report.table(planned))
     if options.github:
         _append("GITHUB_OUTPUT", "".join(f"{k}={json.dumps(v)}\n" for k, v in jobs.items()))
-        _append("GITHUB_STEP_SUMMARY", report.summary(cells))
-        if gaps := [cell.target.id for cell in cells if not cell.tester]:
+        _append("GITHUB_STEP_SUMMARY", report.summary(planned))
+        if gaps := [job.cell.id for job in planned if not job.tester]:
             print(f"::warning title=Not tested::{', '.join(gaps)}. The summary says why.")
 
 
@@ -58,5 +59,5 @@ def collect(options: Options) -> None:
     """Merge the CI jobs' packages and receipts into one folder, for `publish`."""
     from kernelyard.ci.collect import collect
 
-    for cell in collect(shared.repository(options), options.built, options.dist):
-        print(f"left out {cell.target.id}: {cell.gap}")
+    for job in collect(shared.repository(options), options.built, options.dist):
+        print(f"left out {job.cell.id}: {job.gap}")

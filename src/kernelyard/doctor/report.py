@@ -10,6 +10,7 @@ from kernelyard.doctor import loading, shadows
 from kernelyard.doctor.shadows import Problem
 from kernelyard.install.environment import Environment
 from kernelyard.model import host
+from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS, module_of
 from kernelyard.model.platforms import host_platform
 from kernelyard.runtime import hardware
@@ -44,7 +45,7 @@ class LibraryReport:
 
 
 @dataclass(frozen=True)
-class Report:
+class Diagnosis:
     format: int
     host: dict[str, Any]
     environment: dict[str, str]
@@ -52,7 +53,7 @@ class Report:
     problems: list[Problem]
 
 
-def examine(repository: Path, environment: Environment) -> Report:
+def examine(repository: Path, environment: Environment) -> Diagnosis:
     """The libraries are those installed, and those whose fronts the repository has rendered."""
     problems: list[Problem] = []
     with ThreadPoolExecutor() as pool:
@@ -83,18 +84,17 @@ def examine(repository: Path, environment: Environment) -> Report:
     if fronts:
         problems += shadows.clashing_packages(environment)
     place = {"python": str(environment.python), "installer": environment.owner}
-    return Report(1, machine, place, reports, list(dict.fromkeys(problems)))
+    return Diagnosis(1, machine, place, reports, list(dict.fromkeys(problems)))
+
+
+def _needs(manifest: dict[str, Any]) -> dict[str, Any]:
+    return Manifest.model_validate(manifest, extra="ignore").needs()
 
 
 def _alone(manifest: dict[str, Any]) -> dict[str, Any]:
     """What a `library.json` would say of a binary package whose front is not here."""
-    devices = manifest["binaries"][0]["device_code"]
-    target = {"name": manifest["target"], "platforms": [manifest["platform"]], "devices": devices}
-    return {
-        "name": manifest["library"],
-        "version": manifest["version"],
-        "targets": [manifest | target],
-    }
+    target = {"name": manifest["target"], **_needs(manifest)}
+    return {"name": manifest["library"], "version": manifest["version"], "targets": [target]}
 
 
 def _damaged(path: Path, error: Exception) -> Problem:
@@ -123,8 +123,8 @@ def _packages(environment: Environment, problems: list[Problem]) -> Iterator[Ins
         try:
             target = read_json(str(path))["target"]
             package = Installed(target, str(folder), str(path.relative_to(folder)))
-            if package.manifest["binaries"]:
-                yield package
+            _needs(package.manifest)
+            yield package
         except _UNREADABLE as error:
             problems.append(_damaged(path, error))
 
@@ -138,8 +138,9 @@ def _library(
     name, targets, problems = description["name"], [], []
     module = module_of(OURS + name)
     reinstall = f"`kernelyard install {name} --index URL` installs the target that fits."
-    for target in description["targets"]:
-        reason, package = host.misfit(target), packages.get(target["name"])
+    for target in environment.ranked(description["targets"]):
+        package = packages.get(target["name"])
+        reason = host.misfit(_needs(package.manifest) if package else target)
         if package is None:
             targets.append(TargetReport(target["name"], reason is None, reason))
             continue

@@ -1,5 +1,6 @@
 """Downloads, checked against their pin and kept in the cache under it."""
 
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -40,6 +41,16 @@ def download_unpinned(cache: Cache, url: str) -> str:
         sha256 = sha256_file(scratch / "file")
         download(cache, sha256, (scratch / "file").as_uri)
     return sha256
+
+
+def read_if_there(url: str) -> bytes | None:
+    """A small file that has no pin, or None if it cannot be had."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            _save(url, Path(folder, "file"))
+        except KernelyardError:
+            return None
+        return Path(folder, "file").read_bytes()
 
 
 def _save(url: str, path: Path) -> None:

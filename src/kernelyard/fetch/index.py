@@ -34,14 +34,15 @@ def index_urls() -> list[str]:
         or os.environ.get("UV_DEFAULT_INDEX")
         or os.environ.get("UV_INDEX_URL")
         or setting("index-url")
-        or _pips_default()
+        or _public_index()
     )
     return [first, *setting("extra-index-url").split()]
 
 
-def _pips_default() -> str:
-    ask = "from pip._internal.models.index import PyPI; print(PyPI.simple_url)"
-    return subprocess.check_output([sys.executable, "-c", ask], text=True).strip()
+def _public_index() -> str:
+    from unearth import PackageFinder
+
+    return PackageFinder().sources[0]["url"]
 
 
 def matches(requirement: str, urls: list[str]) -> list["Package"]:

@@ -12,14 +12,14 @@ from kernelyard.fetch.download import NETWORK_REMEDY, download
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
-from kernelyard.recipe import Library
+from kernelyard.recipe import LibrarySpec
 from kernelyard.recipe.model import Source
 
 MAX_UNPACKED_BYTES = 16 << 30
 GIT_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0"}
 
 
-def source_key(library: Library, source: Source) -> str:
+def source_key(library: LibrarySpec, source: Source) -> str:
     """Changes whenever the tree that `fetch_source` gives would."""
     patches = [_beside(library, name).read_bytes() for name in source.patches]
     local = {}
@@ -31,7 +31,7 @@ def source_key(library: Library, source: Source) -> str:
     return files.digest(source.sha256, source.commit, local, source.include, patches)
 
 
-def fetch_source(cache: Cache, library: Library, source: Source) -> Path:
+def fetch_source(cache: Cache, library: LibrarySpec, source: Source) -> Path:
     def make(folder: Path) -> None:
         name = source.pypi or library.name
         with step(cache, f"Fetch {name}") as current, cache.scratch("source") as scratch:
@@ -54,14 +54,14 @@ def fetch_source(cache: Cache, library: Library, source: Source) -> Path:
     return cache.entry("sources", source_key(library, source), make)
 
 
-def _beside(library: Library, name: str) -> Path:
+def _beside(library: LibrarySpec, name: str) -> Path:
     path = library.recipe_dir / name
     if not path.exists():
         raise InputError(f"{path} does not exist", "Correct the path in the recipe's source.")
     return path
 
 
-def _obtain(cache: Cache, current: Step, library: Library, source: Source, tree: Path) -> Path:
+def _obtain(cache: Cache, current: Step, library: LibrarySpec, source: Source, tree: Path) -> Path:
     if source.path:
         folder = _beside(library, source.path)
         tops = {part.partition("/")[0] for part in source.include}

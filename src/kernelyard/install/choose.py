@@ -1,7 +1,6 @@
 """Choosing a published release, and the target of it that fits this machine."""
 
 import json
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import Any, TypeVar
 from packaging.version import Version
 
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.install.site import REPUBLISH, Published, Site
+from kernelyard.install.site import REPUBLISH, IndexFile, Site
 from kernelyard.model import host
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.names import OURS, covers
@@ -44,7 +43,7 @@ class Plan:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def release(site: Site, wanted: Wanted, fronts: Sequence[Published]) -> Published:
+def release(site: Site, wanted: Wanted, fronts: Sequence[IndexFile]) -> IndexFile:
     """The front of the wanted version, else the newest; a pre-release only if there is no other."""
     if not fronts:
         raise InputError(
@@ -60,16 +59,16 @@ def release(site: Site, wanted: Wanted, fronts: Sequence[Published]) -> Publishe
     raise InputError(f"{site} has no {wanted.front} {wanted.version}", f"It has {versions}.")
 
 
-def targets_of(cache: Cache, front: Published) -> list[dict[str, Any]]:
+def targets_of(cache: Cache, front: IndexFile) -> list[dict[str, Any]]:
     """The targets that the front can load, best first."""
-    listing = re.compile(r"(site-packages/)?kernelyard_\w+/library\.json")
     with cache.scratch("front") as folder:
-        for _, content in Artifact(front.save(cache, folder)).members(listing.fullmatch):
-            with suppress(ValueError, LookupError, TypeError):
-                description = json.loads(content)
-                if description["format"] > 1:
-                    raise InputError(f"{front.filename} is newer than this tool", _UPGRADE)
-                return list(description["targets"])
+        saved = Artifact(front.save(cache, folder))
+        content = saved.member(r"(site-packages/)?kernelyard_\w+/library\.json")
+    with suppress(ValueError, LookupError, TypeError):
+        description = json.loads(content or b"")
+        if description["format"] > 1:
+            raise InputError(f"{front.filename} is newer than this tool", _UPGRADE)
+        return list(description["targets"])
     raise KernelyardError(
         f"{front.filename} is not a library's front",
         f"Name the library, and a target of it with --target. {REPUBLISH}",
@@ -77,7 +76,11 @@ def targets_of(cache: Cache, front: Published) -> list[dict[str, Any]]:
 
 
 def best(
-    wanted: Wanted, targets: Sequence[dict[str, Any]], find: Callable[[dict[str, Any]], T | None]
+    site: Site,
+    wanted: Wanted,
+    targets: Sequence[dict[str, Any]],
+    find: Callable[[dict[str, Any]], T | None],
+    sha256: Callable[[T], str],
 ) -> tuple[dict[str, Any], T, dict[str, str]]:
     """The first target that fits and that `find` finds published, and why not those before it."""
     if wanted.target:
@@ -91,8 +94,11 @@ def best(
         targets = [named]
     reasons: dict[str, str] = {}
     for target in targets:
-        reason = None if wanted.target else host.misfit(target)
-        if reason is None and (found := find(target)) is not None:
+        # The front says what its recipe intended, and the file's manifest what it holds.
+        found = find(target)
+        manifest = None if found is None or wanted.target else site.manifest(sha256(found))
+        reason = None if wanted.target else host.misfit(manifest.needs() if manifest else target)
+        if reason is None and found is not None:
             return target, found, reasons
         reasons[target["name"]] = reason or "the index has no build of it for this environment"
     raise KernelyardError(

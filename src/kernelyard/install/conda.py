@@ -14,11 +14,11 @@ from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment
-from kernelyard.install.site import REPUBLISH, Published, Site
+from kernelyard.install.site import REPUBLISH, IndexFile, Site
 from kernelyard.model.names import OURS, spec_name
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
-from kernelyard.runtime import hardware
+from kernelyard.runtime import cuda, hardware
 from kernelyard.toolchain.channel import channel_url
 
 _PROGRAMS = ("conda", "mamba", "micromamba")
@@ -30,7 +30,7 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
 
     records = [record for record in records if _suits_python(record, environment)]
 
-    def published(record: RepoDataRecord) -> Published:
+    def published(record: RepoDataRecord) -> IndexFile:
         sha256 = (record.sha256 or b"").hex()
         return site.published(record.file_name, str(record.version), record.url, sha256)
 
@@ -47,7 +47,10 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
     def binary(target: dict[str, Any]) -> RepoDataRecord | None:
         return newest(target["conda"])
 
-    target, found, passed_over = choose.best(wanted, choose.targets_of(cache, chosen), binary)
+    targets = environment.ranked(choose.targets_of(cache, chosen))
+    target, found, passed_over = choose.best(
+        site, wanted, targets, binary, lambda record: published(record).sha256
+    )
     pinned = [front, found]
     for spec in (spec for record in pinned for spec in record.depends if spec.startswith(OURS)):
         if spec_name(spec) not in map(_name, pinned):
@@ -62,7 +65,9 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
         for r in pinned
     ]
     # The solver refuses a CUDA build where it sees no driver.
-    absent = target["cuda"] and (wanted.target or os.environ.get(hardware.OVERRIDE))
+    absent = target["cuda"] and (
+        wanted.target or {hardware.OVERRIDE, cuda.OVERRIDE} & {*os.environ}
+    )
     variables = {"CONDA_OVERRIDE_CUDA": target["cuda"]} if absent else {}
     return Plan(target["name"], chosen.version, passed_over, [command], variables)
 

@@ -13,7 +13,7 @@ from typing import Any, Literal
 import packaging
 
 from kernelyard.errors import InputError
-from kernelyard.runtime import child
+from kernelyard.runtime import child, frameworks
 
 Installer = Literal["pip", "uv", "conda"]
 
@@ -69,6 +69,10 @@ class Environment:
     @property
     def markers(self) -> dict[str, str]:
         return dict(self._accepts[1])
+
+    def ranked(self, targets: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """A front's targets, in the order in which `load()` would try them there."""
+        return frameworks.in_order(targets, self.path, str(self.prefix))
 
     def distribution(self, name: str) -> metadata.Distribution | None:
         return next(iter(metadata.distributions(name=name, path=self.path)), None)

@@ -1,8 +1,8 @@
 """Reading a published site: its wheels through the simple API, and its conda packages."""
 
 import asyncio
+import json
 import re
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,9 @@ from packaging.requirements import Requirement
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
-from kernelyard.fetch.download import NETWORK_REMEDY, download
+from kernelyard.fetch.download import NETWORK_REMEDY, download, read_if_there
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
@@ -27,7 +29,7 @@ REPUBLISH = "Check --index. If it is right, the site is damaged: tell whoever pu
 
 
 @dataclass(frozen=True)
-class Published:
+class IndexFile:
     filename: str
     version: str
     url: str
@@ -44,15 +46,14 @@ class Published:
         try:
             fields, _ = parse_email(self._metadata(cache))
             return list(map(Requirement, fields.get("requires_dist", [])))
-        except (zipfile.BadZipFile, ValueError) as error:
+        except (InputError, ValueError) as error:
             raise KernelyardError(f"{self.filename} is not a sound wheel", REPUBLISH) from error
 
     def _metadata(self, cache: Cache) -> bytes:
         if self.metadata_sha256:
             return _fetch(cache, f"{self.url}.metadata", self.metadata_sha256).read_bytes()
-        with zipfile.ZipFile(_fetch(cache, self.url, self.sha256)) as wheel:
-            (name,) = filter(re.compile(r"[^/]+\.dist-info/METADATA$").match, wheel.namelist())
-            return wheel.read(name)
+        with cache.scratch("wheel") as folder:
+            return Artifact(self.save(cache, folder)).member(r"[^/]+\.dist-info/METADATA") or b""
 
 
 def _fetch(cache: Cache, url: str, sha256: str) -> Path:
@@ -75,7 +76,16 @@ class Site:
         root = re.sub(r"/(simple|conda)$", "", given)
         return [f"{root}/{folder}", *([given] if given == root else [])]
 
-    def wheels(self, project: str) -> list[Published]:
+    def manifest(self, sha256: str) -> Manifest | None:
+        """That of a file, where a site serves it apart from the file. Other indexes do not."""
+        root = self._candidates("simple")[0].removesuffix("/simple")
+        try:
+            evidence = json.loads(read_if_there(f"{root}/evidence/{sha256}.json") or b"")
+            return Manifest.model_validate(evidence["manifest"], extra="ignore")
+        except (ValueError, LookupError, TypeError):
+            return None
+
+    def wheels(self, project: str) -> list[IndexFile]:
         """The project's wheels for every platform, newest first, but for those that are yanked."""
         for url in self._candidates("simple"):
             found = [each for each in index.matches(project, [f"{url}/"]) if each.link.is_wheel]
@@ -83,7 +93,7 @@ class Site:
                 return [self._wheel(each.link, each.version or "") for each in found]
         return []
 
-    def _wheel(self, link: "Link", version: str) -> Published:
+    def _wheel(self, link: "Link", version: str) -> IndexFile:
         sha256 = index.listed_sha256(link)
         own = link.dist_info_metadata
         beside = own.get("sha256") if isinstance(own, dict) else None
@@ -91,7 +101,7 @@ class Site:
 
     def published(
         self, filename: str, version: str, url: str, sha256: str, metadata_sha256: str | None = None
-    ) -> Published:
+    ) -> IndexFile:
         digests = [sha256, *filter(None, [metadata_sha256])]
         if "/" in filename or not all(re.fullmatch(r"[0-9a-f]{64}", each) for each in digests):
             raise KernelyardError(
@@ -102,7 +112,7 @@ class Site:
         site, file = urlsplit(self.url), urlsplit(url)
         if (file.scheme, file.netloc) == (site.scheme, site.netloc.rpartition("@")[2]):
             url = file._replace(netloc=site.netloc).geturl()
-        return Published(filename, version, url, sha256, metadata_sha256)
+        return IndexFile(filename, version, url, sha256, metadata_sha256)
 
     def conda_packages(self, cache: Cache, subdir: str) -> tuple[str, list["RepoDataRecord"]]:
         """The channel's URL, and our packages in it for this subdir, newest first."""

@@ -17,7 +17,7 @@ from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment, Installer
-from kernelyard.install.site import REPUBLISH, Published, Site
+from kernelyard.install.site import REPUBLISH, IndexFile, Site
 from kernelyard.model.names import OURS
 from kernelyard.plumbing.cache import Cache
 
@@ -27,7 +27,7 @@ def plan(
 ) -> Plan:
     tags = set(environment.tags)
 
-    def candidates(requirement: Requirement) -> list[Published]:
+    def candidates(requirement: Requirement) -> list[IndexFile]:
         return [
             wheel
             for wheel in site.wheels(requirement.name)
@@ -35,19 +35,20 @@ def plan(
             and not tags.isdisjoint(map(str, parse_wheel_filename(wheel.filename)[3]))
         ]
 
-    def ours(wheel: Published, extras: set[str]) -> Iterator[Requirement]:
+    def ours(wheel: IndexFile, extras: set[str]) -> Iterator[Requirement]:
         settings = [environment.markers | {"extra": extra} for extra in extras or {""}]
         for each in wheel.requires(cache):
             applies = each.marker is None or any(map(each.marker.evaluate, settings))
             if applies and canonicalize_name(each.name).startswith(OURS):
                 yield each
 
-    def binary(target: dict[str, Any]) -> Published | None:
+    def binary(target: dict[str, Any]) -> IndexFile | None:
         needed = (r for r in ours(front, {target["extra"]}) if r.name == OURS + target["name"])
         return next((wheel for each in needed for wheel in candidates(each)), None)
 
     front = choose.release(site, wanted, candidates(Requirement(wanted.front)))
-    target, _, passed_over = choose.best(wanted, choose.targets_of(cache, front), binary)
+    targets = environment.ranked(choose.targets_of(cache, front))
+    target, _, passed_over = choose.best(site, wanted, targets, binary, lambda each: each.sha256)
     pinned = {wanted.front: front}
     waiting = list(ours(front, {target["extra"]}))
     for requirement in waiting:
@@ -67,7 +68,7 @@ def plan(
     return Plan(target["name"], front.version, passed_over, commands)
 
 
-def _differs(environment: Environment, name: str, wheel: Published) -> bool:
+def _differs(environment: Environment, name: str, wheel: IndexFile) -> bool:
     """Whether this version is installed, and is not known to be from this file."""
     installed = environment.distribution(name)
     if installed is None or installed.version != wheel.version:

@@ -4,11 +4,28 @@ from pathlib import Path
 from typing import Literal
 
 from kernelyard.errors import InputError
-from kernelyard.model.artifact import Artifact, Format, artifacts_in
+from kernelyard.model.artifact import artifacts_in
+from kernelyard.model.manifest import Manifest, released_python
 from kernelyard.model.receipt import Evidence, receipts_in
 from kernelyard.plumbing import files, strict
 
 EVIDENCE_FILE = "docs/evidence.json"
+
+
+class HostNeeds(strict.Model):
+    hardware: str
+    devices: list[str]
+    cuda: str | None
+    glibc: str | None
+    cpu_level: str | None
+    python: str | None
+    host_requires: dict[str, str]
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "HostNeeds":
+        facts = manifest.needs()
+        del facts["platforms"]
+        return cls(**facts, python=manifest.python, host_requires=manifest.host_requires)
 
 
 class Run(strict.Model):
@@ -18,7 +35,7 @@ class Run(strict.Model):
     platform: str
     version: str
     """Upstream's."""
-    package: Format
+    package: str
     artifact: str
     host: str
     emulator: str | None
@@ -26,11 +43,17 @@ class Run(strict.Model):
     created: str
     passed: bool
     binaries: list[Evidence]
+    needs: HostNeeds | None = None
+    """From the manifest of the file that was tested. Older records lack it."""
+
+    @property
+    def python(self) -> str | None:
+        return self.needs.python if self.needs else released_python(self.artifact)
 
     @property
     def key(self) -> tuple[str, ...]:
         """A later run with the same key replaces this one."""
-        python = Artifact(Path(self.artifact)).python or ""
+        python = self.python or ""
         return self.target, self.platform, self.package, self.host, self.emulator or "", python
 
 
@@ -54,7 +77,7 @@ def record(root: Path, dist: Path) -> None:
             target=receipt.target,
             platform=receipt.platform,
             version=manifest.version,
-            package=artifact.format,
+            package=artifact.format.name,
             artifact=artifact.location,
             host=receipt.host.cpu,
             emulator=receipt.host.emulator,
@@ -62,6 +85,7 @@ def record(root: Path, dist: Path) -> None:
             created=receipt.created,
             passed=receipt.passed,
             binaries=receipt.binaries,
+            needs=HostNeeds.of(manifest),
         )
         for receipt in receipts_in(dist)
         if (artifact := artifacts.get(receipt.sha256))

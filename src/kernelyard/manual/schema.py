@@ -37,7 +37,7 @@ def schema() -> dict[str, Any]:
 
 
 def _allow_placeholders(node: Any) -> None:
-    """The tool checks a setting once `{cuda}` is filled in; an editor sees it before."""
+    """The tool checks a setting with `{cuda}` filled in; an editor sees it as it is."""
     if isinstance(node, dict):
         for child in node.values():
             _allow_placeholders(child)

@@ -1,34 +1,35 @@
-"""The support table: what each recipe promises, beside what has been shown."""
+"""The support table: what each tested file holds, and what has been shown of it."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from kernelyard.manual.evidence import Run
+from kernelyard.manual.evidence import HostNeeds, Run
+from kernelyard.model.formats import FORMATS
 from kernelyard.model.host import hardware_name
 from kernelyard.model.receipt import Evidence
 from kernelyard.plumbing.markdown import plain, table
-from kernelyard.recipe import Library, Target
+from kernelyard.recipe import Cell, LibrarySpec
+from kernelyard.recipe.matrix import one_for_each_id
+from kernelyard.render.manifest import planned
 from kernelyard.runtime.devices import family
+from kernelyard.toolchain.compilers import Toolchain
 
 _HEAD = ("Target", "Platform", "Needs", "Wheel", "Conda package")
 
 
-def support_table(libraries: Sequence[Library], runs: Sequence[Run]) -> str:
+def support_table(libraries: Sequence[LibrarySpec], runs: Sequence[Run]) -> str:
     sections, hosts = [], set[tuple[str, str, str]]()
     for library in libraries:
         package, rows = library.recipe.package, []
-        for target in library.targets():
-            cell = (target.name, target.platform.name, package.version)
-            own = [run for run in runs if (run.target, run.platform, run.version) == cell]
+        for cell in one_for_each_id(library.cells()):
+            key = (cell.name, cell.platform.name, package.version)
+            own = [run for run in runs if (run.target, run.platform, run.version) == key]
             hosts |= {(run.host, run.emulator or "", run.created[:10]) for run in own}
-            shown = [
-                _shown(target, [run for run in own if run.package == form])
-                for form in ("wheel", "conda")
-            ]
-            rows.append((f"`{target.name}`", target.platform.name, _needs(target), *shown))
+            shown = [_shown(cell, [run for run in own if run.package == form]) for form in FORMATS]
+            rows.append((f"`{cell.name}`", cell.platform.name, _needs(cell, own), *shown))
         sections += [f"## {library.name} {package.version}\n", f"{plain(package.summary)}.\n"]
         sections.append(table(_HEAD, rows))
-        waivers = {t.name: t.settings.waiver for t in library.targets() if t.settings.waiver}
+        waivers = {t.name: t.settings.waiver for t in library.cells() if t.settings.waiver}
         if waivers:
             listed = [(f"`{name}`", plain(reason)) for name, reason in waivers.items()]
             sections.append(table(("Target", "Waiver"), listed))
@@ -38,23 +39,38 @@ def support_table(libraries: Sequence[Library], runs: Sequence[Run]) -> str:
     return "\n".join(sections)
 
 
-def _needs(target: Target) -> str:
-    settings, needs = target.settings, []
-    if settings.hardware != "cpu":
-        devices = ", ".join(dict.fromkeys(map(family, settings.devices)))
-        needs.append(f"{hardware_name(settings.hardware)} {devices}".strip())
-    if target.cuda:
-        needs.append(f"a CUDA {target.cuda.partition('.')[0]} driver")
-    needs += target.cpu_levels[:1]
-    if target.platform.is_linux:
-        needs.append(f"glibc {target.glibc}")
-    needs += [f"{name} {version}" for name, version in settings.host_requires.items()]
-    if settings.pythons:
-        needs.append(f"Python {', '.join(settings.pythons)}")
-    return "; ".join(needs)
+def _needs(cell: Cell, runs: Sequence[Run]) -> str:
+    """What the tested files hold. The recipe speaks only of what has not been built."""
+    if not runs:
+        intended = HostNeeds.of(planned(cell, Toolchain()))
+        return f"planned: {_spelled(intended, cell.settings.pythons)}"
+    builds: dict[str, list[Run]] = {}
+    for run in runs:
+        builds.setdefault(_spelled(run.needs, []) if run.needs else "", []).append(run)
+    said = []
+    for same in builds.values():
+        pythons = sorted({run.python for run in same if run.python})
+        text = _spelled(same[0].needs, pythons) if same[0].needs else "not recorded"
+        formats = ", ".join(dict.fromkeys(run.package for run in same))
+        said.append(f"{formats}: {text}" if len(builds) > 1 else text)
+    return " / ".join(said)
 
 
-def _shown(target: Target, runs: Sequence[Run]) -> str:
+def _spelled(needs: HostNeeds, pythons: Sequence[str]) -> str:
+    parts = []
+    if needs.hardware != "cpu":
+        devices = ", ".join(dict.fromkeys(map(family, needs.devices)))
+        parts.append(f"{hardware_name(needs.hardware)} {devices}".strip())
+    if needs.cuda:
+        parts.append(f"a CUDA {needs.cuda.partition('.')[0]} driver")
+    parts += filter(None, [needs.cpu_level, needs.glibc and f"glibc {needs.glibc}"])
+    parts += [f"{name} {version}" for name, version in needs.host_requires.items()]
+    if pythons:
+        parts.append(f"Python {', '.join(pythons)}")
+    return "; ".join(parts)
+
+
+def _shown(cell: Cell, runs: Sequence[Run]) -> str:
     """The deepest evidence for each binary."""
     if not runs:
         return "no receipt"
@@ -63,9 +79,9 @@ def _shown(target: Target, runs: Sequence[Run]) -> str:
     by_file: dict[str, list[Evidence]] = {}
     for each in (each for run in runs for each in run.binaries):
         by_file.setdefault(each.file, []).append(each)
-    if len(by_file) == 1 or not target.cpu_levels:
+    if len(by_file) == 1 or not cell.cpu_levels:
         return "; ".join(dict.fromkeys(map(_deepest, by_file.values())))
-    return "; ".join(f"{_level(target, file)} {_deepest(all_)}" for file, all_ in by_file.items())
+    return "; ".join(f"{_level(cell, file)} {_deepest(all_)}" for file, all_ in by_file.items())
 
 
 def _deepest(evidence: list[Evidence]) -> str:
@@ -76,6 +92,6 @@ def _deepest(evidence: list[Evidence]) -> str:
     return ", ".join(dict.fromkeys(f"{e.depth} ({e.environment})" for e in best)) or "unrun"
 
 
-def _level(target: Target, file: str) -> str:
+def _level(cell: Cell, file: str) -> str:
     folder = PurePosixPath(file).parent.name
-    return folder if folder in target.cpu_levels else target.cpu_levels[0]
+    return folder if folder in cell.cpu_levels else cell.cpu_levels[0]

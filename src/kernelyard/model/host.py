@@ -35,7 +35,7 @@ def hardware_name(kind: str) -> str:
 
 
 def glibc() -> str | None:
-    name, version = platform.libc_ver() if host_platform().is_linux else ("", "")
+    name, version = platform.libc_ver() if host_platform().has_glibc else ("", "")
     return version if name == "glibc" else None
 
 
@@ -75,7 +75,7 @@ def misfit(target: Mapping[str, Any]) -> str | None:
     here = host_platform()
     if here.name not in target["platforms"]:
         return f"it is built for {', '.join(target['platforms'])}, and this is {here.name}"
-    if here.is_linux:
+    if here.has_glibc:
         if (have := glibc()) is None:
             return "it needs glibc, and this system has another C library"
         if is_below(have, target.get("glibc") or "0"):

@@ -1,6 +1,7 @@
 """`manifest.json`: where a binary package came from, and what each of its binaries promises."""
 
-from typing import Literal
+import re
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -66,3 +67,25 @@ class Manifest(Model):
     """Whether its binaries are upstream's own, from the wheel in `source`."""
     stand_in: bool = False
     """Whether a stand-in toolchain or source made it. Such a package is never published."""
+    python: str | None = None
+    """The CPython that it is for, if it holds an extension."""
+    inputs: dict[str, str] = Field(default={})
+    """Digests of what else made it, by name: the recipe, the wrapper, the lock."""
+
+    def needs(self) -> dict[str, Any]:
+        """What it asks of a host, as the runtime and a front's `library.json` spell that."""
+        lowest = self.binaries[0]
+        return {
+            "platforms": [self.platform],
+            "hardware": self.hardware,
+            "devices": lowest.device_code,
+            "cuda": self.cuda,
+            "glibc": self.glibc,
+            "cpu_level": lowest.cpu_level,
+        }
+
+
+def released_python(location: str) -> str | None:
+    """For manifests and evidence from before they had `python`: what the file's name says."""
+    found = re.search(r"-cp3(\d+)-cp3|_py3(\d+)_\d+\.conda$", location)
+    return f"3.{found[1] or found[2]}" if found else None

@@ -15,18 +15,13 @@ def module_of(distribution: str) -> str:
     return distribution.replace("-", "_")
 
 
-def cpython_tag(python: str) -> str:
-    """cp312, for 3.12."""
-    return "cp" + python.replace(".", "")
-
-
 def manylinux_tag(glibc: str) -> str:
     return "manylinux_" + glibc.replace(".", "_")
 
 
-def conda_builds(package: str, variant: str) -> str:
-    """The spec that matches every build of one target, in a conda package that others may share."""
-    return f"{package}=*={variant.replace('-', '_')}_*"
+def conda_builds(package: str, stem: str) -> str:
+    """The spec that matches every build of one cell, in a conda package that others may share."""
+    return f"{package}=*={stem.replace('-', '_')}_*"
 
 
 def spec_name(spec: str) -> str:

@@ -14,14 +14,14 @@ from kernelyard.model.artifact import Artifact
 from kernelyard.model.names import OURS
 from kernelyard.plumbing import files
 
-# pip records in these the scratch folder that a pure package was installed from.
-_NAMES_THE_BUILD = re.compile(r".*\.dist-info/(direct_url\.json|RECORD)")
+# conda's own metadata, and the files in which pip records the folder that it installed from.
+_NOT_CONTENT = re.compile(r"info/.*|.*\.dist-info/(direct_url\.json|RECORD)")
 
 
-def _member(artifact: Artifact, pattern: str, component: str = "pkg") -> bytes:
-    for _, content in artifact.members(re.compile(pattern).fullmatch, component):
-        return content
-    raise KernelyardError(f"{artifact.path} has no metadata", "Delete it and build it again.")
+def _member(artifact: Artifact, pattern: str) -> bytes:
+    if (content := artifact.member(pattern)) is None:
+        raise KernelyardError(f"{artifact.path} has no metadata", "Delete it and build it again.")
+    return content
 
 
 def core_metadata(wheel: Artifact) -> bytes:
@@ -33,7 +33,7 @@ def headers(wheel: Artifact) -> Message:
 
 
 def conda_index(package: Artifact) -> dict[str, Any]:
-    return dict(json.loads(_member(package, r"info/index\.json", "info")))
+    return dict(json.loads(_member(package, r"info/index\.json")))
 
 
 def our_conda_requirements(specs: list[str]) -> list[Requirement]:
@@ -49,7 +49,7 @@ def content_digest(package: Artifact) -> str:
     """
     installed = {
         name: hashlib.sha256(content).hexdigest()
-        for name, content in package.members(lambda name: not _NAMES_THE_BUILD.fullmatch(name))
+        for name, content in package.members(lambda name: not _NOT_CONTENT.fullmatch(name)).items()
     }
-    exports = dict(package.members("info/run_exports.json".__eq__, "info"))
+    exports = package.members("info/run_exports.json".__eq__)
     return files.digest(installed, exports, conda_index(package) | {"timestamp": None})

@@ -8,13 +8,13 @@ from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
 from kernelyard.publish import contents
 from kernelyard.publish.gate import Admitted
-from kernelyard.publish.ledger import About, Entry, Finding, Offer, Promise, Shown
-from kernelyard.recipe import Library
+from kernelyard.publish.ledger import About, AuditNote, ManifestSummary, Offer, Shown, SiteFile
+from kernelyard.recipe import LibrarySpec
 
 
 def entry(
     admitted: Admitted, published: str, record: dict[str, Any] | None, sources: list[str]
-) -> Entry:
+) -> SiteFile:
     artifact, manifest = admitted.artifact, admitted.artifact.manifest
     facts: dict[str, Any]
     if record is None:
@@ -26,7 +26,7 @@ def entry(
         }
     else:
         facts = {"requires": record.get("depends", []) + record.get("constrains", [])}
-    return Entry(
+    return SiteFile(
         location=artifact.location,
         sha256=artifact.sha256,
         size=artifact.path.stat().st_size,
@@ -38,7 +38,7 @@ def entry(
         waiver=admitted.waiver,
         abi_break=admitted.abi_break,
         findings=[
-            Finding(
+            AuditNote(
                 rule=each["rule"],
                 severity="waived" if each["waived"] else each["severity"],
                 message=f"{each['file']}: {each['message']}"
@@ -67,14 +67,15 @@ def report(admitted: Admitted) -> bytes:
     )
 
 
-def about(library: Library, earlier: About | None) -> About:
+def about(library: LibrarySpec, earlier: About | None) -> About:
     """Targets that have left the recipe stay, since their files do."""
     offers = dict(earlier.targets) if earlier else {}
-    for cells in library.variants():
+    for cells in library.packages().values():
         first = cells[0]
         offers[first.name] = Offer(
-            extra=first.variant,
+            extra=first.extra,
             conda=first.conda_name,
+            conda_stem=first.conda_stem,
             hardware=first.settings.hardware,
             devices=first.settings.devices,
             runners={cell.platform.name: cell.runner for cell in cells},
@@ -85,8 +86,10 @@ def about(library: Library, earlier: About | None) -> About:
     )
 
 
-def _promise(manifest: Manifest) -> Promise:
-    return Promise(**{name: getattr(manifest, name) for name in Promise.model_fields})
+def _promise(manifest: Manifest) -> ManifestSummary:
+    return ManifestSummary(
+        **{name: getattr(manifest, name) for name in ManifestSummary.model_fields}
+    )
 
 
 def _best(file: str, receipts: list[Receipt]) -> Shown:

@@ -17,28 +17,29 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import CONDA, identity
 from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.publish import contents
-from kernelyard.publish.held import Held, identity
+from kernelyard.publish.published import PublishedFile
 
 _EXTRA = re.compile(r"""extra == ["']([^"']+)""")
 
 
-def edition(front: Artifact, held: Sequence[Held], folder: Path) -> Artifact:
+def edition(front: Artifact, present: Sequence[PublishedFile], folder: Path) -> Artifact:
     """The front to publish beside `held`: itself, or a narrower wheel, written into `folder`."""
-    if front.format == "conda":
+    if front.format is CONDA:
         return front
     dropped = {
         extra
         for requirement in _requirements(front)[1]
-        if not _meeting(requirement, front, held)
+        if not _meeting(requirement, front, present)
         for extra in _EXTRA.findall(str(requirement.marker))
     }
     kept = len(contents.headers(front).get_all("Provides-Extra", [])) - len(dropped)
     own = identity(front.location)
     narrower_is_out = any(
         (other.series, other.version) == (own.series, own.version) and other.build
-        for other in (each.identity for each in held)
+        for other in (each.identity for each in present)
     )
     if not kept or not (dropped or narrower_is_out):
         return front
@@ -47,10 +48,10 @@ def edition(front: Artifact, held: Sequence[Held], folder: Path) -> Artifact:
     return Artifact(path)
 
 
-def dangling(front: Artifact, held: Sequence[Held]) -> str | None:
+def dangling(front: Artifact, present: Sequence[PublishedFile]) -> str | None:
     """Why the front would be of no use beside `held`, if it would."""
     needed, optional = _requirements(front)
-    live = [each for each in held if not each.yanked]
+    live = [each for each in present if not each.yanked]
     for requirement in needed:
         if not _meeting(requirement, front, live):
             return f"it needs {requirement}, which is not published"
@@ -62,7 +63,7 @@ def dangling(front: Artifact, held: Sequence[Held]) -> str | None:
 
 def _requirements(front: Artifact) -> tuple[list[Requirement], list[Requirement]]:
     """Which of our packages it needs, and which it merely offers."""
-    if front.format == "conda":
+    if front.format is CONDA:
         index = contents.conda_index(front)
         return (
             contents.our_conda_requirements(index.get("depends", [])),
@@ -74,16 +75,16 @@ def _requirements(front: Artifact) -> tuple[list[Requirement], list[Requirement]
     return [each for each in ours if each not in optional], optional
 
 
-def _meeting(requirement: Requirement, front: Artifact, held: Sequence[Held]) -> bool:
+def _meeting(requirement: Requirement, front: Artifact, present: Sequence[PublishedFile]) -> bool:
     return any(
         (other.format, other.name) == (front.format, requirement.name)
         and requirement.specifier.contains(other.version, prereleases=True)
-        for other in (each.identity for each in held)
+        for other in (each.identity for each in present)
     )
 
 
 def _rewrite(front: Artifact, path: Path, dropped: set[str], build: int) -> None:
-    members = dict(front.members(lambda name: not name.endswith(("/", ".dist-info/RECORD"))))
+    members = front.members(lambda name: not name.endswith(".dist-info/RECORD"))
     info = next(name for name in members if name.endswith(".dist-info/WHEEL")).removesuffix("WHEEL")
 
     def is_kept(line: str) -> bool:

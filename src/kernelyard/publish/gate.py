@@ -9,12 +9,13 @@ from typing import Any
 from kernelyard.audit import Report, abi_diff, audit
 from kernelyard.errors import KernelyardError, listing
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import identity
 from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.model.receipt import Receipt, receipts_for
 from kernelyard.publish import contents, evidence, front
-from kernelyard.publish.held import Held, identity, predecessor
+from kernelyard.publish.published import PublishedFile, predecessor
 from kernelyard.publish.sources import differs_from_recipe
-from kernelyard.recipe import Repository, Target
+from kernelyard.recipe import Cell, Repository
 
 _SMOKE = "Run `kernelyard smoke` on a matching machine."
 _BUILD = "Delete it from the dist folder, or build it again with `kernelyard build`."
@@ -30,7 +31,7 @@ class Admitted:
     artifact: Artifact
     tested: Artifact
     """The file that the receipts are for: `artifact`, or the front that it is an edition of."""
-    target: Target | None
+    cell: Cell | None
     receipts: list[Receipt]
     waiver: str | None
     """The recipe's reason, where the receipts alone were not enough."""
@@ -39,7 +40,7 @@ class Admitted:
 
     @property
     def abi_break(self) -> str | None:
-        return self.target.recipe.package.abi_break if self.target else None
+        return self.cell.recipe.package.abi_break if self.cell else None
 
 
 @dataclass(frozen=True)
@@ -58,9 +59,9 @@ class Gate:
     """Holds the fronts' editions, and so must outlive the outcome's use."""
     size_limit: int | None = None
 
-    def admit(self, artifacts: Sequence[Artifact], held: Sequence[Held]) -> Outcome:
+    def admit(self, artifacts: Sequence[Artifact], present: Sequence[PublishedFile]) -> Outcome:
         """What to add to a destination that has `held`. One refusal refuses them all."""
-        outcome, known = Outcome(), {each.location: each for each in held}
+        outcome, known = Outcome(), {each.location: each for each in present}
         refused: list[tuple[str, KernelyardError]] = []
         for tested in sorted(artifacts, key=_order):
             artifact, present = tested, list(known.values())
@@ -94,53 +95,61 @@ class Gate:
         return replace(outcome, added=audited)
 
     def _judge(
-        self, artifact: Artifact, tested: Artifact, batch: Sequence[Artifact], held: list[Held]
+        self,
+        artifact: Artifact,
+        tested: Artifact,
+        batch: Sequence[Artifact],
+        present: list[PublishedFile],
     ) -> Admitted:
         if tested.manifest and tested.manifest.stand_in:
             raise KernelyardError(
                 "it was made with a stand-in toolchain or source, which no waiver covers",
                 "Build it with the vendor's toolchain.",
             )
-        target = self._target(tested)
+        cell = self._cell(tested)
         receipts = receipts_for(tested, self.receipts)
         if evidence.has_failed(tested, receipts):
             raise KernelyardError("its smoke tests failed", _SMOKE)
         waiver = None
         if lacking := evidence.shortfall(tested, receipts):
-            waiver = self._waiver(tested) if target else self._shared_waiver(tested, batch)
+            waiver = self._waiver(tested) if cell else self._shared_waiver(tested, batch)
             if waiver is None:
                 raise KernelyardError(lacking, _SMOKE)
-        if _is_front(tested) and (reason := front.dangling(artifact, held)):
+        if _is_front(tested) and (reason := front.dangling(artifact, present)):
             raise KernelyardError(reason, "Publish a front together with its targets.")
-        if target:
-            if tested.manifest and (reason := differs_from_recipe(tested.manifest, target)):
+        if cell:
+            if tested.manifest and (reason := differs_from_recipe(tested.manifest, cell)):
                 raise KernelyardError(reason, _BUILD)
-            self._require_abi(artifact, target, held)
-        content = contents.content_digest(artifact) if artifact.format == "conda" else None
+            self._require_abi(artifact, cell, present)
+        content = None if artifact.format.is_reproducible else contents.content_digest(artifact)
         passed = [each for each in receipts if each.passed]
-        return Admitted(artifact, tested, target, passed, waiver, content)
+        return Admitted(artifact, tested, cell, passed, waiver, content)
 
-    def _target(self, artifact: Artifact) -> Target | None:
+    def _cell(self, artifact: Artifact) -> Cell | None:
         """None for a front or the runtime."""
         libraries, manifest = self.repository.libraries, artifact.manifest
         if manifest is None:
-            if artifact.is_pure and artifact.name in (RUNTIME, *(each.front for each in libraries)):
+            if artifact.identity.is_pure and artifact.name in (
+                RUNTIME,
+                *(each.front for each in libraries),
+            ):
                 return None
         else:
-            for target in (target for each in libraries for target in each.targets()):
-                if (target.name, target.platform.name) == (manifest.target, manifest.platform):
-                    return target
+            own = f"{manifest.target}.{manifest.platform}"
+            for cell in (cell for each in libraries for cell in each.cells()):
+                if (cell.id, cell.axes["python"]) == (own, manifest.python):
+                    return cell
         raise KernelyardError(
             f"no recipe in {self.repository.root} makes it", "Remove it, or pass --repo."
         )
 
     def _waiver(self, binary: Artifact) -> str | None:
-        target = self._target(binary)
-        if target is None or binary.manifest is None:
+        cell = self._cell(binary)
+        if cell is None or binary.manifest is None:
             return None
         # Where a target may be repackaged, its waiver speaks of upstream's binaries.
-        is_other = target.settings.upstream_wheels and not binary.manifest.repackaged
-        return None if is_other else target.settings.waiver
+        is_other = cell.settings.upstream_wheels and not binary.manifest.repackaged
+        return None if is_other else cell.settings.waiver
 
     def _shared_waiver(self, pure: Artifact, batch: Sequence[Artifact]) -> str | None:
         """Pure packages are tested with binaries, and are waived only if all of those are."""
@@ -152,9 +161,9 @@ class Gate:
         ]
         return waivers[0] if waivers and all(waivers) else None
 
-    def _require_abi(self, artifact: Artifact, target: Target, held: list[Held]) -> None:
-        last = predecessor(artifact.location, held)
-        reason = target.recipe.package.abi_break
+    def _require_abi(self, artifact: Artifact, cell: Cell, present: list[PublishedFile]) -> None:
+        last = predecessor(artifact.location, present)
+        reason = cell.recipe.package.abi_break
         # A reason that an earlier release has used does not excuse the next break too.
         if last is None or (reason and reason != last.abi_break):
             return
@@ -177,7 +186,7 @@ def _refusal(refused: list[tuple[str, KernelyardError]]) -> KernelyardError:
 
 
 def _is_front(artifact: Artifact) -> bool:
-    return artifact.is_pure and artifact.name != RUNTIME
+    return artifact.identity.is_pure and artifact.name != RUNTIME
 
 
 def _order(artifact: Artifact) -> tuple[object, ...]:
@@ -185,15 +194,15 @@ def _order(artifact: Artifact) -> tuple[object, ...]:
     return rank, artifact.name, identity(artifact.location).order, artifact.location
 
 
-def _require_same(artifact: Artifact, published: Held) -> None:
+def _require_same(artifact: Artifact, published: PublishedFile) -> None:
     if published.sha256 != artifact.sha256 and not (
         published.content and published.content == contents.content_digest(artifact)
     ):
         raise KernelyardError("it is already published with other bytes", _RAISE)
 
 
-def _as_held(admitted: Admitted) -> Held:
+def _as_held(admitted: Admitted) -> PublishedFile:
     artifact = admitted.artifact
-    return Held(
+    return PublishedFile(
         artifact.location, artifact.sha256, artifact.path.absolute, abi_break=admitted.abi_break
     )

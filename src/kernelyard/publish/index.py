@@ -18,6 +18,7 @@ from unearth.collector import IndexPage, parse_html_page
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch.index import listed_sha256
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import identity
 from kernelyard.model.names import OURS
 from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
@@ -26,7 +27,7 @@ from kernelyard.plumbing.sizes import PYPI_LIMIT
 from kernelyard.plumbing.steps import Step, redact, step
 from kernelyard.publish import contents, login
 from kernelyard.publish.gate import Gate, Outcome
-from kernelyard.publish.held import Held, identity
+from kernelyard.publish.published import PublishedFile
 from kernelyard.recipe import Repository
 
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
@@ -80,9 +81,9 @@ def publish_index(
     ):
         listing = _Listing(client, index, scratch)
         root = index_url.rstrip("/") + "/" if index_url else listing.find_root()
-        held = [each for name in _projects(wheels) for each in listing.held(f"{root}{name}/")]
+        present = [each for name in _projects(wheels) for each in listing.present(f"{root}{name}/")]
         limit = size_limit or (PYPI_LIMIT if index.is_warehouse else None)
-        outcome = Gate(repository, receipts, scratch, limit).admit(wheels, held)
+        outcome = Gate(repository, receipts, scratch, limit).admit(wheels, present)
         if paths := [str(each.artifact.path) for each in outcome.added]:
             check = [*_TWINE, "check", "--strict", *paths]
             current.run(check, remedy="Correct the package's metadata, and build it again.")
@@ -119,7 +120,7 @@ class _Listing:
             "Give its address, as you would to pip, with --index-url.",
         )
 
-    def held(self, url: str) -> Iterator[Held]:
+    def present(self, url: str) -> Iterator[PublishedFile]:
         response = self._get(url)
         # Some servers redirect to a public index for a project that they lack.
         if not response.is_success:
@@ -131,7 +132,7 @@ class _Listing:
                 continue
             obtain = partial(self._download, link)
             sha256 = listed_sha256(link) or files.sha256_file(obtain())
-            yield Held(link.filename, sha256, obtain, yanked=link.yank_reason is not None)
+            yield PublishedFile(link.filename, sha256, obtain, yanked=link.yank_reason is not None)
 
     def _download(self, link: Link) -> Path:
         path = self.scratch / "downloads" / files.digest(link.url)

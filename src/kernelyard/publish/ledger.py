@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 from pydantic import Field
 
+from kernelyard.model.formats import Identity, identity
 from kernelyard.model.manifest import BinaryPromise
 from kernelyard.model.receipt import Evidence
 from kernelyard.plumbing import files, strict
 from kernelyard.plumbing.strict import Model
-from kernelyard.publish.held import Identity, identity
 from kernelyard.recipe.values import Sha256, matching
 
 NAME = "catalogue.json"
@@ -29,13 +29,13 @@ class Shown(Evidence):
     host: str | None
 
 
-class Finding(Model):
+class AuditNote(Model):
     rule: str
     severity: str
     message: str
 
 
-class Promise(Model):
+class ManifestSummary(Model):
     library: str
     target: str
     platform: str
@@ -47,7 +47,7 @@ class Promise(Model):
     binaries: list[BinaryPromise]
 
 
-class Entry(Model):
+class SiteFile(Model):
     location: Location
     sha256: Sha256
     size: int
@@ -59,12 +59,12 @@ class Entry(Model):
     record: dict[str, Any] | None = None
     """A conda package's repodata, from conda-index."""
     content: str | None = None
-    promise: Promise | None = None
+    promise: ManifestSummary | None = None
     """None for a front or the runtime."""
     evidence: list[Shown] = Field(default=[])
     waiver: str | None = None
     abi_break: str | None = None
-    findings: list[Finding] = Field(default=[])
+    findings: list[AuditNote] = Field(default=[])
     sources: list[str] = Field(default=[])
 
     @property
@@ -86,6 +86,8 @@ class Offer(Model):
 
     extra: str
     conda: str
+    conda_stem: str | None = None
+    """The start of its conda builds' strings, which is `extra` where this is not given."""
     hardware: str
     devices: list[str]
     runners: dict[str, str]
@@ -104,14 +106,11 @@ class Ledger(Model):
     assets_url: str | None = None
     """Where binaries and sources are served from, if not from the site."""
     libraries: dict[str, About] = Field(default={})
-    entries: list[Entry] = Field(default=[])
+    entries: list[SiteFile] = Field(default=[])
 
-    def place(self, entry: Entry) -> str:
+    def place(self, entry: SiteFile) -> str:
         """Where the file is put, relative to the site."""
-        if entry.identity.format == "wheel":
-            area, rest = "simple", f"{entry.identity.name}/{entry.location}"
-        else:
-            area, rest = entry.location.split("/", 1)
+        area, rest = entry.identity.format.site_place(entry.location)
         return f"{ASSETS if self.assets_url and entry.promise else area}/{rest}"
 
     def source_place(self, name: str) -> str:

@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator
 from html import escape
 from typing import Any
 
+from kernelyard.model.formats import WHEEL
 from kernelyard.model.names import RUNTIME
-from kernelyard.publish.ledger import Entry, Ledger
+from kernelyard.publish.ledger import Ledger, SiteFile
 
 _VERSION = "1.1"
 
 
 def pages(ledger: Ledger) -> Iterator[tuple[str, bytes]]:
     """Each page by its place in the site, after the pages that it leads an installer to."""
-    projects: dict[str, list[Entry]] = defaultdict(list)
+    projects: dict[str, list[SiteFile]] = defaultdict(list)
     for entry in ledger.entries:
-        if entry.identity.format == "wheel":
+        if entry.identity.format is WHEEL:
             projects[entry.identity.name].append(entry)
     for name in sorted(projects, key=lambda n: n != RUNTIME and not projects[n][0].promise):
         entries = sorted(projects[name], key=lambda each: each.identity.order)
@@ -29,7 +30,7 @@ def pages(ledger: Ledger) -> Iterator[tuple[str, bytes]]:
     yield "simple/index.html", _html("Simple index", (f'<a href="{n}/">{n}</a>' for n in names))
 
 
-def _file(ledger: Ledger, entry: Entry) -> dict[str, Any]:
+def _file(ledger: Ledger, entry: SiteFile) -> dict[str, Any]:
     described = {
         "filename": entry.file_name,
         "url": ledger.url(ledger.place(entry)).removeprefix(f"simple/{entry.identity.name}/"),

@@ -4,7 +4,6 @@ A change writes the new files, then the ledger, then the pages, each in one step
 stops, every page lists only files that are whole, and running it again finishes the job.
 """
 
-import fcntl
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -15,14 +14,15 @@ from pathlib import Path
 from kernelyard.errors import InputError
 from kernelyard.fetch.download import download
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
 from kernelyard.publish import catalogue, channel, contents, describe, ledger, simple, sources
 from kernelyard.publish.gate import Admitted, Gate, Outcome
-from kernelyard.publish.held import Held
-from kernelyard.publish.ledger import Entry, Ledger
+from kernelyard.publish.ledger import Ledger, SiteFile
+from kernelyard.publish.published import PublishedFile
 from kernelyard.recipe import Repository
 
 ASSET_LIMIT = (2 << 30) - 1
@@ -50,8 +50,8 @@ def publish_site(
     ):
         before = _open(site, assets_url)
         limit = size_limit or (ASSET_LIMIT if before.assets_url else None)
-        held = [_held(cache, site, before, entry) for entry in before.entries]
-        outcome = Gate(repository, receipts, scratch, limit).admit(artifacts, held)
+        present = [_held(cache, site, before, entry) for entry in before.entries]
+        outcome = Gate(repository, receipts, scratch, limit).admit(artifacts, present)
         for leftover in site.rglob(".*.partial"):
             leftover.unlink()
         ledger.save(site, before)
@@ -62,6 +62,8 @@ def publish_site(
 @contextmanager
 def locked(site: Path) -> Iterator[None]:
     """The lock is on the folder itself, so it holds between users and leaves no file behind."""
+    import fcntl  # Windows has none, and must still import this module.
+
     descriptor = os.open(site, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
@@ -104,14 +106,14 @@ def _open(site: Path, assets_url: str | None) -> Ledger:
     return found
 
 
-def _held(cache: Cache, site: Path, record: Ledger, entry: Entry) -> Held:
+def _held(cache: Cache, site: Path, record: Ledger, entry: SiteFile) -> PublishedFile:
     obtain = partial(_obtain, cache, site, record, entry)
-    return Held(
+    return PublishedFile(
         entry.location, entry.sha256, obtain, bool(entry.yanked), entry.content, entry.abi_break
     )
 
 
-def _obtain(cache: Cache, site: Path, record: Ledger, entry: Entry) -> Path:
+def _obtain(cache: Cache, site: Path, record: Ledger, entry: SiteFile) -> Path:
     place = record.place(entry)
     if record.assets_url and not (site / place).exists():
         return download(cache, entry.sha256, lambda: record.url(place))
@@ -121,12 +123,12 @@ def _obtain(cache: Cache, site: Path, record: Ledger, entry: Entry) -> Path:
 def _store(cache: Cache, current: Step, site: Path, before: Ledger, new: list[Admitted]) -> Ledger:
     """Put the files in place, unlisted, and return the ledger that lists them."""
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    packages = [each.artifact for each in new if each.artifact.format == "conda"]
+    packages = [each.artifact for each in new if each.artifact.format is CONDA]
     records = channel.records(cache, current, packages)
     entries, libraries = list(before.entries), dict(before.libraries)
     archived = {name for entry in entries for name in entry.sources}
     for admitted in new:
-        artifact, target = admitted.artifact, admitted.target
+        artifact, target = admitted.artifact, admitted.cell
         archives = {}
         if target and artifact.manifest:
             library, archives = target.library, sources.archives(artifact.manifest, target)
@@ -137,7 +139,7 @@ def _store(cache: Cache, current: Step, site: Path, before: Ledger, new: list[Ad
         entry = describe.entry(admitted, now, records.get(artifact.location), list(archives))
         place = before.place(entry)
         files.copy(artifact.path, site / place)
-        if artifact.format == "wheel":
+        if artifact.format is WHEEL:
             files.write(site / f"{place}.metadata", contents.core_metadata(artifact))
         files.write(site / entry.report, describe.report(admitted))
         current.note(f"{entry.sha256}  {place}")

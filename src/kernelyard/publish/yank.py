@@ -7,11 +7,11 @@ from packaging.version import InvalidVersion, Version
 from kernelyard.errors import InputError
 from kernelyard.model.names import OURS, covers
 from kernelyard.plumbing import strict
-from kernelyard.publish.ledger import Entry
+from kernelyard.publish.ledger import SiteFile
 from kernelyard.publish.site import commit, existing
 
 
-def yank(site: Path, name: str, version: str, reason: str | None) -> list[Entry]:
+def yank(site: Path, name: str, version: str, reason: str | None) -> list[SiteFile]:
     """Yank a library's or a target's files or, given no reason, restore them."""
     try:
         wanted = Version(version)
@@ -35,7 +35,7 @@ def yank(site: Path, name: str, version: str, reason: str | None) -> list[Entry]
     return list(changed.values())
 
 
-def _names(entry: Entry) -> tuple[str, ...]:
+def _names(entry: SiteFile) -> tuple[str, ...]:
     if entry.promise:
         return entry.promise.library, entry.promise.target
     return (entry.identity.name.removeprefix(OURS),)

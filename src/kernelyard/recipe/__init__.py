@@ -1,7 +1,8 @@
-"""Recipes, the repository that holds them, and the targets that they describe."""
+"""Recipes, the repository that holds them, and the matrix that they describe."""
 
+from kernelyard.recipe.cell import Cell
+from kernelyard.recipe.matrix import LibrarySpec, Target
 from kernelyard.recipe.model import Recipe
 from kernelyard.recipe.repository import Repository
-from kernelyard.recipe.target import Library, Target
 
-__all__ = ["Library", "Recipe", "Repository", "Target"]
+__all__ = ["Cell", "LibrarySpec", "Recipe", "Repository", "Target"]

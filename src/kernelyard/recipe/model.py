@@ -1,10 +1,16 @@
 """`package.toml`: the one description of a library."""
 
-import re
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
+from kernelyard.model.axes import Cuda
 from kernelyard.plumbing.strict import TomlModel
 from kernelyard.recipe import values as v
 from kernelyard.recipe.upstream import UpstreamWheels
@@ -94,26 +100,45 @@ class Vendor(TomlModel):
     """Environment variables that it needs passed on."""
 
 
-class Toolchain(TomlModel):
+class ToolchainVersions(TomlModel):
     gcc: v.Dotted = "14"
     """The version of conda-forge's GCC."""
     glibc: v.Dotted = "2.28"
     """The oldest glibc to run on: the sysroot, the manylinux tag and the `__glibc` bound."""
-    cuda: v.Dotted = "13.0"
-    """For `cuda` targets. In settings, `{cuda}` is its major version, `{cuda+1}` the next."""
+    cuda: v.Dotted | list[v.Dotted] = "13.0"
+    """One version or several; each after the first adds a suffix to names, such as `-cu12`."""
     macos: v.Dotted = "13.0"
     """The oldest macOS to run on."""
 
+    @field_validator("cuda", mode="wrap")
+    @classmethod
+    def _one_of_each_major(cls, value: Any, check: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            checked = check(value)
+        except ValidationError:  # It would describe each side of the union.
+            raise ValueError('should be a version in quotes or a list, such as "13.0"') from None
+        majors = [each.partition(".")[0] for each in checked] if isinstance(checked, list) else [0]
+        if not majors or len(set(majors)) < len(majors):
+            raise ValueError("should name one version of each major, which is all that names show")
+        return checked
+
+    @property
+    def cudas(self) -> list[Cuda]:
+        return Cuda.values(self.cuda if isinstance(self.cuda, list) else [self.cuda])
+
 
 class Settings(TomlModel):
-    """What `[build]` sets for every target. A target's own lists add to it; the rest replaces."""
+    """What `[build]` sets for every target. A target's own lists add to it; the rest replaces.
+
+    In any of them, `{cuda}` is the cell's CUDA major version, and `{cuda+1}` the next.
+    """
 
     library: v.FileName | None = None
     """The file under `lib/` that the front loads."""
     hardware: v.Hardware = "cpu"
     """The kind of device that it computes on."""
     devices: list[v.Device] = Field(default=[])
-    """The architectures that it holds code for. `compute_120` is PTX; `gfx11-generic`, a family."""
+    """What it holds code for, less what a cell's CUDA lacks. `compute_120` is PTX."""
     vendor: Vendor | None = None
     """A vendor's compiler that the build needs."""
     defines: dict[v.CMakeName, str | bool | int] = Field(default={})
@@ -128,7 +153,7 @@ class Settings(TomlModel):
     """Sonames that the host provides, and that are never bundled."""
     optional: list[v.Glob] = Field(default=[])
     """Those of `external` that a host may lack, such as what only an optional plugin needs."""
-    host_requires: dict[v.Name, v.Dotted] = Field(default={})
+    host_requires: dict[v.Name, v.Floor] = Field(default={})
     """The oldest version of what the host provides, such as `cann` or `libgcc`."""
     pythons: list[v.CPython] = Field(default=[])
     """For a target that holds a CPython extension: one package for each of these."""
@@ -172,7 +197,7 @@ class Recipe(TomlModel):
     source: Source
     headers: dict[v.CMakeName, Headers] = Field(default={})
     """Each is unpacked for the wrapper, as `KY_HEADERS_<name>`."""
-    toolchain: Toolchain = Field(default_factory=Toolchain)
+    toolchain: ToolchainVersions = Field(default_factory=ToolchainVersions)
     build: Settings = Field(default_factory=Settings)
     targets: dict[v.Name, TargetSettings] = Field(min_length=1)
 
@@ -190,25 +215,6 @@ class Recipe(TomlModel):
                 merged[name] = common
         return own.model_copy(update=merged)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_in_cuda(cls, data: Any) -> Any:
-        if not isinstance(data, dict) or not isinstance(chosen := data.get("toolchain", {}), dict):
-            return data
-        version = str(chosen.get("cuda", Toolchain.model_fields["cuda"].default))
-        major = int(found[0]) if (found := re.match(r"\d{1,3}", version)) else 0
-
-        def fill(value: Any) -> Any:
-            if isinstance(value, dict):
-                return {fill(key): fill(each) for key, each in value.items()}
-            if isinstance(value, list):
-                return [fill(each) for each in value]
-            if isinstance(value, str):
-                return value.replace("{cuda}", str(major)).replace("{cuda+1}", str(major + 1))
-            return value
-
-        return data | {key: fill(data[key]) for key in ("build", "targets") if key in data}
-
     @model_validator(mode="after")
     def _targets_are_whole(self) -> Self:
         if not (self.package.license_files or self.headers):
@@ -217,6 +223,12 @@ class Recipe(TomlModel):
             settings = self.settings(variant)
             if settings.hardware in ("cuda", "hip") and not settings.devices:
                 raise ValueError(f"[targets.{variant}] needs `devices`, such as sm_90 or gfx1100")
+            for device in settings.devices if settings.hardware == "cuda" else ():
+                if not any(cuda.compiles_for(device) for cuda in self.toolchain.cudas):
+                    raise ValueError(f"no version in `toolchain.cuda` compiles for {device}")
+            for label in (cuda.label for cuda in self.toolchain.cudas[1:]):
+                if settings.hardware == "cuda" and f"{variant}-{label}" in self.targets:
+                    raise ValueError(f"`toolchain.cuda` makes a {variant}-{label} too; remove one")
             if settings.upstream_wheels:
                 settings.upstream_wheels.require_all(settings.platforms, settings.pythons)
             if settings.library is None:

@@ -1,4 +1,4 @@
-"""Finding a recipe repository, loading its libraries, and selecting targets from it."""
+"""Finding a recipe repository, loading its libraries, and selecting cells from it."""
 
 import fnmatch
 import os
@@ -10,8 +10,9 @@ from pathlib import Path
 from kernelyard.errors import InputError
 from kernelyard.model.platforms import Platform
 from kernelyard.plumbing import strict
+from kernelyard.recipe.cell import Cell
+from kernelyard.recipe.matrix import LibrarySpec
 from kernelyard.recipe.model import Recipe
-from kernelyard.recipe.target import Library, Target
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 _CMAKE = "cmake/Kernelyard.cmake"
@@ -53,10 +54,10 @@ class Repository:
         return cls(next((each for each in around if any(each.glob(_RECIPES))), bundled_root()))
 
     @cached_property
-    def libraries(self) -> list[Library]:
+    def libraries(self) -> list[LibrarySpec]:
         return [self._load(path) for path in sorted(self.root.glob(_RECIPES))]
 
-    def _load(self, path: Path) -> Library:
+    def _load(self, path: Path) -> LibrarySpec:
         remedy = "Correct the recipe; docs/recipes.md describes every key."
         recipe = strict.read(Recipe, path, remedy=remedy)
         if recipe.package.name != path.parent.name:
@@ -65,30 +66,30 @@ class Repository:
                 f"but its folder is {path.parent.name!r}",
                 "Give both the same name.",
             )
-        return Library(self.root, recipe)
+        return LibrarySpec(self.root, recipe)
 
-    def select(self, selectors: Sequence[str], platform: Platform | None = None) -> list[Target]:
-        """The targets that the selectors name (all, given none), on one platform or on all."""
-        everything = [target for library in self.libraries for target in library.targets()]
+    def select(self, selectors: Sequence[str], platform: Platform | None = None) -> list[Cell]:
+        """The cells that the selectors name (all, given none), on one platform or on all."""
+        everything = [cell for library in self.libraries for cell in library.cells()]
         chosen = []
         for selector in selectors or ["*"]:
-            named = [target for target in everything if _matches(target, selector)]
+            named = [cell for cell in everything if _matches(cell, selector)]
             if not named:
                 names = sorted({name for t in everything for name in (t.name, t.library.name)})
                 raise InputError(
                     f"no target or library matches `{selector}`{strict.near_miss(selector, names)}",
                     "`kernelyard list` shows them all.",
                 )
-            here = [target for target in named if platform in (None, target.platform)]
+            here = [cell for cell in named if platform in (None, cell.platform)]
             if platform and selectors and not here:
-                others = ", ".join(sorted({target.platform.name for target in named}))
+                others = ", ".join(sorted({cell.platform.name for cell in named}))
                 raise InputError(
                     f"`{selector}` has no target for {platform.name}",
                     f"Pass --platform with one of: {others}.",
                 )
             chosen += here
-        return [target for target in everything if target in chosen]
+        return [cell for cell in everything if cell in chosen]
 
 
-def _matches(target: Target, selector: str) -> bool:
-    return any(fnmatch.fnmatchcase(name, selector) for name in (target.name, target.library.name))
+def _matches(cell: Cell, selector: str) -> bool:
+    return any(fnmatch.fnmatchcase(name, selector) for name in (cell.name, cell.library.name))

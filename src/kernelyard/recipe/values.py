@@ -10,6 +10,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 from pydantic import AfterValidator, Field, GetJsonSchemaHandler
 
+from kernelyard.model import axes
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.runtime import devices
 
@@ -24,9 +25,9 @@ class _Matching(AfterValidator):
         return handler(core) | {"pattern": f"^(?:{self.pattern})$"}
 
 
-def matching(pattern: str, expected: str) -> AfterValidator:
+def matching(pattern: str, expected: str, *, placeholders: bool = False) -> AfterValidator:
     def check(value: str) -> str:
-        if not re.fullmatch(pattern, value, re.ASCII):
+        if not re.fullmatch(pattern, axes.sample(value) if placeholders else value, re.ASCII):
             raise ValueError(f"should be {expected}")
         return value
 
@@ -38,6 +39,11 @@ def _version(value: str) -> str:
     if version.local or version.epoch or version.is_postrelease:
         raise ValueError("should have no epoch, local or post part; use `post` for the last")
     return str(version)
+
+
+def _requirement(value: str) -> str:
+    normal = str(Requirement(axes.sample(value)))
+    return normal if axes.sample(value) == value else value
 
 
 def _inside(value: str) -> str:
@@ -62,10 +68,15 @@ Sha256 = Annotated[str, matching(r"[0-9a-fA-F]{64}", "64 hex digits"), AfterVali
 Commit = Annotated[str, matching(r"[0-9a-f]{40}", "a full commit id, 40 hex digits")]
 Url = Annotated[str, matching(r"(https?|file|ssh)://\S+", "an http, https, ssh or file URL")]
 Dotted = Annotated[str, matching(r"\d+(\.\d+)*", 'a version in quotes, such as "2.28"')]
+Floor = Annotated[
+    str, matching(r"\d+(\.\d+)*", 'a version in quotes, such as "8.3"', placeholders=True)
+]
 CPython = Annotated[str, matching(r"3\.\d+", 'a version of Python in quotes, such as "3.12"')]
 Identifier = Annotated[str, matching(r"[A-Za-z_]\w*", "a name of letters, digits and _")]
-FileName = Annotated[str, matching(r"\w[\w.+-]*", "a file name")]
-Glob = Annotated[str, matching(r"[\w*][\w.+*?-]*", "a library's name, with * and ? allowed")]
+FileName = Annotated[str, matching(r"\w[\w.+-]*", "a file name", placeholders=True)]
+Glob = Annotated[
+    str, matching(r"[\w*][\w.+*?-]*", "a library's name, with * and ? allowed", placeholders=True)
+]
 CMakeName = Annotated[str, matching(r"[A-Za-z_]\w*", "a CMake variable's name")]
 CondaSpec = Annotated[
     str, matching(r"[\w{}][\w{}.*,|<>=! +-]*", 'a conda package and version, such as "zlib >=1.3"')
@@ -75,7 +86,7 @@ InnerPath = Annotated[str, AfterValidator(_inside)]
 PlatformName = Annotated[
     str, AfterValidator(_platform), Field(json_schema_extra={"enum": [*PLATFORMS]})
 ]
-PipSpec = Annotated[str, AfterValidator(lambda value: str(Requirement(value)))]
+PipSpec = Annotated[str, AfterValidator(_requirement)]
 Licence = Annotated[str, AfterValidator(lambda value: canonicalize_license_expression(value))]
 CpuLevel = Literal["x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"]
 Hardware = Literal["cpu", "cuda", "vulkan", "hip", "metal", "ascend"]

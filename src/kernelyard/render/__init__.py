@@ -1,15 +1,15 @@
 """The files that follow from a recipe: wheel projects, conda recipes and the front's metadata."""
 
 from kernelyard.plumbing import files
-from kernelyard.recipe import Library
+from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render import cmake, conda, pure, wheel
 from kernelyard.render.text import NOTICE
 
 
-def render_target(library: Library, variant: str) -> dict[str, bytes]:
-    """One target's files, for all its platforms, by path in the repository."""
-    cells = library.variant(variant)
-    first = cells[0]
+def render_package(first: Cell) -> dict[str, bytes]:
+    """The files that a cell shares with all of its name, by path in the repository."""
+    named = first.library.packages()[first.name]
+    cells = [cell.narrowed(first.only_devices) for cell in named]
     return {
         f"{first.project}/pyproject.toml": wheel.pyproject(cells),
         f"{first.project}/target.cmake": cmake.target_cmake(cells),
@@ -18,14 +18,14 @@ def render_target(library: Library, variant: str) -> dict[str, bytes]:
     }
 
 
-def render(library: Library) -> dict[str, bytes]:
+def render(library: LibrarySpec) -> dict[str, bytes]:
     rendered = pure.front_files(library)
-    for variant in library.recipe.targets:
-        rendered |= render_target(library, variant)
+    for cells in library.packages().values():
+        rendered |= render_package(cells[0])
     return rendered
 
 
-def drift(library: Library) -> list[str]:
+def drift(library: LibrarySpec) -> list[str]:
     """The files that differ from what the recipe gives, or that it no longer gives."""
     rendered = render(library)
     changed = [
@@ -44,7 +44,7 @@ def drift(library: Library) -> list[str]:
     return sorted(changed + orphans)
 
 
-def write(library: Library) -> list[str]:
+def write(library: LibrarySpec) -> list[str]:
     """Bring the library's rendered files up to date, and return those that changed."""
     rendered, changed = render(library), drift(library)
     for name in changed:

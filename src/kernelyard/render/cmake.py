@@ -2,27 +2,25 @@
 
 from collections.abc import Sequence
 
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.render.text import NOTICE, cmake_string
 
 
-def target_cmake(cells: Sequence[Target]) -> bytes:
-    target = cells[0]
+def target_cmake(cells: Sequence[Cell]) -> bytes:
+    cell = cells[0]
     facts = {
-        "KY_VERSION": target.recipe.package.version,
-        "KY_MODULE": target.module,
-        "KY_LIBRARY": target.settings.library,
-        "KY_HARDWARE": target.settings.hardware,
-        "KY_DEVICES": ";".join(target.settings.devices),
-        "KY_DEPENDENCY_FOLDERS": ";".join(
-            dict.fromkeys(target.settings.from_dependencies.values())
-        ),
-        "KY_MACOS": target.recipe.toolchain.macos,
-        "KY_CPU_LEVELS": ";".join(level for cell in cells for level in cell.cpu_levels),
+        "KY_VERSION": cell.recipe.package.version,
+        "KY_MODULE": cell.module,
+        "KY_LIBRARY": cell.settings.library,
+        "KY_HARDWARE": cell.settings.hardware,
+        "KY_DEVICES": ";".join(cell.settings.devices),
+        "KY_DEPENDENCY_FOLDERS": ";".join(dict.fromkeys(cell.settings.from_dependencies.values())),
+        "KY_MACOS": cell.recipe.toolchain.macos,
+        "KY_CPU_LEVELS": ";".join(dict.fromkeys(n for each in cells for n in each.cpu_levels)),
     }
     lines = [f"set({name} {cmake_string(value)})" for name, value in facts.items()]
     lines += [
         f'set({name} {cmake_string(value)} CACHE STRING "From the recipe" FORCE)'
-        for name, value in target.settings.defines.items()
+        for name, value in cell.settings.defines.items()
     ]
     return (NOTICE + "\n".join(lines) + "\n").encode()

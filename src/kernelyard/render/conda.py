@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from kernelyard.recipe import Target
+from kernelyard.model.axes import python_requirements
+from kernelyard.model.platforms import LINUX, MACOS
+from kernelyard.recipe import Cell
 from kernelyard.render.text import NOTICE, Jinja, conda_yaml
 
 TO_ROOT = "../../../.."
@@ -12,38 +14,33 @@ TO_ROOT = "../../../.."
 _CPYTHON, _DIGITS = "{{ cpython }}", "{{ cpython | replace('.', '') }}"
 
 
-def python_requirements(version: str, digits: str) -> list[str]:
-    """What ties a package to one CPython."""
-    return [f"python {version}.*", f"python_abi {version}.* *_cp{digits}"]
-
-
-def _manifests_glibc(target: Target) -> Jinja:
+def _manifests_glibc(cell: Cell) -> Jinja:
     """The build machine's own glibc, which `kernelyard fetch` has written into the manifest."""
     platform = "target_platform | replace('-64', '-x86_64')"
-    path = f"'{TO_ROOT}/.kernelyard/{target.name}/' ~ {platform} ~ '/manifest.json'"
+    path = f"'{TO_ROOT}/.kernelyard/{cell.name}/' ~ {platform} ~ '/manifest.json'"
     return Jinja(f"__glibc >={{{{ load_file_data({path}, from_recipe_dir=True).glibc }}}}")
 
 
-def meta(cells: Sequence[Target]) -> bytes:
-    target = cells[0]
-    package, settings = target.recipe.package, target.settings
-    script = f'bash "$RECIPE_DIR/{TO_ROOT}/cmake/conda-build.sh" {package.name} {target.name}'
+def meta(cells: Sequence[Cell]) -> bytes:
+    cell = cells[0]
+    package, settings = cell.recipe.package, cell.settings
+    script = f'bash "$RECIPE_DIR/{TO_ROOT}/cmake/conda-build.sh" {package.name} {cell.name}'
     variables = settings.vendor.variables if settings.vendor else []
-    cuda_run = [f"__cuda >={target.cuda.partition('.')[0]}"] if target.cuda else []
-    string, chosen, pythons = target.conda_build_string(), [], []
+    cuda_run = [f"__cuda >={cell.cuda.major}"] if cell.cuda else []
+    string, chosen, pythons = cell.conda_build_string(None), [], []
     unsolved = list(settings.external)
     if settings.pythons:
         # The extension's own libraries are in its locked Python, which conda-build does not see.
         unsolved += settings.from_dependencies
-        string, script = Jinja(target.conda_build_string(_DIGITS)), f"{script} KY_PYTHON"
+        string, script = Jinja(cell.conda_build_string(_DIGITS)), f"{script} KY_PYTHON"
         chosen = [Jinja(f"KY_PYTHON={_CPYTHON}")]
         pythons = [Jinja(each) for each in python_requirements(_CPYTHON, _DIGITS)]
-    glibc = [_manifests_glibc(target)] if target.uses_cann else []
+    glibc = [_manifests_glibc(cell)] if cell.uses_cann else []
     return conda_yaml(
         {
-            "package": {"name": target.conda_name, "version": target.library.binary_version},
+            "package": {"name": cell.conda_name, "version": cell.library.binary_version},
             "build": {
-                "number": target.conda_build_number,
+                "number": cell.conda_build_number,
                 "string": string,
                 "script": " ".join([script, *variables]),
                 "script_env": [
@@ -56,7 +53,7 @@ def meta(cells: Sequence[Target]) -> bytes:
                 ],
                 "missing_dso_whitelist": [f"*/{soname}" for soname in unsolved],
                 "run_exports": [
-                    Jinja(f"{{{{ pin_subpackage('{target.conda_name}', max_pin='x.x') }}}}")
+                    Jinja(f"{{{{ pin_subpackage('{cell.conda_name}', max_pin='x.x') }}}}")
                 ],
             },
             "requirements": {
@@ -65,12 +62,12 @@ def meta(cells: Sequence[Target]) -> bytes:
                     Jinja("{{ compiler('cxx') }}"),
                     Jinja("{{ stdlib('c') }}"),
                 ],
-                "host": target.libraries,
+                "host": cell.libraries,
                 "run": [*cuda_run, *glibc, *pythons, *settings.conda_requires],
             },
             "about": {
                 "home": package.homepage,
-                "summary": f"{package.summary} ({target.variant} binary)",
+                "summary": f"{package.summary} ({cell.extra} binary)",
                 "license": package.license,
                 "license_file": "build/licenses/",
             },
@@ -78,7 +75,7 @@ def meta(cells: Sequence[Target]) -> bytes:
     )
 
 
-def variants(cells: Sequence[Target]) -> bytes:
+def variants(cells: Sequence[Cell]) -> bytes:
     chosen = cells[0].recipe.toolchain
     choices = {
         "c_compiler": ("gcc", "clang"),
@@ -92,9 +89,9 @@ def variants(cells: Sequence[Target]) -> bytes:
     lines = []
     for key, (linux, macos) in choices.items():
         lines.append(f"{key}:" if macos else f"{key}:  # [linux]")
-        lines.append(f'  - "{linux}"  # [linux]')
-        if macos and not all(cell.platform.is_linux for cell in cells):
-            lines.append(f'  - "{macos}"  # [osx]')
+        lines.append(f'  - "{linux}"  # [{LINUX.conda_selector}]')
+        if macos and any(cell.platform.system is MACOS for cell in cells):
+            lines.append(f'  - "{macos}"  # [{MACOS.conda_selector}]')
     if pythons := cells[0].settings.pythons:
         lines += ["cpython:", *(f'  - "{each}"' for each in pythons)]
     return (NOTICE + "\n".join(lines) + "\n").encode()

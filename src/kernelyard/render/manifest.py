@@ -6,18 +6,25 @@ from kernelyard.fetch.source import source_key
 from kernelyard.model.manifest import BinaryPromise, Manifest, ToolchainPackage
 from kernelyard.plumbing import files
 from kernelyard.plumbing.steps import redact
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.recipe.model import Source
 from kernelyard.render.sbom import sbom
 from kernelyard.toolchain.compilers import Toolchain
 
 
-def manifest(target: Target, toolchain: Toolchain) -> Manifest:
-    settings, levels = target.settings, target.cpu_levels
+def manifest(cell: Cell, toolchain: Toolchain) -> Manifest:
+    """What a build with this toolchain will hold. Every other description follows from one."""
+    facts = {"source_key": source_key(cell.library, cell.recipe.source)}
+    return planned(cell, toolchain).model_copy(update=facts)
+
+
+def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
+    """The manifest, less what cannot be known without reading the source."""
+    settings, levels = cell.settings, cell.cpu_levels
     folders = ["lib", *(f"lib/glibc-hwcaps/{level}" for level in levels[1:])]
     binaries = [
         BinaryPromise(
-            file=f"{folder}/{target.library_file}",
+            file=f"{folder}/{cell.library_file}",
             cpu_level=level,
             device_code=settings.devices,
             dispatches=settings.dispatches,
@@ -26,21 +33,21 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
     ]
     return Manifest(
         format=1,
-        library=target.library.name,
-        target=target.name,
-        platform=target.platform.name,
-        version=target.recipe.package.version,
-        build_number=target.recipe.package.build_number,
-        source=_origin(target.recipe.source),
-        source_key=source_key(target.library, target.recipe.source),
-        headers={name: _origin(each) for name, each in target.recipe.headers.items()},
+        library=cell.library.name,
+        target=cell.name,
+        platform=cell.platform.name,
+        version=cell.recipe.package.version,
+        build_number=cell.recipe.package.build_number,
+        source=_origin(cell.recipe.source),
+        headers={name: _origin(each) for name, each in cell.recipe.headers.items()},
         toolchain=[
             ToolchainPackage(name=p.parts[0], version=p.parts[1], build=p.parts[2], sha256=p.sha256)
             for p in toolchain.build
         ],
-        glibc=(toolchain.glibc or target.glibc) if target.platform.is_linux else None,
+        glibc=(toolchain.glibc or cell.glibc) if cell.platform.has_glibc else None,
         hardware=settings.hardware,
-        cuda=target.cuda,
+        cuda=cell.axes["cuda"],
+        python=cell.axes["python"],
         vendor=toolchain.vendor,
         external=settings.external,
         from_dependencies=settings.from_dependencies,
@@ -52,15 +59,15 @@ def manifest(target: Target, toolchain: Toolchain) -> Manifest:
         stand_in=toolchain.stand_in,
         audit_waivers=settings.audit_waivers,
         binaries=binaries,
-        cpu_probe=f"lib/kernelyard/{target.name}/cpu_probe.so" if levels else None,
+        cpu_probe=f"lib/kernelyard/{cell.name}/cpu_probe.so" if levels else None,
     )
 
 
-def records(described: Manifest, target: Target) -> dict[str, bytes]:
+def records(described: Manifest, cell: Cell) -> dict[str, bytes]:
     """The files in which a binary package describes itself."""
     return {
         "manifest.json": files.json_bytes(described.model_dump()),
-        "sbom.cdx.json": sbom(described, target.recipe.package),
+        "sbom.cdx.json": sbom(described, cell.recipe.package),
     }
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 from kernelyard import runtime
 from kernelyard.model.names import RUNTIME, conda_builds, module_of
 from kernelyard.plumbing import files
-from kernelyard.recipe import Library
+from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render.conda import TO_ROOT
+from kernelyard.render.manifest import planned
 from kernelyard.render.text import Jinja, conda_yaml, toml
 from kernelyard.render.wheel import REQUIRES_PYTHON, build_system
+from kernelyard.toolchain.compilers import Toolchain
 
 _RUNTIME_RANGE = f">={runtime.__version__},<{int(runtime.__version__.partition('.')[0]) + 1}"
 
@@ -80,13 +82,13 @@ class PurePackage:
         )
 
 
-def front_package(library: Library) -> PurePackage:
+def front_package(library: LibrarySpec) -> PurePackage:
     version = library.binary_version
     extras = {}
-    for cells in library.variants():
-        markers = " or ".join(f"({cell.platform.marker})" for cell in cells)
-        extras[cells[0].variant] = [f"{cells[0].distribution}=={version}; {markers}"]
-    binaries = sorted({f"{target.conda_name} =={version}" for target in library.targets()})
+    for cells in library.packages().values():
+        markers = " or ".join(dict.fromkeys(f"({cell.platform.marker})" for cell in cells))
+        extras[cells[0].extra] = [f"{cells[0].distribution}=={version}; {markers}"]
+    binaries = sorted({f"{target.conda_name} =={version}" for target in library.cells()})
     # Where targets are packages of their own, the user names the ones to install.
     needed, optional = (binaries, []) if len(binaries) == 1 else ([], binaries)
     return PurePackage(
@@ -106,31 +108,35 @@ def front_package(library: Library) -> PurePackage:
     )
 
 
-def front_files(library: Library) -> dict[str, bytes]:
+def front_files(library: LibrarySpec) -> dict[str, bytes]:
     """What is rendered for the front; its Python code is written by hand."""
-    firsts = [cells[0] for cells in library.variants()]
+    ranked = sorted(library.packages().values(), key=lambda cells: _preference(cells[0]))
     description = {
         "format": 1,
         "name": library.name,
         "version": library.recipe.package.version,
-        "targets": [
-            {
-                "name": target.name,
-                "extra": target.variant,
-                "platforms": target.settings.platforms,
-                "hardware": target.settings.hardware,
-                "devices": target.settings.devices,
-                "cuda": target.cuda,
-                "glibc": target.glibc,
-                "cpu_level": min(target.settings.cpu_levels, default=None),
-                "conda": conda_builds(target.conda_name, target.variant),
-            }
-            for target in sorted(firsts, key=lambda each: -each.settings.priority)
-        ],
+        "targets": list(map(_listed, ranked)),
     }
     package = front_package(library)
     listing = f"{package.project}/{package.module}/library.json"
     return package.rendered() | {listing: files.json_bytes(description)}
+
+
+def _preference(cell: Cell) -> tuple[int, int]:
+    return -cell.settings.priority, -(cell.cuda.major if cell.cuda else 0)
+
+
+def _listed(cells: list[Cell]) -> dict[str, object]:
+    """What to expect of a package that is not at hand. Where one is, its manifest is read."""
+    first, needs = cells[0], [planned(cell, Toolchain()).needs() for cell in cells]
+    merged = {key: next((n[key] for n in needs if n[key]), needs[0][key]) for key in needs[0]}
+    return {
+        "name": first.name,
+        "extra": first.extra,
+        **merged,
+        "platforms": list(dict.fromkeys(cell.platform.name for cell in cells)),
+        "conda": conda_builds(first.conda_name, first.conda_stem),
+    }
 
 
 def runtime_package() -> PurePackage:

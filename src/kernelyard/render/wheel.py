@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from kernelyard.model.names import cpython_tag
-from kernelyard.recipe import Target
+from kernelyard.model.platforms import LINUX, MACOS
+from kernelyard.recipe import Cell
 from kernelyard.render.text import toml
 from kernelyard.toolchain.tools import tool_version
 
@@ -24,82 +24,80 @@ def build_system() -> dict[str, object]:
     }
 
 
-def repair_arguments(target: Target, machine: str | None) -> list[str]:
+def repair_arguments(cell: Cell, machine: str | None) -> list[str]:
     """auditwheel's arguments. For another machine's wheel it accepts only `--plat auto`."""
-    plat = [f"{target.manylinux}_{machine}", "--only-plat"] if machine else ["auto"]
-    unbundled = [*target.settings.external, *target.settings.from_dependencies]
+    plat = [f"{cell.manylinux}_{machine}", "--only-plat"] if machine else ["auto"]
+    unbundled = [*cell.settings.external, *cell.settings.from_dependencies]
     excluded = [word for soname in unbundled for word in ("--exclude", soname)]
     return ["repair", "--plat", *plat, *excluded]
 
 
-def project(target: Target) -> dict[str, Any]:
+def project(cell: Cell) -> dict[str, Any]:
     """The wheel's metadata."""
-    package = target.recipe.package
+    package = cell.recipe.package
     return {
-        "name": target.distribution,
-        "version": target.library.binary_version,
-        "description": f"{package.summary} ({target.variant} binary)",
+        "name": cell.distribution,
+        "version": cell.library.binary_version,
+        "description": f"{package.summary} ({cell.extra} binary)",
         "readme": {
             "content-type": "text/plain",
-            "text": f"Install {target.library.front}[{target.variant}], which loads it.",
+            "text": f"Install {cell.library.front}[{cell.extra}], which loads it.",
         },
         "license": package.license,
         "requires-python": REQUIRES_PYTHON,
-        "dependencies": target.settings.wheel_requires,
+        "dependencies": cell.settings.wheel_requires,
         "urls": {"Upstream": package.homepage},
     }
 
 
-def pyproject(cells: Sequence[Target]) -> bytes:
-    target = cells[0]
+def pyproject(cells: Sequence[Cell]) -> bytes:
+    cell = cells[0]
     return toml(
         {
             "build-system": build_system(),
-            "project": project(target),
-            "tool": {"scikit-build": _scikit_build(target), "cibuildwheel": _cibuildwheel(cells)},
+            "project": project(cell),
+            "tool": {"scikit-build": _scikit_build(cell), "cibuildwheel": _cibuildwheel(cells)},
         }
     )
 
 
-def _scikit_build(target: Target) -> dict[str, object]:
+def _scikit_build(cell: Cell) -> dict[str, object]:
     return {
         "cmake": {
             "source-dir": "..",
             "version": ">=3.26",
-            "define": {"KY_TARGET": target.name, "KY_FORMAT": "wheel"},
+            "define": {"KY_TARGET": cell.name, "KY_FORMAT": "wheel"},
         },
         "ninja": {"make-fallback": False},
         "wheel": {
-            "py-api": None if target.settings.pythons else "py3",
+            "py-api": None if cell.settings.pythons else "py3",
             "reproducible": True,
-            "build-tag": str(target.recipe.package.build_number or "") or None,
+            "build-tag": str(cell.recipe.package.build_number or "") or None,
         },
     }
 
 
-def _cibuildwheel(cells: Sequence[Target]) -> dict[str, object]:
-    pythons = list(map(cpython_tag, cells[0].settings.pythons))
-    settings: dict[str, object] = {
-        "build": [
-            f"{python}-{'manylinux' if p.is_linux else 'macosx'}_{p.machine}"
-            for p in (cell.platform for cell in cells)
-            for python in pythons or [_BUILD_PYTHON]
-        ]
-    }
+def _cibuildwheel(cells: Sequence[Cell]) -> dict[str, object]:
+    settings: dict[str, object] = {"build": [cibuildwheel_identifier(cell) for cell in cells]}
     for cell in cells:
-        if cell.platform.is_linux:
-            image = cell.settings.vendor.image if cell.settings.vendor else None
-            settings[f"manylinux-{cell.platform.machine}-image"] = image or cell.manylinux
-            settings["linux"] = _in_container(cell)
-        else:
-            settings["macos"] = _on_macos(cell)
+        settings |= _CIBUILDWHEEL[cell.platform.system](cell)
     return settings
 
 
-def _in_container(target: Target) -> dict[str, object]:
-    placed = f"/project/.kernelyard/{target.name}/linux-$(uname -m)"
+def cibuildwheel_identifier(cell: Cell) -> str:
+    python, platform = cell.python.tag if cell.python else _BUILD_PYTHON, cell.platform
+    return f"{python}-{platform.system.wheel_family}_{platform.machine}"
+
+
+def _on_linux(cell: Cell) -> dict[str, object]:
+    image = (cell.settings.vendor and cell.settings.vendor.image) or cell.manylinux
+    return {f"manylinux-{cell.platform.machine}-image": image, "linux": _in_container(cell)}
+
+
+def _in_container(cell: Cell) -> dict[str, object]:
+    placed = f"/project/.kernelyard/{cell.name}/linux-$(uname -m)"
     paths = f"PATH=/project/.kernelyard/tools/bin:$PATH LD_LIBRARY_PATH={placed}/host/lib"
-    repair = shlex.join(repair_arguments(target, "MACHINE")).replace("MACHINE", "$(uname -m)")
+    repair = shlex.join(repair_arguments(cell, "MACHINE")).replace("MACHINE", "$(uname -m)")
     return {
         "before-all": "sh {project}/cmake/enter-container.sh",
         # The container's user may not be the cache's owner, who must still be able to use it.
@@ -109,14 +107,18 @@ def _in_container(target: Target) -> dict[str, object]:
     }
 
 
-def _on_macos(target: Target) -> dict[str, object]:
-    toolchain = f"$(pwd)/.kernelyard/{target.name}/{target.platform.name}/toolchain/bin"
-    return {
+def _on_macos(cell: Cell) -> dict[str, object]:
+    toolchain = f"$(pwd)/.kernelyard/{cell.name}/{cell.platform.name}/toolchain/bin"
+    settings = {
         "environment": {
             "PATH": f"{toolchain}:$PATH",
-            "MACOSX_DEPLOYMENT_TARGET": target.recipe.toolchain.macos,
+            "MACOSX_DEPLOYMENT_TARGET": cell.recipe.toolchain.macos,
         },
         "repair-wheel-command": (
             "delocate-wheel --require-archs {delocate_archs} -w {dest_dir} {wheel}"
         ),
     }
+    return {"macos": settings}
+
+
+_CIBUILDWHEEL = {LINUX: _on_linux, MACOS: _on_macos}

@@ -8,4 +8,4 @@ from .installed import Binary, LoadError
 from .library import Library
 
 __all__ = ["Binary", "Library", "LoadError"]
-__version__ = "1.0"
+__version__ = "1.1"

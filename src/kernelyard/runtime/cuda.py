@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import ctypes
 import os
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 from . import child, devices, hardware
 
+OVERRIDE = "KERNELYARD_CUDA_DRIVER"
+"""Names the driver in place of asking it, for a machine that is being built."""
+
+_FIRST_DRIVERS = {450: 11, 525: 12, 580: 13}  # The driver branch that each CUDA major starts at.
 _COMPUTE_CAPABILITY = (75, 76)  # CUdevice_attribute: major, minor
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 
@@ -31,9 +36,23 @@ def driver() -> Driver:
     """The GPUs that this process would see. The driver itself applies CUDA_VISIBLE_DEVICES."""
     named = hardware.named("sm")
     if named is None:
-        return _detect(os.environ.get("CUDA_VISIBLE_DEVICES"))
-    gpus = [Gpu(f"the GPU in {hardware.OVERRIDE}", arch) for arch in named]
-    return Driver(None, gpus, None if gpus else f"{hardware.OVERRIDE} names no NVIDIA GPU")
+        found = _detect(os.environ.get("CUDA_VISIBLE_DEVICES"))
+    else:
+        gpus = [Gpu(f"the GPU in {hardware.OVERRIDE}", arch) for arch in named]
+        found = Driver(None, gpus, None if gpus else f"{hardware.OVERRIDE} names no NVIDIA GPU")
+    given = os.environ.get(OVERRIDE)
+    return found._replace(version=supported_by(given)) if given else found
+
+
+def supported_by(driver: str) -> tuple[int, int]:
+    """The CUDA that either number in nvidia-smi's heading stands for: 12.8, or 570.86."""
+    found = re.fullmatch(r"(?:cu(?:da)?)? *([0-9]+)(?:\.([0-9]+))?[0-9.]*", driver.strip().lower())
+    number = int(found[1]) if found else 0
+    if found and 10 <= number < 100:
+        return number, int(found[2] or 0)
+    if number < min(_FIRST_DRIVERS):
+        raise ValueError(f"{driver!r} should be a CUDA version, such as 12.8, or a driver's: 570")
+    return _FIRST_DRIVERS[max(first for first in _FIRST_DRIVERS if first <= number)], 0
 
 
 def describe() -> str:

@@ -47,7 +47,16 @@ class Library:
 
     def installed(self) -> list[Installed]:
         """The installed targets, in order of preference."""
-        return [found for name in self.targets if (found := Installed.find(name))]
+        found = {name: package for name in self.targets if (package := Installed.find(name))}
+        # Most hosts have one, and are spared a look at their other packages.
+        return [
+            found[name] for name in (self._ranked() if len(found) > 1 else found) if name in found
+        ]
+
+    def _ranked(self) -> dict[str, Any]:
+        from .frameworks import in_order
+
+        return {each["name"]: each for each in in_order(self.targets.values())}
 
     def load(self, target: str | None = None) -> Binary:
         """The best installed binary that this host can run, or the named target's.
@@ -98,7 +107,7 @@ class Library:
     def _refusal(self, wanted: str | None) -> LoadError:
         from .advice import advise
 
-        remedy = advise(self.name, self.targets, self.verdicts, wanted) or (
+        remedy = advise(self.name, self._ranked(), self.verdicts, wanted) or (
             f"No one target of {self.name} serves this host's devices. "
             f"To load one regardless, install it and name it in {self.override}."
         )

@@ -3,48 +3,56 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernelyard import runtime
 from kernelyard.errors import InputError
-from kernelyard.model.artifact import Artifact, Format, artifacts_in
+from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.formats import Format
 from kernelyard.model.names import RUNTIME
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 
 
-def binaries_of(
-    target: Target, forms: Sequence[Format], dist: Path, python: str | None = None
-) -> list[Artifact]:
-    """The recipe's current version of the target; given a `python`, only what that can load."""
-    wanted = (target.name, target.platform.name, target.recipe.package.build_number)
-    found = [
+def binaries_of(cell: Cell, forms: Sequence[Format], dist: Path) -> list[Artifact]:
+    """The recipe's current version of the cell."""
+    package = cell.recipe.package
+    wanted = (cell.name, cell.platform.name, cell.axes["python"], package.build_number)
+    return [
         artifact
         for form in forms
         for artifact in artifacts_in(dist)
-        if artifact.format == form
-        and artifact.name in (target.distribution, target.conda_name)
-        and artifact.version == target.library.binary_version
-        and (python is None or artifact.python in (None, python))
-        and (manifest := artifact.manifest)
-        and (manifest.target, manifest.platform, manifest.build_number) == wanted
+        if artifact.format is form
+        and artifact.name in (cell.distribution, cell.conda_name)
+        and artifact.version == cell.library.binary_version
+        and (found := artifact.manifest)
+        and (found.target, found.platform, found.python, found.build_number) == wanted
     ]
-    if not found:
-        raise _not_built(f"current artifact of {target}", target, dist)
+
+
+def to_test(
+    cells: Sequence[Cell], forms: Sequence[Format], dist: Path, python: str | None = None
+) -> list[tuple[Cell, Artifact]]:
+    """The cells' artifacts; given a `python`, only those that it can load."""
+    loadable = [cell for cell in cells if not python or cell.axes["python"] in (None, python)]
+    found = [(cell, each) for cell in loadable for each in binaries_of(cell, forms, dist)]
+    for cell in cells:
+        if not any(other.id == cell.id for other, _ in found):
+            raise _not_built(f"current artifact of {cell.name} ({cell.platform.name})", cell, dist)
     return found
 
 
-def companions(target: Target, form: Format, dist: Path) -> list[Artifact]:
-    """The front and the runtime that are installed with the target's binary package."""
-    library, found = target.library, []
-    for wanted in ((library.front, library.front_version), (RUNTIME, runtime.__version__)):
-        same = [a for a in artifacts_in(dist) if (a.name, a.version, a.format) == (*wanted, form)]
-        if not same:
-            raise _not_built(f"{form} package of {' '.join(wanted)}", target, dist)
-        found.append(same[0])
-    return found
+def companions(cell: Cell, form: Format, dist: Path) -> list[Artifact]:
+    """The front and the runtime that are installed with the cell's binary package."""
+    library, pure = cell.library, [each for each in artifacts_in(dist) if each.format is form]
+    fronts = [a for a in pure if (a.name, a.version) == (library.front, library.front_version)]
+    # The tool that built the folder may have had an older runtime.
+    runtimes = [each for each in pure if each.name == RUNTIME]
+    for found, what in ((fronts, f"{library.front} {library.front_version}"), (runtimes, RUNTIME)):
+        if not found:
+            raise _not_built(f"{form} package of {what}", cell, dist)
+    return [max(found, key=lambda each: each.identity.order) for found in (fronts, runtimes)]
 
 
-def _not_built(what: str, target: Target, dist: Path) -> InputError:
+def _not_built(what: str, cell: Cell, dist: Path) -> InputError:
     return InputError(
         f"{dist} holds no {what}",
-        f"Run `kernelyard build {target.name} --platform {target.platform.name}` first, "
+        f"Run `kernelyard build {cell.name} --platform {cell.platform.name}` first, "
         "or name the folder with --dist.",
     )

@@ -14,11 +14,12 @@ from packaging.version import Version
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model import host
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.runtime import child
 from kernelyard.toolchain import compilers, vendor
 from kernelyard.toolchain.install import index_folder, install
@@ -34,20 +35,20 @@ class Interpreter:
     """Folders to put on `sys.path`."""
 
 
-def emulator(cache: Cache, target: Target, cpu: str | None) -> list[str]:
+def emulator(cache: Cache, cell: Cell, cpu: str | None) -> list[str]:
     """The command that runs the target's programs here; empty if they run as they are."""
-    machine, foreign = target.platform.machine, target.platform != host_platform()
+    machine, foreign = cell.platform.machine, cell.platform != host_platform()
     if not foreign and cpu is None:
         return []
     qemu = shutil.which(f"qemu-{machine}") or shutil.which(f"qemu-{machine}-static")
-    if qemu is None or not target.platform.is_linux:
+    if qemu is None or not cell.platform.system.has_emulator:
         raise KernelyardError(
-            f"testing {target} here needs qemu-{machine}, on Linux",
-            f"Install qemu-user, or run the test on a {target.platform.name} machine.",
+            f"testing {cell} here needs qemu-{machine}, on Linux",
+            f"Install qemu-user, or run the test on a {cell.platform.name} machine.",
         )
     command = [qemu, "-cpu", cpu] if cpu else [qemu]
     if foreign:
-        prefix = compilers.installed(cache, target, compilers.toolchain(target))
+        prefix = compilers.installed(cache, cell, compilers.toolchain(cell))
         command += ["-L", str(prefix / f"{machine}-conda-linux-gnu/sysroot")]
     return command
 
@@ -72,70 +73,68 @@ def with_existing(step: Step, python: Path, wheels: Sequence[Artifact], root: Pa
 def fresh(
     cache: Cache,
     step: Step,
-    target: Target,
+    cell: Cell,
     packages: Sequence[Artifact],
     root: Path,
     has_device: bool,
 ) -> Interpreter:
     """A new environment in `root`, with the binary package, then its front and the runtime."""
-    binary = packages[0]
     # None of these loads on a stand-in toolkit.
-    for_device = has_device and not vendor.runs_on_stand_in(target)
-    index = device_index(target) if for_device else []
-    if binary.format == "conda":
-        python = binary.python and binary.python.replace(".", "")
-        exact = [f"{binary.name} * *_py{python}_*"] if python else []
-        _conda_environment(cache, target, packages, root, exact)
-        interpreter = Interpreter(root / "bin/python")
-    elif target.platform == host_platform():
-        interpreter = _native_wheels(cache, step, target, packages, root, index)
-    else:
-        interpreter = _foreign_wheels(cache, step, target, packages, root)
+    for_device = has_device and not vendor.runs_on_stand_in(cell)
+    index = device_index(cell) if for_device else []
+    interpreter = _INSTALLERS[packages[0].format](cache, step, cell, packages, root, index)
     # These come from pip under conda too, as they do for users.
-    if for_device and target.settings.device_requires:
-        _pip_install(step, interpreter, [*index, *target.settings.device_requires])
+    if for_device and cell.settings.device_requires:
+        _pip_install(step, interpreter, [*index, *cell.settings.device_requires])
     return interpreter
 
 
-def device_index(target: Target) -> list[str]:
+def device_index(cell: Cell) -> list[str]:
     """pip's options for a host with the device."""
-    return ["--extra-index-url", url] if (url := target.settings.device_index) else []
+    return ["--extra-index-url", url] if (url := cell.settings.device_index) else []
 
 
-def _native_wheels(
-    cache: Cache,
-    step: Step,
-    target: Target,
-    wheels: Sequence[Artifact],
-    root: Path,
-    index: list[str],
+def _install_conda(
+    cache: Cache, step: Step, cell: Cell, packages: Sequence[Artifact], root: Path, _: list[str]
 ) -> Interpreter:
-    version, settings = wheels[0].python, target.settings
+    _conda_environment(cache, cell, packages, root, [])
+    return Interpreter(root / "bin/python")
+
+
+def _install_wheels(
+    cache: Cache, step: Step, cell: Cell, wheels: Sequence[Artifact], root: Path, index: list[str]
+) -> Interpreter:
+    if cell.platform != host_platform():
+        return _foreign_wheels(cache, step, cell, wheels, root)
+    version, settings = wheels[0].python, cell.settings
     wanted: list[str | Path] = [*index, *(wheel.path for wheel in wheels)]
     if version in (None, sysconfig.get_python_version()):
         venv.create(root, symlinks=True)
         wanted += ["pytest", *settings.smoke_requires]
     else:  # Another Python comes from conda-forge, and so does what the wheel depends on.
         specs = [f"python {version}.*", *settings.conda_requires]
-        _conda_environment(cache, target, [], root, specs)
+        _conda_environment(cache, cell, [], root, specs)
     interpreter = Interpreter(root / "bin/python")
     _pip_install(step, interpreter, wanted)
     return interpreter
 
 
+_INSTALLERS = {WHEEL: _install_wheels, CONDA: _install_conda}
+
+
 def _foreign_wheels(
-    cache: Cache, step: Step, target: Target, wheels: Sequence[Artifact], root: Path
+    cache: Cache, step: Step, cell: Cell, wheels: Sequence[Artifact], root: Path
 ) -> Interpreter:
     """That platform's Python, to run under an emulator, with the wheels in a folder beside it."""
-    version, glibc = wheels[0].python, target.recipe.toolchain.glibc
+    version, glibc = wheels[0].python, cell.recipe.toolchain.glibc
     if (found := wheels[0].manifest) and Version(found.glibc or glibc) > Version(glibc):
         raise KernelyardError(
             f"{wheels[0].path.name} needs glibc {found.glibc}, and the emulator has {glibc}",
-            f"Run the test on a {target.platform.name} machine.",
+            f"Run the test on a {cell.platform.name} machine.",
         )
-    _conda_environment(cache, target, [], root, [f"python {version}.*"] if version else [])
+    _conda_environment(cache, cell, [], root, [f"python {version}.*"] if version else [])
     newest = Version(glibc).minor
-    tags = [f"--platform=manylinux_2_{n}_{target.platform.machine}" for n in range(17, newest + 1)]
+    tags = [f"--platform=manylinux_2_{n}_{cell.platform.machine}" for n in range(17, newest + 1)]
     command = [*PIP, "install", "--no-compile", "--only-binary=:all:", *tags]
     command += ["--python-version", version] if version else []
     command += ["--target", str(root / "wheels")]
@@ -149,13 +148,13 @@ def _pip_install(step: Step, interpreter: Interpreter, wanted: Sequence[str | Pa
 
 
 def _conda_environment(
-    cache: Cache, target: Target, packages: Sequence[Artifact], root: Path, more: Sequence[str]
+    cache: Cache, cell: Cell, packages: Sequence[Artifact], root: Path, more: Sequence[str]
 ) -> None:
     from kernelyard.toolchain.solve import solve
 
     # A requirement that only pins one of the wheel's is met by the conda package's own.
-    pinned = {Requirement(each).name for each in target.settings.wheel_requires}
-    needed = (r for r in map(Requirement, target.settings.smoke_requires) if r.name not in pinned)
+    pinned = {Requirement(each).name for each in cell.settings.wheel_requires}
+    needed = (r for r in map(Requirement, cell.settings.smoke_requires) if r.name not in pinned)
     specs = ["python", "pytest", *more, *(f"{each.name} {each.specifier}" for each in needed)]
     with cache.scratch("channel") as channel:
         for package in packages:
@@ -163,8 +162,8 @@ def _conda_environment(
         index_folder(channel)
         specs += [package.name for package in packages]
         # A CUDA package must also load where there is no driver.
-        cuda = {"__cuda": target.cuda} if target.cuda else {}
-        own = host.glibc() if target.platform == host_platform() else None
+        cuda = {"__cuda": cell.cuda.version} if cell.cuda else {}
+        own = host.glibc() if cell.platform == host_platform() else None
         glibc = {"__glibc": own} if own else {}
-        records = solve(cache, target.platform.subdir, specs, virtual=cuda | glibc, first=[channel])
-        install(cache, records, target.platform.subdir, root)
+        records = solve(cache, cell.platform.subdir, specs, virtual=cuda | glibc, first=[channel])
+        install(cache, records, cell.platform.subdir, root)

@@ -7,10 +7,11 @@ from typing import Any
 
 from kernelyard.errors import InputError
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import WHEEL
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.smoke import artifacts, kit_node, run, suite
 from kernelyard.smoke.kit_wheels import Downloader
 
@@ -41,7 +42,7 @@ sys.exit(main(here))
 
 def write_kit(
     cache: Cache,
-    targets: Sequence[Target],
+    cells: Sequence[Cell],
     dist: Path,
     folder: Path,
     *,
@@ -52,7 +53,7 @@ def write_kit(
     """Replace the kit in `folder`, keeping any receipts. `without` has globs of distributions."""
     if folder.exists() and any(folder.iterdir()) and not (folder / kit_node.PLAN).exists():
         raise InputError(f"{folder} holds other files", "Give --kit a new folder, or an old kit's.")
-    chosen = [(t, a) for t in targets for a in artifacts.binaries_of(t, ["wheel"], dist)]
+    chosen = artifacts.to_test(cells, [WHEEL], dist)
     if pythons and not (chosen := [(t, a) for t, a in chosen if a.python in (None, *pythons)]):
         raise InputError(
             f"{dist} holds no such wheel for Python {', '.join(pythons)}",
@@ -60,7 +61,7 @@ def write_kit(
         )
     with step(cache, "Make a smoke kit") as current, cache.scratch("kit") as made:
         downloader = Downloader(current, made / "wheels", without)
-        runs = [_run(target, wheel, dist, made, downloader, pythons) for target, wheel in chosen]
+        runs = [_run(cell, wheel, dist, made, downloader, pythons) for cell, wheel in chosen]
         downloader.require_each_pattern_used()
         plan = {
             "format": 1,
@@ -76,27 +77,27 @@ def write_kit(
 
 
 def _run(
-    target: Target,
+    cell: Cell,
     wheel: Artifact,
     dist: Path,
     made: Path,
     downloader: Downloader,
     pythons: Sequence[str],
 ) -> dict[str, Any]:
-    companions = artifacts.companions(target, "wheel", dist)
+    companions = artifacts.companions(cell, WHEEL, dist)
     for each in (wheel, *companions):
         files.copy(each.path, made / "wheels" / each.path.name)
-    tests = f"tests/{target.library.name}"
-    files.write_tree(made / tests, suite.with_plugin(suite.tests_of(target.library)))
+    tests = f"tests/{cell.library.name}"
+    files.write_tree(made / tests, suite.with_plugin(suite.tests_of(cell.library)))
     assert wheel.manifest is not None
     return {
-        "receipt": run.subject(target, wheel, companions),
+        "receipt": run.subject(cell, wheel, companions),
         "promise": run.promise(wheel.manifest),
         "binaries": [each.file for each in wheel.manifest.binaries],
         "tests": tests,
         "python": wheel.python,
         "ours": [each.path.name for each in (wheel, *companions)],
-        **downloader.dependencies(target, wheel, [wheel.python] if wheel.python else pythons),
+        **downloader.dependencies(cell, wheel, [wheel.python] if wheel.python else pythons),
     }
 
 

@@ -13,7 +13,7 @@ from packaging.version import Version
 from kernelyard.errors import InputError
 from kernelyard.model.artifact import Artifact
 from kernelyard.plumbing.steps import Step
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.smoke import environments
 
 # A node may have no pip. The last three are pytest's on Python 3.10, and pip would leave them out:
@@ -28,15 +28,13 @@ class Downloader:
         self._patterns = {each: canonicalize_name(each) for each in without}
         self._seen: set[str] = set()
 
-    def dependencies(
-        self, target: Target, wheel: Artifact, pythons: Sequence[str]
-    ) -> dict[str, Any]:
+    def dependencies(self, cell: Cell, wheel: Artifact, pythons: Sequence[str]) -> dict[str, Any]:
         """Download them. A run's `wheels` has their files by Python, and `left_out` the others."""
         assert wheel.manifest is not None
-        always = [*wheel.manifest.requires, *target.settings.smoke_requires]
-        on_device = target.settings.device_requires
+        always = [*wheel.manifest.requires, *cell.settings.smoke_requires]
+        on_device = cell.settings.device_requires
         wanted = [each for each in (*always, *on_device) if not self._is_left_out(_name(each))]
-        options = [*_platforms(target, wheel), *environments.device_index(target)]
+        options = [*_platforms(cell, wheel), *environments.device_index(cell)]
         carried, dropped = {}, set()
         for python in pythons or [sysconfig.get_python_version()]:
             found = self._download([*options, "--python-version", python, *_TOOLS, *wanted])
@@ -75,12 +73,12 @@ def _name(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
-def _platforms(target: Target, wheel: Artifact) -> list[str]:
+def _platforms(cell: Cell, wheel: Artifact) -> list[str]:
     """Any node that can load our wheel can load the rest, however new this machine's glibc is."""
-    machine = target.platform.machine
-    if not target.platform.is_linux:
+    machine = cell.platform.machine
+    if not cell.platform.has_glibc:
         return [f"--platform={wheel.path.stem.rpartition('-')[2]}"]
     own = wheel.manifest.glibc if wheel.manifest else None
-    newest = max(Version(each).minor for each in (target.glibc, own) if each)
+    newest = max(Version(each).minor for each in (cell.glibc, own) if each)
     tags = [*(f"manylinux_2_{minor}" for minor in range(newest, 4, -1)), "manylinux2014"]
     return [f"--platform={tag}_{machine}" for tag in tags]

@@ -11,7 +11,7 @@ from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Environment, Host, Receipt
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.runtime import hardware
 from kernelyard.smoke import artifacts, environments, observed, suite
 from kernelyard.toolchain import vendor
@@ -19,7 +19,7 @@ from kernelyard.toolchain import vendor
 
 def smoke(
     cache: Cache,
-    target: Target,
+    cell: Cell,
     artifact: Artifact,
     dist: Path,
     *,
@@ -28,27 +28,26 @@ def smoke(
     require_device: bool = False,
 ) -> Receipt:
     """Test `artifact` in a fresh environment, or with `python`; under qemu, given a `cpu`."""
-    tests = suite.tests_of(target.library)
-    has_device = _has_device(target, artifact, required=require_device)
-    companions = artifacts.companions(target, artifact.format, dist)
-    launcher = environments.emulator(cache, target, cpu)
+    tests = suite.tests_of(cell.library)
+    has_device = _has_device(cell, artifact, required=require_device)
+    companions = artifacts.companions(cell, artifact.format, dist)
+    launcher = environments.emulator(cache, cell, cpu)
     emulator = " ".join(filter(None, [Path(launcher[0]).name, cpu])) if launcher else None
-    is_stand_in = vendor.runs_on_stand_in(target)
+    is_stand_in = vendor.runs_on_stand_in(cell)
     host: Environment = "stand-in" if is_stand_in else "emulated" if launcher else "real"
     promised = [each.file for each in artifact.manifest.binaries] if artifact.manifest else []
-    title = f"Smoke-test {target} {artifact.format}" + (f" under {emulator}" if emulator else "")
-    title += f" with Python {artifact.python}" if artifact.python else ""
+    title = f"Smoke-test {cell} {artifact.format}" + (f" under {emulator}" if emulator else "")
 
     with step(cache, title) as current, cache.scratch("smoke") as scratch:
         root, packages = scratch / "fresh env", [artifact, *companions]
         if python:
             interpreter = environments.with_existing(current, python, packages, root)
         else:
-            interpreter = environments.fresh(cache, current, target, packages, root, has_device)
+            interpreter = environments.fresh(cache, current, cell, packages, root, has_device)
         facts = {
-            "target": target.name,
-            "format": artifact.format,
-            "hardware": target.settings.hardware,
+            "target": cell.name,
+            "format": artifact.format.name,
+            "hardware": cell.settings.hardware,
             "has_device": has_device,
             "is_stand_in": is_stand_in,
             "root": str(root),
@@ -57,7 +56,7 @@ def smoke(
         folder = scratch / "smoke tests"
         failure = suite.run_tests(current, launcher, interpreter, tests, facts, folder)
         receipt = Receipt(
-            **subject(target, artifact, companions),
+            **subject(cell, artifact, companions),
             **observed.outcome(folder, promised, host, ok=failure is None),
             host=Host(**observed.host(host_platform().name, emulator)),
             fresh=python is None,
@@ -68,14 +67,14 @@ def smoke(
     return receipt
 
 
-def subject(target: Target, artifact: Artifact, companions: Sequence[Artifact]) -> dict[str, Any]:
+def subject(cell: Cell, artifact: Artifact, companions: Sequence[Artifact]) -> dict[str, Any]:
     """The half of a receipt that is known before the run. A kit carries it to the node."""
     return {
         "format": 1,
         "artifact": artifact.location,
         "sha256": artifact.sha256,
-        "target": target.name,
-        "platform": target.platform.name,
+        "target": cell.name,
+        "platform": cell.platform.name,
         "installed_with": {each.location: each.sha256 for each in companions},
     }
 
@@ -85,12 +84,12 @@ def promise(manifest: Manifest) -> dict[str, Any]:
     return manifest.model_dump(mode="json") | {"devices": manifest.binaries[0].device_code}
 
 
-def _has_device(target: Target, artifact: Artifact, *, required: bool) -> bool:
+def _has_device(cell: Cell, artifact: Artifact, *, required: bool) -> bool:
     assert artifact.manifest is not None
     reason = hardware.misfit(promise(artifact.manifest))
     if reason and required:
         raise KernelyardError(
-            f"this runner has no device for {target.name}: {reason}",
+            f"this runner has no device for {cell.name}: {reason}",
             "Mend the runner's driver or its labels, or leave out --require-device.",
         )
     return reason is None

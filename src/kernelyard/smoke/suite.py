@@ -7,12 +7,12 @@ from pathlib import Path
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.plumbing import files
 from kernelyard.plumbing.steps import Step
-from kernelyard.recipe import Library
+from kernelyard.recipe import LibrarySpec
 from kernelyard.smoke import driver, observed
 from kernelyard.smoke.environments import Interpreter
 
 
-def tests_of(library: Library) -> files.Tree:
+def tests_of(library: LibrarySpec) -> files.Tree:
     folder = library.wrapper_dir / "smoke"
     if not (tests := files.read_tree(folder)):
         raise InputError(

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelyard.errors import KernelyardError
-from kernelyard.model.platforms import can_build, host_platform
+from kernelyard.model.platforms import LINUX, can_build, host_platform
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.toolchain import vendor
 from kernelyard.toolchain.install import environment
 from kernelyard.toolchain.lock import Pin, locked
@@ -21,8 +21,8 @@ class Toolchain:
     """Compilers and tools, which run on this machine."""
     host: list[Pin] = field(default_factory=list)
     """Libraries for the target's platform, to link against."""
-    pythons: dict[str, list[Pin]] = field(default_factory=dict)
-    """For each of the recipe's `pythons`, the environment that its extension is built with."""
+    python: list[Pin] = field(default_factory=list)
+    """The environment that an extension is built with."""
     vendor: str | None = None
     """The version or the image of a vendor's compiler."""
     variables: dict[str, str] = field(default_factory=dict)
@@ -32,53 +32,53 @@ class Toolchain:
     stand_in: bool = False
 
 
-def toolchain(target: Target, *, in_image: bool = False) -> Toolchain:
+def toolchain(cell: Cell, *, in_image: bool = False) -> Toolchain:
     """The locked packages. With `in_image`, a vendor's compiler is the one in its image."""
-    path, compiler = lock_path(target.library), vendor.find(target)
-    build, host, *pythons = (locked(path, each) for each in requests(target, host_platform()))
+    path, compiler = lock_path(cell.library), vendor.find(cell)
+    build, host, *python = (locked(path, each) for each in requests(cell, host_platform()))
     return Toolchain(
         build,
         host,
-        dict(zip(target.settings.pythons, pythons, strict=False)),
-        vendor=vendor.identity(target, in_image=in_image),
+        python[0] if python else [],
+        vendor=vendor.identity(cell, in_image=in_image),
         variables=compiler.variables,
         glibc=None if in_image else compiler.glibc,
         stand_in=compiler.stand_in,
     )
 
 
-def installed(cache: Cache, target: Target, chosen: Toolchain) -> Path:
+def installed(cache: Cache, cell: Cell, chosen: Toolchain) -> Path:
     """The prefix that holds the compilers and the sysroot."""
-    return environment(cache, f"the toolchain of {target}", host_platform().subdir, chosen.build)
+    return environment(cache, f"the toolchain of {cell}", host_platform().subdir, chosen.build)
 
 
-def repackages(target: Target, *, in_image: bool = False) -> bool:
+def repackages(cell: Cell, *, in_image: bool = False) -> bool:
     """Whether this machine makes the target's packages from upstream's own wheels."""
-    if not (target.settings.upstream_wheels and host_platform().is_linux):
+    if not (cell.settings.upstream_wheels and host_platform().system is LINUX):
         return False
-    return target.settings.vendor is None or bool(vendor.why_missing(target, in_image=in_image))
+    return cell.settings.vendor is None or bool(vendor.why_missing(cell, in_image=in_image))
 
 
-def why_unbuildable(target: Target, *, in_image: bool = False) -> str | None:
+def why_unbuildable(cell: Cell, *, in_image: bool = False) -> str | None:
     """What stops this machine from building the target, if anything."""
-    if repackages(target, in_image=in_image):
+    if repackages(cell, in_image=in_image):
         return None
     machine = host_platform()
-    if not can_build(machine, target.platform):
-        return f"it needs a {target.platform.name} machine"
-    if reason := vendor.why_missing(target, in_image=in_image):
+    if not can_build(machine, cell.platform):
+        return f"it needs a {cell.platform.name} machine"
+    if reason := vendor.why_missing(cell, in_image=in_image):
         return reason
-    if not is_locked(target, machine):
+    if not is_locked(cell, machine):
         return (
             f"its toolchain is not locked for {machine.name}: "
-            f"run `kernelyard lock {target.name} --platform {target.platform.name}`"
+            f"run `kernelyard lock {cell.name} --platform {cell.platform.name}`"
         )
     return None
 
 
-def require_buildable(target: Target, *, in_image: bool = False) -> None:
-    if reason := why_unbuildable(target, in_image=in_image):
+def require_buildable(cell: Cell, *, in_image: bool = False) -> None:
+    if reason := why_unbuildable(cell, in_image=in_image):
         raise KernelyardError(
-            f"{target} cannot be built here: {reason}",
+            f"{cell} cannot be built here: {reason}",
             "`kernelyard list` shows what this machine can build.",
         )

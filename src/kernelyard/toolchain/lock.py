@@ -46,14 +46,14 @@ class Pin:
         return stem.rsplit("-", 2)
 
 
-class Environment(strict.TomlModel):
+class LockedEnvironment(strict.TomlModel):
     specs: list[str]
     packages: list[PackageFile]
 
 
 class Lock(strict.TomlModel):
     format: Literal[1]
-    environments: dict[str, Environment] = Field(default={})
+    environments: dict[str, LockedEnvironment] = Field(default={})
     sha256: dict[PackageFile, Sha256] = Field(default={})
 
     def pins(self, request: Request) -> list[Pin] | None:

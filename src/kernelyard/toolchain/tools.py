@@ -21,8 +21,7 @@ _EVERYWHERE = (
 
 
 def tools_request(host: Platform) -> Request:
-    repair = ("auditwheel", "patchelf") if host.is_linux else ("delocate",)
-    return Request("tools", host.subdir, _EVERYWHERE + repair)
+    return Request("tools", host.subdir, _EVERYWHERE + host.system.repair_tools)
 
 
 def tools_pins() -> list[Pin]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kernelyard.model import host
 from kernelyard.model.platforms import host_platform
-from kernelyard.recipe import Target
+from kernelyard.recipe import Cell
 from kernelyard.recipe.model import Vendor
 from kernelyard.runtime import LoadError, cann
 
@@ -29,12 +29,12 @@ class Compiler:
     stand_in: bool = False
 
 
-def find(target: Target) -> Compiler:
-    if (vendor := target.settings.vendor) is None:
+def find(cell: Cell) -> Compiler:
+    if (vendor := cell.settings.vendor) is None:
         return Compiler()
     passed = {name: os.environ[name] for name in vendor.variables if name in os.environ}
-    if target.uses_cann:
-        return _in_cann(vendor, target.settings.host_requires.get("cann"), passed)
+    if cell.uses_cann:
+        return _in_cann(vendor, cell.settings.host_requires.get("cann"), passed)
     program = shutil.which(vendor.program)
     lacks = None if program else f"{vendor.program} is not on PATH"
     return Compiler(program, lacks, variables=passed)
@@ -62,19 +62,19 @@ def _in_cann(vendor: Vendor, floor: str | None, passed: dict[str, str]) -> Compi
     )
 
 
-def runs_on_stand_in(target: Target) -> bool:
+def runs_on_stand_in(cell: Cell) -> bool:
     """Whether the vendor's libraries that the target would load here are made up for a test."""
     try:
-        return target.settings.hardware == "ascend" and cann.Toolkit.find().is_stand_in
+        return cell.settings.hardware == "ascend" and cann.Toolkit.find().is_stand_in
     except LoadError:
         return False
 
 
-def identity(target: Target, *, in_image: bool) -> str | None:
+def identity(cell: Cell, *, in_image: bool) -> str | None:
     """The compiler's version or, where it comes from the recipe's image, that image."""
-    if (vendor := target.settings.vendor) is None:
+    if (vendor := cell.settings.vendor) is None:
         return None
-    found = find(target)
+    found = find(cell)
     if found.program is None or (vendor.image and in_image):
         return vendor.image
     said = subprocess.run([found.program, "--version"], capture_output=True, text=True).stdout
@@ -82,11 +82,11 @@ def identity(target: Target, *, in_image: bool) -> str | None:
     return "; ".join(line.strip() for line in lines if "version" in line.lower())
 
 
-def why_missing(target: Target, *, in_image: bool) -> str | None:
+def why_missing(cell: Cell, *, in_image: bool) -> str | None:
     """Why the target's vendor compiler cannot be had here, and what to do; None if it can."""
-    if (vendor := target.settings.vendor) is None:
+    if (vendor := cell.settings.vendor) is None:
         return None
-    if target.uses_cann and target.platform != host_platform():
-        return f"it needs a {target.platform.name} machine with CANN. {vendor.remedy}"
-    lacks = None if in_image and vendor.image else find(target).lacks
+    if cell.uses_cann and cell.platform != host_platform():
+        return f"it needs a {cell.platform.name} machine with CANN. {vendor.remedy}"
+    lacks = None if in_image and vendor.image else find(cell).lacks
     return lacks and f"{lacks}. {vendor.remedy}"

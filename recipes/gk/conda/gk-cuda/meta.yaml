@@ -3,7 +3,7 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 4000
+  number: 4300
   string: "cuda_0"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda"
   script_env:

@@ -3,7 +3,7 @@ package:
   name: "kernelyard-qmm-sm100"
   version: "0.0.80.3"
 build:
-  number: 0
+  number: 300
   string: "sm100_0"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" qmm qmm-sm100"
   script_env:

@@ -3,7 +3,7 @@ package:
   name: "kernelyard-qmm-sm80"
   version: "0.0.80.3"
 build:
-  number: 0
+  number: 300
   string: "sm80_0"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" qmm qmm-sm80"
   script_env:

@@ -3,7 +3,7 @@ package:
   name: "kernelyard-qmm-sm90"
   version: "0.0.80.3"
 build:
-  number: 0
+  number: 300
   string: "sm90_0"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" qmm qmm-sm90"
   script_env:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
+from kernelyard.model.formats import FORMATS, Format
 from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.publish.catalogue.cards import badge, card, evidence_badge
 from kernelyard.publish.catalogue.commands import install_command
 from kernelyard.publish.catalogue.markup import Html, tag
-from kernelyard.publish.ledger import About, Entry, Ledger, Offer
+from kernelyard.publish.ledger import About, Ledger, Offer, SiteFile
 
 _HARDWARE = {
     "cpu": "CPU",
@@ -22,11 +23,10 @@ _HARDWARE = {
     "metal": "Apple GPU",
     "ascend": "Ascend NPU",
 }
-_INSTALLERS = {"wheel": "pip", "conda": "conda"}
 
 
 @dataclass(frozen=True)
-class _Cell:
+class _Row:
     """One target on one platform, with its files and its library's fronts, newest first."""
 
     library: str
@@ -34,8 +34,8 @@ class _Cell:
     target: str
     offer: Offer
     platform: str
-    entries: list[Entry]
-    fronts: list[Entry]
+    entries: list[SiteFile]
+    fronts: list[SiteFile]
 
     @property
     def id(self) -> str:
@@ -50,12 +50,12 @@ class _Cell:
 
 
 def page(ledger: Ledger) -> bytes:
-    groups: dict[tuple[str, ...], list[Entry]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[SiteFile]] = defaultdict(list)
     for entry in sorted(ledger.entries, key=lambda each: each.identity.order, reverse=True):
         promise = entry.promise
         groups[(promise.target, promise.platform) if promise else (entry.identity.name,)] += [entry]
     cells = [
-        _Cell(name, about, target, offer, platform, groups[target, platform], groups[OURS + name,])
+        _Row(name, about, target, offer, platform, groups[target, platform], groups[OURS + name,])
         for name, about in sorted(ledger.libraries.items())
         for target, offer in about.targets.items()
         for platform in dict.fromkeys([*offer.runners, *(k[1] for k in groups if k[0] == target)])
@@ -82,7 +82,7 @@ def _allow(inline: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
 
 
-def _section(ledger: Ledger, cell: _Cell) -> Html:
+def _section(ledger: Ledger, cell: _Row) -> Html:
     about = cell.about
     home = about.homepage if (about.homepage or "").startswith("http") else None
     return tag(
@@ -94,8 +94,8 @@ def _section(ledger: Ledger, cell: _Cell) -> Html:
             tag("a", "Upstream", href=home) if home else None,
         ),
         *(
-            tag("div", *_installer(ledger, cell, form), data_installer=installer)
-            for form, installer in _INSTALLERS.items()
+            tag("div", *_installer(ledger, cell, form), data_installer=form.installer)
+            for form in FORMATS.values()
         ),
         id=cell.id,
         data_library=cell.library,
@@ -105,7 +105,7 @@ def _section(ledger: Ledger, cell: _Cell) -> Html:
     )
 
 
-def _installer(ledger: Ledger, cell: _Cell, form: str) -> Iterator[Html | None]:
+def _installer(ledger: Ledger, cell: _Row, form: Format) -> Iterator[Html | None]:
     entries = [each for each in cell.entries if each.identity.format == form]
     live = [each for each in entries if not each.yanked]
     newest = [each for each in live if each.identity.order == live[0].identity.order]
@@ -120,23 +120,23 @@ def _installer(ledger: Ledger, cell: _Cell, form: str) -> Iterator[Html | None]:
     yield _folded(ledger, "Earlier and yanked files", older)
 
 
-def _why_not(cell: _Cell, entries: Sequence[Entry], form: str) -> str:
+def _why_not(cell: _Row, entries: Sequence[SiteFile], form: Format) -> str:
     if any(not each.yanked for each in entries):
         return "No front is published for this version, so there is no command to install it."
     if entries:
         return f"Yanked: {entries[0].yanked}"
     if cell.entries:
-        return f"Not published for {_INSTALLERS[form]}."
+        return f"Not published for {form.installer}."
     runner = cell.offer.runners[cell.platform]
     return f"Not published: no release has tested it on a machine of its kind ({runner})."
 
 
-def _folded(ledger: Ledger, title: str, entries: Sequence[Entry]) -> Html | None:
+def _folded(ledger: Ledger, title: str, entries: Sequence[SiteFile]) -> Html | None:
     cards = [card(ledger, each) for each in entries]
     return tag("details", tag("summary", f"{title} ({len(cards)})"), *cards) if cards else None
 
 
-def _row(cell: _Cell) -> Html:
+def _row(cell: _Row) -> Html:
     newest = next((each for each in cell.entries if not each.yanked), None)
     if newest is None:
         state = badge("yanked", "bad") if cell.entries else badge("not published", "none")

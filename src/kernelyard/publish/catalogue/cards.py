@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 from kernelyard.plumbing import sizes
 from kernelyard.publish.catalogue.markup import Html, tag
-from kernelyard.publish.ledger import Entry, Ledger, Promise, Shown
+from kernelyard.publish.ledger import Ledger, ManifestSummary, Shown, SiteFile
 
 _FINDINGS_SHOWN = 10
 
 
-def card(ledger: Ledger, entry: Entry) -> Html:
+def card(ledger: Ledger, entry: SiteFile) -> Html:
     facts = (tag("dt", name) + tag("dd", *content) for name, content in _facts(ledger, entry))
     link = tag("a", entry.file_name, href=ledger.url(ledger.place(entry)))
     return tag("article", tag("h4", link), tag("dl", *map(Html, facts)))
@@ -28,7 +28,7 @@ def evidence_badge(shown: Shown) -> Html:
     return badge(shown.depth, "good" if shown.depth == "computed" else "fair")
 
 
-def _facts(ledger: Ledger, entry: Entry) -> Iterator[tuple[str, list[str]]]:
+def _facts(ledger: Ledger, entry: SiteFile) -> Iterator[tuple[str, list[str]]]:
     if entry.yanked:
         yield "Yanked", [badge("yanked", "bad"), " ", entry.yanked]
     yield "Size", [f"{sizes.human(entry.size)}, published {entry.published[:10]}"]
@@ -49,7 +49,7 @@ def _facts(ledger: Ledger, entry: Entry) -> Iterator[tuple[str, list[str]]]:
     yield "sha256", [tag("code", entry.sha256)]
 
 
-def _promise(promise: Promise, requires: list[str]) -> Iterator[str]:
+def _promise(promise: ManifestSummary, requires: list[str]) -> Iterator[str]:
     yield promise.platform + (f", glibc {promise.glibc} or later" if promise.glibc else "")
     if promise.cuda:
         yield f"A driver for CUDA {promise.cuda.partition('.')[0]}"
@@ -68,7 +68,7 @@ def _evidence(shown: Shown) -> Html:
     return tag("p", evidence_badge(shown), " ", tag("code", shown.file), where)
 
 
-def _audit(entry: Entry) -> list[Html]:
+def _audit(entry: SiteFile) -> list[Html]:
     if not entry.findings:
         return [tag("p", badge("clean", "good"))]
     counts = Counter(each.severity for each in entry.findings)

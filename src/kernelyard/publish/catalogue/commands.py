@@ -5,15 +5,16 @@ from collections.abc import Sequence
 
 from packaging.requirements import Requirement
 
+from kernelyard.model.formats import CONDA
 from kernelyard.model.names import OURS, conda_builds
 from kernelyard.publish.contents import our_conda_requirements
-from kernelyard.publish.ledger import Entry, Offer
+from kernelyard.publish.ledger import Offer, SiteFile
 
 SITE = "$SITE"
 """Stands for the site's address, which only the browser knows."""
 
 
-def install_command(binary: Entry, offer: Offer, fronts: Sequence[Entry]) -> str | None:
+def install_command(binary: SiteFile, offer: Offer, fronts: Sequence[SiteFile]) -> str | None:
     """None if no front leads to it. `fronts` are its library's, of its format, newest first."""
     live = [each for each in fronts if not each.yanked]
     front = next((each for each in live if _leads_to(each, binary)), None)
@@ -21,8 +22,8 @@ def install_command(binary: Entry, offer: Offer, fronts: Sequence[Entry]) -> str
         return None
     name, version = front.identity.name, front.identity.version
     pin = "" if version == live[0].identity.version else f"=={version}"
-    if binary.identity.format == "conda":
-        build = conda_builds(offer.conda, offer.extra)
+    if binary.identity.format is CONDA:
+        build = conda_builds(offer.conda, offer.conda_stem or offer.extra)
         return f"conda install -c {SITE}/conda -c conda-forge {shlex.join([name + pin, build])}"
     # The user's own index is asked only where something must come from it.
     needs_others = any(not line.startswith(OURS) for line in (*binary.requires, *front.requires))
@@ -30,12 +31,12 @@ def install_command(binary: Entry, offer: Offer, fronts: Sequence[Entry]) -> str
     return f"pip install {option} {SITE}/simple {shlex.quote(f'{name}[{offer.extra}]{pin}')}"
 
 
-def _leads_to(front: Entry, binary: Entry) -> bool:
+def _leads_to(front: SiteFile, binary: SiteFile) -> bool:
     wanted = binary.identity
     lines = [line for line in front.requires if line.startswith(wanted.name)]
     return any(
         each.name == wanted.name and each.specifier.contains(wanted.version, prereleases=True)
         for each in (
-            our_conda_requirements(lines) if wanted.format == "conda" else map(Requirement, lines)
+            our_conda_requirements(lines) if wanted.format is CONDA else map(Requirement, lines)
         )
     )

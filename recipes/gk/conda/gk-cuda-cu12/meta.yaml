@@ -1,0 +1,30 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-libgk"
+  version: "0.9.7"
+build:
+  number: 4000
+  string: "cu12_cuda_0"
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda-cu12"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-libgk', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+  host:
+    - "cuda-cudart-dev"
+    - "cuda-version 12.9.*"
+  run:
+    - "__cuda >=12"
+about:
+  home: "https://github.com/gguf-io/gk"
+  summary: "Tensor kernels for GGUF models (cuda-cu12 binary)"
+  license: "MIT"
+  license_file: "build/licenses/"

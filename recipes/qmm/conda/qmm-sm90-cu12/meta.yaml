@@ -1,0 +1,31 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+package:
+  name: "kernelyard-qmm-sm90"
+  version: "0.0.80.3"
+build:
+  number: 0
+  string: "cu12_sm90_0"
+  script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" qmm qmm-sm90-cu12"
+  script_env:
+    - "CCACHE_DISABLE"
+    - "CCACHE_MAXSIZE"
+    - "CCACHE_STATSLOG"
+    - "CMAKE_BUILD_PARALLEL_LEVEL"
+  run_exports:
+    - {{ pin_subpackage('kernelyard-qmm-sm90', max_pin='x.x') }}
+requirements:
+  build:
+    - {{ compiler('c') }}
+    - {{ compiler('cxx') }}
+    - {{ stdlib('c') }}
+  host:
+    - "cuda-cudart-dev"
+    - "cuda-version 12.9.*"
+    - "libcublas-dev"
+  run:
+    - "__cuda >=12"
+about:
+  home: "https://github.com/erfanzar/ejkernel"
+  summary: "ejkernel's CUDA quantized matrix product, for JAX (sm90-cu12 binary)"
+  license: "Apache-2.0 AND BSD-3-Clause"
+  license_file: "build/licenses/"

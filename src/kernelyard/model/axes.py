@@ -1,0 +1,116 @@
+"""Axes: the versions that a binary is bound to, and what each does to its names and its needs.
+
+The runtime matches a host against them: `runtime/cuda.py` and `runtime/frameworks.py` for CUDA,
+and the installer's own tags for Python.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+# The first CUDA whose nvcc has an SM, and the first that has dropped it.
+_SM_LIFETIMES = {
+    **dict.fromkeys((50, 52, 53, 60, 61, 62, 70, 72), ("0", "13")),
+    **dict.fromkeys((89, 90), ("11.8", None)),
+    **dict.fromkeys((100, 120), ("12.8", None)),
+    **dict.fromkeys((103, 121), ("12.9", None)),
+    **dict.fromkeys((88, 110), ("13", None)),
+    101: ("12.8", "13"),
+}
+# Up to CUDA 12, each of NVIDIA's wheels has a folder of its own. Most are named after the library.
+_COMPONENTS = {
+    "cudart": "cuda_runtime",
+    "cublasLt": "cublas",
+    "nvblas": "cublas",
+    "cufftw": "cufft",
+    "cusolverMg": "cusolver",
+    "cupti": "cuda_cupti",
+    "nvrtc": "cuda_nvrtc",
+    "nvrtc-builtins": "cuda_nvrtc",
+    "nvJitLink": "nvjitlink",
+}
+_TOOLKIT_WHEEL = re.compile(
+    r"^nvidia[-_](cuda[-_](runtime|nvrtc|cupti|nvcc|cccl)"
+    r"|cublas|cufft|cufile|curand|cusolver|cusparse|nvjitlink|nvjpeg|nvtx)(?![\w-])"
+)
+_ONE_FOLDER_SINCE = 13
+
+
+@dataclass(frozen=True)
+class Cuda:
+    """One of the versions in a recipe's `[toolchain] cuda`."""
+
+    version: str
+    among: tuple[str, ...]
+    """All of them. The first gives no name a suffix, so that adding a version renames nothing."""
+
+    @classmethod
+    def values(cls, versions: Sequence[str]) -> list["Cuda"]:
+        return [cls(version, tuple(versions)) for version in versions]
+
+    @property
+    def major(self) -> int:
+        return Version(self.version).major
+
+    @property
+    def label(self) -> str | None:
+        """Its part of a name."""
+        return None if self.version == self.among[0] else f"cu{self.major}"
+
+    @property
+    def rank(self) -> int:
+        """How many of the recipe's versions are older."""
+        return sum(Version(other) < Version(self.version) for other in self.among)
+
+    def compiles_for(self, device: str) -> bool:
+        number = re.search(r"\d+", device)
+        first, dropped = _SM_LIFETIMES.get(int(number[0]) if number else 0, ("0", None))
+        own = Version(self.version)
+        return Version(first) <= own and (dropped is None or own < Version(dropped))
+
+    def fill(self, text: str) -> str:
+        return text.replace("{cuda}", str(self.major)).replace("{cuda+1}", str(self.major + 1))
+
+    def wheel_requirement(self, requirement: str) -> str:
+        """Recipes name NVIDIA's wheels as CUDA 13 does. Before it, the names end in the major."""
+        if self.major >= _ONE_FOLDER_SINCE:
+            return requirement
+        return _TOOLKIT_WHEEL.sub(rf"\g<0>-cu{self.major}", requirement)
+
+    def wheel_folder(self, soname: str, folder: str) -> str:
+        """Where in site-packages a library is, given where CUDA 13 would have it."""
+        if self.major >= _ONE_FOLDER_SINCE or folder != f"nvidia/cu{self.major}/lib":
+            return folder
+        library = soname.removeprefix("lib").partition(".so")[0]
+        return f"nvidia/{_COMPONENTS.get(library, library)}/lib"
+
+
+@dataclass(frozen=True)
+class Python:
+    """One of a target's `pythons`. Its packages share a name, and installers choose by tag."""
+
+    version: str
+
+    @property
+    def digits(self) -> str:
+        return self.version.replace(".", "")
+
+    @property
+    def tag(self) -> str:
+        return f"cp{self.digits}"
+
+    @property
+    def conda_requirements(self) -> list[str]:
+        return python_requirements(self.version, self.digits)
+
+
+def python_requirements(version: str, digits: str) -> list[str]:
+    """What ties a conda package to one CPython. The arguments may be template expressions."""
+    return [f"python {version}.*", f"python_abi {version}.* *_cp{digits}"]
+
+
+def sample(text: str) -> str:
+    """`text` with its placeholders filled in, to check its form before the axes are expanded."""
+    return Cuda("13", ("13",)).fill(text)

@@ -1,0 +1,74 @@
+"""What the first release stored still works: its recipes, its dist folders and its sites."""
+
+import io
+import shutil
+import subprocess
+import sys
+import tarfile
+import venv
+
+import pytest
+
+from kernelyard.plumbing import files
+from tests.publish.support import PUBLISH, answer, install, listed
+from tests.support.commands import CHECKOUT, kernelyard, run
+
+RELEASE = "adcfc72"
+SOURCE = {
+    "CMakeLists.txt": b"cmake_minimum_required(VERSION 3.20)\n"
+    b"project(tiny VERSION 1.0 LANGUAGES C)\n"
+    b"add_library(tiny SHARED tiny.c)\ninstall(FILES tiny.h DESTINATION include)\n",
+    "LICENSE": b"The tiny licence.",
+    "tiny.c": b"int tiny_answer(void) { return 42; }\n",
+    "tiny.h": b"int tiny_answer(void);\n",
+}
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    tool, folder = tmp_path_factory.mktemp("tool"), tmp_path_factory.mktemp("stored")
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=CHECKOUT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(tool, filter="data")
+    run(sys.executable, "-m", "pip", "install", "--target", tool / "src", "zstandard")
+    files.write_tree(folder / "upstream", SOURCE)
+    (folder / "work").mkdir()
+    options = {"cwd": folder / "work", "env": {"PYTHONPATH": tool / "src"}}
+    where = "import kernelyard; print(kernelyard.__file__)"
+    assert run(sys.executable, "-c", where, **options).stdout.startswith(str(tool))
+    kernelyard("new", "tiny", "--path", "../upstream", "--cpu-levels", "x86-64", **options)
+    kernelyard("release", "tiny", "--to", "site", **options)
+    kernelyard("docs", "--record", "dist", **options)
+    return folder
+
+
+@pytest.fixture
+def work(stored, tmp_path):
+    return shutil.copytree(stored, tmp_path / "copy") / "work"
+
+
+def test_its_dist_folder_is_tested_and_published(work):
+    assert "0 added, 6 already published" in kernelyard(*PUBLISH, cwd=work).stdout
+    assert "6 added" in kernelyard("publish", "--to", "other", cwd=work).stdout
+    kernelyard("smoke", "tiny", "--python", sys.executable, cwd=work)
+    kernelyard("docs", cwd=work)
+    assert "(real)" in (work / "docs/support.md").read_text()
+
+
+def test_its_site_is_installed_from(work, tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    kernelyard("install", "tiny", "--index", "site", "--python", tmp_path / "env", cwd=work)
+    assert answer(next(tmp_path.glob("env/lib/*/site-packages"))) == 42
+    assert "No problem" in kernelyard("doctor", "--python", tmp_path / "env", cwd=work).stdout
+
+
+def test_its_recipes_add_a_release_to_its_site(work, tmp_path):
+    before, recipe = listed(work / "site"), work / "recipes/tiny/package.toml"
+    recipe.write_text(recipe.read_text().replace('version = "1.0"', 'version = "1.1"'))
+    kernelyard("release", "tiny", "--to", "site", cwd=work)
+    assert before < listed(work / "site")
+    for version in ("1.0", "1.1"):
+        wanted, env = f"kernelyard-tiny[cpu]=={version}", tmp_path / version
+        came = install("pip", (work / "site/simple").as_uri(), wanted, env)
+        assert f"kernelyard_tiny_cpu-{version}" in came
+        assert answer(env) == 42

@@ -1,0 +1,10 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+set(KY_VERSION "0.9.7")
+set(KY_MODULE "kernelyard_gk_cuda_cu12")
+set(KY_LIBRARY "libgk.so")
+set(KY_HARDWARE "cuda")
+set(KY_DEVICES "sm_70;sm_75;sm_80;sm_90;sm_100;sm_120;sm_120a;compute_120")
+set(KY_DEPENDENCY_FOLDERS "nvidia/cuda_runtime/lib")
+set(KY_MACOS "13.0")
+set(KY_CPU_LEVELS "x86-64-v3")
+set(GK_NATIVE OFF CACHE STRING "From the recipe" FORCE)
