@@ -64,12 +64,13 @@ def rope_by_sections(dimensions, mode):
 
 
 def normed(length, *, added=False, apart=False):
-    """rms_norm times a weight, perhaps of a sum. With `apart`, other work lies between the two."""
+    """rms_norm times a weight, perhaps of a sum. With `apart`, a view lies between the two."""
 
     def operands(t):
         rows = t.real((5, length))
         rows = t.graph.apply("add", rows, t.real((5, length))) if added else rows
-        weight = t.graph.apply("sqr", t.real((length,))) if apart else t.real((length,))
+        weight = t.real((length,))
+        weight = t.graph.apply("reshape_1d", weight, c_int64(length)) if apart else weight
         return t.graph.apply("rms_norm", rows, EPSILON), weight
 
     return operands
