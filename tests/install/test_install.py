@@ -89,6 +89,7 @@ def test_the_machine_itself_decides(catalogue, environment, tmp_path):
     call = ("--index", catalogue / "simple", "--python", environment)
     assert chosen("qmm", *call, env=cuda_driver(tmp_path, 90)) == "qmm-sm90"
     assert chosen("gk", *call, env=cuda_driver(tmp_path, 90, broken="crash")) == "gk-cpu"
+    assert chosen("gk", *call, env=cuda_driver(tmp_path, 61, 89)) == "gk-cuda"
     old_cpu = cuda_driver(tmp_path, 90) | {"KERNELYARD_CPU_LEVEL": "x86-64-v2"}
     assert chosen("gk", *call, env=old_cpu) == "gk-cpu"
     message = failure("install", "qmm", *call, code=1, env=cuda_driver(tmp_path, 90, version=12040))

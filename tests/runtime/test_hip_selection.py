@@ -1,10 +1,14 @@
 """Which AMD hosts gk-hip fits. The kernel's list of GPUs, and ROCm's runtime, are stand-ins."""
 
+import json
+from types import SimpleNamespace
+
 import pytest
 
+from kernelyard.install.choose import Wanted, best
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.recipe import Repository
-from kernelyard.runtime import hip
+from kernelyard.runtime import hip, vulkan
 from tests.support.commands import CHECKOUT, program, run
 
 (GK_HIP,) = Repository(CHECKOUT).select(["gk-hip"], PLATFORMS["linux-x86_64"])
@@ -90,3 +94,14 @@ def test_a_ryzens_gpu_with_no_code_must_be_hidden(host):
 )
 def test_hidden_gpus_do_not_count(host, env, fits):
     assert (host(RYZEN_VEGA, RX_7900, **env) is None) == fits
+
+
+@pytest.mark.parametrize(
+    ("runtime", "expected"), [("opt/rocm/lib/libamdhip64.so.7", "gk-hip"), (None, "gk-vulkan")]
+)
+def test_install_gives_a_radeon_vulkan_unless_it_has_rocm(host, monkeypatch, runtime, expected):
+    host(RX_7900, runtime=runtime)
+    monkeypatch.setattr(vulkan, "_detect", lambda: (["Radeon"], None))
+    listing = json.loads((CHECKOUT / "wheels/gk/front/kernelyard_gk/library.json").read_bytes())
+    site = SimpleNamespace(manifest=lambda _: None)
+    assert best(site, Wanted("gk"), listing["targets"], dict, str)[0]["name"] == expected

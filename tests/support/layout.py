@@ -29,3 +29,5 @@ def lay_out_target(site, name, source, *flags):
     ):
         (folder / output).parent.mkdir(parents=True, exist_ok=True)
         run(*compiler, "-shared", "-fPIC", "-o", folder / output)
+    for other_level in described["binaries"][1:]:
+        files.copy(folder / described["binaries"][0]["file"], folder / other_level["file"])

@@ -7,7 +7,7 @@ from kernelyard.runtime import child
 from kernelyard.runtime.installed import Installed
 
 # Longer than the runtime waits for a driver, so that the runtime's own reason is the one shown.
-_SECONDS = 100
+_DRIVER_WAITS = 4
 _PROGRAM = """
 import os
 module, target = arguments
@@ -31,9 +31,9 @@ class Trial:
 
 def through_front(environment: Environment, module: str, target: str | None = None) -> Trial:
     """What the front's `load()` gives in that environment: for `target`, or by its own choice."""
-    python = [str(environment.python)]
+    python, seconds = [str(environment.python)], _DRIVER_WAITS * child.driver_seconds() + 60
     try:
-        return Trial(**child.evaluate(python, _PROGRAM, module, target, seconds=_SECONDS))
+        return Trial(**child.evaluate(python, _PROGRAM, module, target, seconds=seconds))
     except child.ChildError as error:
         return Trial(error=f"loading it {error}")
 

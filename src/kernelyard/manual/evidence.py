@@ -24,8 +24,8 @@ class HostNeeds(strict.Model):
     @classmethod
     def of(cls, manifest: Manifest) -> "HostNeeds":
         facts = manifest.needs()
-        del facts["platforms"]
-        return cls(**facts, python=manifest.python, host_requires=manifest.host_requires)
+        del facts["platforms"], facts["picks_devices"]
+        return cls(**facts, python=manifest.python)
 
 
 class Run(strict.Model):

@@ -71,6 +71,8 @@ class Manifest(Model):
     """The CPython that it is for, if it holds an extension."""
     inputs: dict[str, str] = Field(default={})
     """Digests of what else made it, by name: the recipe, the wrapper, the lock."""
+    picks_devices: bool = False
+    """Whether it passes over the GPUs that it has no code for."""
 
     def needs(self) -> dict[str, Any]:
         """What it asks of a host, as the runtime and a front's `library.json` spell that."""
@@ -82,6 +84,8 @@ class Manifest(Model):
             "cuda": self.cuda,
             "glibc": self.glibc,
             "cpu_level": lowest.cpu_level,
+            "host_requires": self.host_requires,
+            "picks_devices": self.picks_devices,
         }
 
 

@@ -163,6 +163,8 @@ class Settings(TomlModel):
     """Sonames that `wheel-requires` provide, each with its folder in site-packages."""
     opens: list[v.InnerPath] = Field(default=[])
     """The package's own libraries that its code opens at run time, such as `lib/plugin.so`."""
+    picks_devices: bool = False
+    """Whether it skips NVIDIA GPUs that it has no code for, so that one with code will do."""
     dispatches: bool = False
     """Whether its code checks the CPU at run time, and so may hold instructions above its level."""
     audit_waivers: dict[v.Name, v.Line] = Field(default={})

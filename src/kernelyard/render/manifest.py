@@ -53,6 +53,7 @@ def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
         from_dependencies=settings.from_dependencies,
         opens=settings.opens,
         optional=settings.optional,
+        picks_devices=settings.picks_devices,
         host_requires=settings.host_requires,
         requires=settings.wheel_requires,
         defines=settings.defines,

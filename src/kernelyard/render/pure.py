@@ -12,9 +12,18 @@ from kernelyard.render.conda import TO_ROOT
 from kernelyard.render.manifest import planned
 from kernelyard.render.text import Jinja, conda_yaml, toml
 from kernelyard.render.wheel import REQUIRES_PYTHON, build_system
+from kernelyard.runtime.freezing import HOOKS
 from kernelyard.toolchain.compilers import Toolchain
 
 _RUNTIME_RANGE = f">={runtime.__version__},<{int(runtime.__version__.partition('.')[0]) + 1}"
+# PyInstaller finds its hooks by these file names, and runs them as scripts.
+_PYINSTALLER = {
+    "hook-kernelyard_runtime.py": "from kernelyard_runtime.freezing import hook\n",
+    "rthooks.dat": '{"kernelyard_runtime": ["pyi_rth_kernelyard.py"]}\n',
+    "rthooks/pyi_rth_kernelyard.py": (
+        '__import__("kernelyard_runtime.child").child.serve_in_frozen_app()\n'
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,7 @@ class PurePackage:
     imports: list[str] = field(default_factory=list)
     """More top-level packages, beside its own."""
     commands: dict[str, str] = field(default_factory=dict)
+    entry_points: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def module(self) -> str:
@@ -56,6 +66,8 @@ class PurePackage:
             "optional-dependencies": self.extras,
             "scripts": self.commands,
         }
+        if self.entry_points:
+            project["entry-points"] = self.entry_points
         tool = {"scikit-build": {"wheel": wheel}}
         return toml({"build-system": build_system(), "project": project, "tool": tool})
 
@@ -146,12 +158,15 @@ def runtime_package() -> PurePackage:
         summary="Host detection and binary selection for kernelyard's packages",
         project="wheels/runtime",
         conda_recipe="recipes/runtime/conda/runtime",
+        entry_points={"pyinstaller40": {"hook-dirs": "kernelyard_runtime.freezing:hook_folders"}},
     )
 
 
 def runtime_files() -> dict[str, bytes]:
     """The runtime's whole project, made from the tool's own copy of it."""
     package = runtime_package()
-    code = files.read_tree(Path(runtime.__file__).parent, f"{package.project}/{package.module}")
+    folder = f"{package.project}/{package.module}"
+    code = files.read_tree(Path(runtime.__file__).parent, folder)
+    code |= {f"{folder}/{HOOKS}/{name}": text.encode() for name, text in _PYINSTALLER.items()}
     licence = metadata.distribution("kernelyard").read_text("licenses/LICENSE") or ""
     return package.rendered() | code | {f"{package.project}/LICENSE": licence.encode()}

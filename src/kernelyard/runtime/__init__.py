@@ -5,7 +5,7 @@ imported at every `load()`, so it keeps to the standard library's light modules.
 """
 
 from .installed import Binary, LoadError
-from .library import Library
+from .library import FallbackWarning, Library
 
-__all__ = ["Binary", "Library", "LoadError"]
+__all__ = ["Binary", "FallbackWarning", "Library", "LoadError"]
 __version__ = "1.1"

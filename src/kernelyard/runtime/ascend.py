@@ -48,6 +48,11 @@ def describe() -> str:
         return f"{cards} on the PCI bus, but {error}" if cards else f"no Ascend NPU; {error}"
 
 
+def is_present() -> bool:
+    named = hardware.named("ascend")
+    return bool(_cards() if named is None else named)
+
+
 def misfit(promise: Mapping[str, Any]) -> str | None:
     named = hardware.named("ascend")
     try:

@@ -26,6 +26,8 @@ class Choice:
         self.verdicts = dict.fromkeys(targets, NOT_INSTALLED)
         self.faults: dict[str, Exception] = {}
         self._version, self._finds_device = version, finds_device
+        self._kinds: dict[str, str] = {}
+        self._without_device: set[str] = set()
 
     def make(self, packages: list[Installed], wanted: str | None) -> None:
         """Take the `wanted` target whatever the host's devices, or else the first that fits."""
@@ -40,6 +42,19 @@ class Choice:
             is_last_resort = self.binary is None and isinstance(fault, _NoDeviceError)
             if is_last_resort and self._try(package, needs_device=False):
                 self.verdicts[package.target] = f"chosen for its CPU code, since {fault}"
+                self._without_device.add(package.target)
+
+    def forgone(self) -> list[str]:
+        """The verdicts on targets that were not used, though the host has their kind of device."""
+        if self.binary is None:
+            return []
+        chosen = self.binary.package
+        in_use = None if chosen.target in self._without_device else chosen.manifest["hardware"]
+        return [
+            f"{target}: {self.verdicts[target]}"
+            for target, kind in self._kinds.items()
+            if kind != in_use and hardware.is_present(kind)
+        ]
 
     def _try(self, package: Installed, *, needs_device: bool) -> bool:
         try:
@@ -56,14 +71,17 @@ class Choice:
 
     def _check(self, package: Installed, *, needs_device: bool) -> None:
         manifest = package.manifest
+        self._kinds[package.target] = kind = manifest["hardware"]
         if manifest["version"] != self._version:
             raise LoadError(
                 f"it is version {manifest['version']}, and the front is for {self._version}"
             )
         promise = manifest | {"devices": package.runnable()[0]["device_code"]}
+        if self._finds_device:  # The trial below settles it, and older manifests do not say.
+            promise["picks_devices"] = True
         if needs_device and (reason := hardware.misfit(promise)):
             raise _NoDeviceError(reason)
-        if self._finds_device and manifest["hardware"] != "cpu":
+        if self._finds_device and kind != "cpu":
             from . import child
 
             check = self._finds_device
@@ -71,8 +89,13 @@ class Choice:
                 found = child.ask(_trial, package.locator, check.__module__, check.__name__)
             except child.ChildError as error:
                 raise LoadError(f"a trial load {error}") from None
-            if needs_device and not found:
+            if found or not needs_device:
+                return
+            if not hardware.is_exclusive(kind):
                 raise _NoDeviceError("it finds no device that it can use")
+            # This process may hold the device, and so have kept the child from it.
+            if not check(package.load()):
+                raise _NoDeviceError("its device is in exclusive mode, and another process has it")
 
 
 def _trial(locator: list[str], module: str, function: str) -> bool:

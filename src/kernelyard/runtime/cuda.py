@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import glob
 import os
 import re
 from collections.abc import Mapping
@@ -14,14 +15,18 @@ from . import child, devices, hardware
 OVERRIDE = "KERNELYARD_CUDA_DRIVER"
 """Names the driver in place of asking it, for a machine that is being built."""
 
+DEVICE_FILES = "/dev/nvidia[0-9]*"
 _FIRST_DRIVERS = {450: 11, 525: 12, 580: 13}  # The driver branch that each CUDA major starts at.
 _COMPUTE_CAPABILITY = (75, 76)  # CUdevice_attribute: major, minor
+_COMPUTE_MODE, _EXCLUSIVE_PROCESS = 20, 3  # CUdevice_attribute, CUcomputemode
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 
 
 class Gpu(NamedTuple):
     name: str
     arch: str
+    is_exclusive: bool = False
+    """Whether only one process at a time may use it."""
 
 
 class Driver(NamedTuple):
@@ -30,6 +35,8 @@ class Driver(NamedTuple):
     gpus: list[Gpu]
     problem: str | None = None
     """Why there are no GPUs."""
+    is_faulty: bool = False
+    """Whether that is a driver's failure, behind which there may be GPUs."""
 
 
 def driver() -> Driver:
@@ -63,6 +70,15 @@ def describe() -> str:
     return f"{gpus}; the driver supports CUDA {found.version[0]}.{found.version[1]}"
 
 
+def is_present() -> bool:
+    found = driver()
+    return bool(found.gpus or found.is_faulty)
+
+
+def is_exclusive() -> bool:
+    return any(gpu.is_exclusive for gpu in driver().gpus)
+
+
 def misfit(promise: Mapping[str, Any]) -> str | None:
     found, major = driver(), int(promise["cuda"].partition(".")[0])
     if found.problem:
@@ -70,7 +86,7 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     if found.version and found.version[0] < major:
         return f"it needs a driver for CUDA {major}, and this host has {describe()}; upgrade it"
     served = [devices.serves(promise["devices"], gpu.arch) for gpu in found.gpus]
-    if all(served):
+    if all(served) or (any(served) and promise.get("picks_devices")):
         return None
     reason = f"it has code for {', '.join(promise['devices'])}, and this host has {describe()}"
     if any(served):
@@ -82,17 +98,19 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
 @cache
 def _detect(visible: str | None) -> Driver:
     try:
-        version, gpus, problem = child.ask(_query, seconds=30)
+        version, gpus, problem = child.ask(_query)
     except child.ChildError as error:
-        return Driver(None, [], f"the NVIDIA driver {error}")
+        return Driver(None, [], f"the NVIDIA driver {error}", is_faulty=True)
+    # With no library, a device file shows a GPU, as in a container that lacks the driver's folder.
+    is_faulty = bool(problem and (version or glob.glob(DEVICE_FILES)))
     if not gpus and not problem:
         hint = "" if visible is None else f" with CUDA_VISIBLE_DEVICES={visible!r}"
         problem = f"the NVIDIA driver shows no GPU{hint}"
     supported = (version // 1000, version % 1000 // 10) if version else None
-    return Driver(supported, [Gpu(*gpu) for gpu in gpus], problem)
+    return Driver(supported, [Gpu(*gpu) for gpu in gpus], problem, is_faulty)
 
 
-def _query() -> tuple[int, list[tuple[str, str]], str | None]:
+def _query() -> tuple[int, list[tuple[str, str, bool]], str | None]:
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError as error:
@@ -113,5 +131,8 @@ def _query() -> tuple[int, list[tuple[str, str]], str | None]:
         device, name = number(cuda.cuDeviceGet, index), ctypes.create_string_buffer(256)
         cuda.cuDeviceGetName(name, len(name), device)
         major, minor = (number(cuda.cuDeviceGetAttribute, a, device) for a in _COMPUTE_CAPABILITY)
-        gpus.append((f"GPU {index}, {name.value.decode()}", f"sm_{major}{minor}"))
+        mode = ctypes.c_int()
+        cuda.cuDeviceGetAttribute(ctypes.byref(mode), _COMPUTE_MODE, device)
+        is_exclusive = mode.value == _EXCLUSIVE_PROCESS
+        gpus.append((f"GPU {index}, {name.value.decode()}", f"sm_{major}{minor}", is_exclusive))
     return version, gpus, None

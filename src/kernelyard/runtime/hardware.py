@@ -1,7 +1,7 @@
 """Whether this host has the hardware that a target is for.
 
-Each kind of hardware has a module here, imported only when it is asked about, with two functions:
-`describe()` gives a line for people, and `misfit(promise)` is as below.
+Each kind of hardware has a module here, imported only when it is asked about, with the
+functions below: `describe`, `is_present` and `misfit`, and perhaps `is_exclusive` and `prepare`.
 """
 
 from __future__ import annotations
@@ -38,10 +38,21 @@ def describe(kind: str) -> str:
     return str(_module(kind).describe())
 
 
+def is_present(kind: str) -> bool:
+    """Whether this host has such hardware, or a driver for it that fails, and has not hidden it."""
+    return kind != "cpu" and bool(_module(kind).is_present())
+
+
+def is_exclusive(kind: str) -> bool:
+    """Whether a device serves one process at a time, so that a child may be refused it."""
+    return kind != "cpu" and bool(getattr(_module(kind), "is_exclusive", bool)())
+
+
 def misfit(promise: Mapping[str, Any]) -> str | None:
     """Why this host's devices do not suit a target, or None if they do.
 
-    `promise` has `hardware`, `devices` (the architectures that it has code for) and `cuda`.
+    `promise` has `hardware`, `devices` (the architectures that it has code for) and `cuda`, and
+    may have `host_requires` and `picks_devices`, as a manifest does.
     """
     if promise["hardware"] == "cpu":
         return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from _thread import RLock  # `threading` takes longer to import than a library takes to load.
 
 from .choice import Choice
 from .installed import Binary, Installed, LoadError, read_json
@@ -14,11 +15,41 @@ if TYPE_CHECKING:
     from pathlib import Path
     from typing import Any
 
+_lock = RLock()
+
+
+def _renew_lock() -> None:
+    """A thread that held it does not exist in a forked process."""
+    global _lock
+    _lock = RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
+
+
+class FallbackWarning(RuntimeWarning):
+    """The host has a device, and an installed target for it could not be used."""
+
 
 def target_named(word: str, targets: Iterable[dict[str, Any]]) -> dict[str, Any] | None:
     """The one of a `library.json`'s targets that a user means by `sm90`, `SM_90` or its name."""
     plain = word.strip().lower().replace("_", "")
     return next((each for each in targets if plain in (each["name"], each["extra"])), None)
+
+
+def _description(folder: str) -> dict[str, Any]:
+    try:
+        return read_json(os.path.join(folder, "library.json"))
+    except NotADirectoryError:
+        raise LoadError(
+            f"{folder} is inside a zip file, from which no native library can be loaded. Install "
+            "it outside the zipapp, or use a packer that unpacks: shiv, pex or PyInstaller."
+        ) from None
+    except FileNotFoundError:
+        remedy = "Install it again."
+        if getattr(sys, "frozen", False):
+            remedy = "Have the freezer collect the data files of every kernelyard_ package."
+        raise LoadError(f"{folder} has no library.json. {remedy}") from None
 
 
 class Library:
@@ -32,7 +63,7 @@ class Library:
     def __init__(
         self, front_file: str, *, finds_device: Callable[[Binary], bool] | None = None
     ) -> None:
-        description = read_json(os.path.join(os.path.dirname(front_file), "library.json"))
+        description = _description(os.path.dirname(front_file))
         self.name: str = description["name"]
         self.version: str = description["version"]
         self.targets: dict[str, Any] = {each["name"]: each for each in description["targets"]}
@@ -61,18 +92,23 @@ class Library:
     def load(self, target: str | None = None) -> Binary:
         """The best installed binary that this host can run, or the named target's.
 
-        Later calls with the same argument return the same one.
+        Later calls with the same argument return the same one, in any thread. If it passes over a
+        device that the host has, it says so with a `FallbackWarning`.
         """
-        wanted, choice = None, self._choices.get(target)
-        if choice is None:
-            wanted = self._full_name(target or os.environ.get(self.override))
-            choice = Choice(self.version, self.targets, self._finds_device)
-            choice.make(self.installed(), wanted)
-        self.verdicts, self.faults = choice.verdicts, choice.faults
-        if choice.binary is None:
-            raise self._refusal(wanted)
-        self._choices[target] = choice
-        return choice.binary
+        with _lock:
+            wanted, choice = None, self._choices.get(target)
+            is_new = choice is None
+            if choice is None:
+                wanted = self._full_name(target or os.environ.get(self.override))
+                choice = Choice(self.version, self.targets, self._finds_device)
+                choice.make(self.installed(), wanted)
+            self.verdicts, self.faults = choice.verdicts, choice.faults
+            if choice.binary is None:
+                raise self._refusal(wanted)
+            self._choices[target] = choice
+            if is_new and (forgone := choice.forgone()):
+                self._warn(choice.binary.target, forgone)
+            return choice.binary
 
     def prefix(self) -> Path:
         """The folder with `include/` and `lib/` of the target that `load()` gives."""
@@ -100,6 +136,14 @@ class Library:
             return str(target["name"])
         known = ", ".join(target["extra"] for target in self.targets.values())
         raise LoadError(f"{self.name} has no target {word!r}; its targets are {known}")
+
+    def _warn(self, chosen: str, forgone: list[str]) -> None:
+        from warnings import warn
+
+        heading = f"{self.name} fell back to {chosen}, though this host has a device for:"
+        remedy = f"If that is what you want, set {self.override}={chosen}."
+        message = "\n".join([heading, *(f"  {each}" for each in forgone), remedy])
+        warn(message, FallbackWarning, stacklevel=3)
 
     def _reasons(self) -> str:
         return "\n".join(f"  {target}: {verdict}" for target, verdict in self.verdicts.items())

@@ -9,14 +9,14 @@ from typing import Any
 from . import hardware
 
 
-def _present() -> bool:
+def is_present() -> bool:
     named = hardware.named("metal")
     return sys.platform == "darwin" if named is None else bool(named)
 
 
 def describe() -> str:
-    return "Apple GPU" if _present() else "there is no Metal outside macOS"
+    return "Apple GPU" if is_present() else "there is no Metal outside macOS"
 
 
 def misfit(promise: Mapping[str, Any]) -> str | None:
-    return None if _present() else describe()
+    return None if is_present() else describe()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import glob
 import struct
 from collections.abc import Mapping
 from functools import cache
@@ -10,14 +11,23 @@ from typing import Any
 
 from . import child, hardware
 
+DEVICE_FILES = "/dev/dri/renderD*"
 _INSTANCE_CREATE_INFO = 1
 _TYPE_CPU = 4
 _MOST_DEVICES = 64
+_NO_ANSWER = "the Vulkan driver"
 
 
 def describe() -> str:
     names, problem = _devices()
     return problem or ", ".join(names)
+
+
+def is_present() -> bool:
+    """A GPU counts even if Vulkan cannot see it, for want of a loader or a driver that works."""
+    names, problem = _devices()
+    is_faulty = (problem or "").startswith(_NO_ANSWER)
+    return bool(names or is_faulty or (hardware.named("") is None and glob.glob(DEVICE_FILES)))
 
 
 def misfit(promise: Mapping[str, Any]) -> str | None:
@@ -34,9 +44,9 @@ def _devices() -> tuple[list[str], str | None]:
 @cache
 def _detect() -> tuple[list[str], str | None]:
     try:
-        names, problem = child.ask(_query, seconds=30)
+        names, problem = child.ask(_query)
     except child.ChildError as error:
-        return [], f"the Vulkan driver {error}"
+        return [], f"{_NO_ANSWER} {error}"
     return names, problem
 
 

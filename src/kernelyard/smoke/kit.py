@@ -92,7 +92,7 @@ def _run(
     assert wheel.manifest is not None
     return {
         "receipt": run.subject(cell, wheel, companions),
-        "promise": run.promise(wheel.manifest),
+        "promise": wheel.manifest.needs(),
         "binaries": [each.file for each in wheel.manifest.binaries],
         "tests": tests,
         "python": wheel.python,

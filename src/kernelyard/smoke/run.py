@@ -6,7 +6,6 @@ from typing import Any
 
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.manifest import Manifest
 from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Environment, Host, Receipt
 from kernelyard.plumbing.cache import Cache
@@ -79,14 +78,9 @@ def subject(cell: Cell, artifact: Artifact, companions: Sequence[Artifact]) -> d
     }
 
 
-def promise(manifest: Manifest) -> dict[str, Any]:
-    """What the runtime judges a host's devices by."""
-    return manifest.model_dump(mode="json") | {"devices": manifest.binaries[0].device_code}
-
-
 def _has_device(cell: Cell, artifact: Artifact, *, required: bool) -> bool:
     assert artifact.manifest is not None
-    reason = hardware.misfit(promise(artifact.manifest))
+    reason = hardware.misfit(artifact.manifest.needs())
     if reason and required:
         raise KernelyardError(
             f"this runner has no device for {cell.name}: {reason}",

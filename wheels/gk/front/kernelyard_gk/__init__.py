@@ -20,7 +20,8 @@ def load(backend: str | None = None) -> Binary:
     """The loaded library, with `.cdll`, `.path` and `.target`. Raises `LoadError` if none fits.
 
     It is the best backend that has a usable device, unless `backend` or the variable
-    KERNELYARD_GK_TARGET names one: cpu, cuda, hip, metal or vulkan. `library.verdicts` says why.
+    KERNELYARD_GK_TARGET names one: cpu, cuda, hip, metal or vulkan. `library.verdicts` says why,
+    and a `kernelyard_runtime.FallbackWarning` says if a device of this host goes unused.
     """
     return library.load(backend)
 

@@ -45,6 +45,8 @@ def check(binary: Binary) -> None:
         header = Path(import_module("jax.ffi").include_dir(), "xla/ffi/api/c_api.h").read_text()
     except ImportError as error:
         raise LoadError(f"register() needs JAX ({error}).\n{remedy}") from error
+    except FileNotFoundError:  # A frozen app has no headers. XLA still makes its own check.
+        return
     theirs = dict(re.findall(r"#define XLA_FFI_API_(MAJOR|MINOR) (\d+)", header))
     major, minor = api_version(binary)
     if major != int(theirs["MAJOR"]) or minor > int(theirs["MINOR"]):
