@@ -25,6 +25,7 @@ jobs:
       build: ${{ steps.matrix.outputs.build }}
       hosted: ${{ steps.matrix.outputs.hosted }}
       hardware: ${{ steps.matrix.outputs.hardware }}
+      kit: ${{ steps.matrix.outputs.kit }}
     steps:
       - uses: actions/checkout@v7
         with:
@@ -58,6 +59,7 @@ jobs:
       BUILDER: ${{ matrix.builder }}
       FORMAT: ${{ matrix.format }}
       PACKAGES: ${{ matrix.packages }}
+      KIT: ${{ matrix.kit }}
       CCACHE_MAXSIZE: 500M
     steps:
       - uses: actions/checkout@v7
@@ -78,6 +80,17 @@ jobs:
           kernelyard build "$TARGET" --platform "$PLATFORM" --builder "$BUILDER"
           ${FORMAT:+--format "$FORMAT"} --dist "built/$CELL"
       - run: kernelyard audit "built/$CELL"
+      - if: matrix.kit != ''
+        run: xargs kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" <<<"$KIT"
+      # A kit holds only wheels, so the conda package is loaded here.
+      - if: matrix.kit != '' && matrix.format != 'wheel'
+        run: kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" --format conda
+      - if: matrix.kit != ''
+        uses: actions/upload-artifact@v7
+        with:
+          name: kit-${{ matrix.cell }}
+          path: kit
+          if-no-files-found: error
       - uses: actions/upload-artifact@v7
         with:
           name: packages-${{ matrix.cell }}
@@ -131,3 +144,32 @@ jobs:
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
     steps: *smoke
+
+  # For a runner that reaches GitHub and nothing else. It needs only its own Python and the driver.
+  kit:
+    name: Test ${{ matrix.cell }}
+    needs: [plan, build]
+    if: >-
+      needs.plan.outputs.kit != '[]' && (github.event_name != 'pull_request'
+      || github.event.pull_request.head.repo.full_name == github.repository)
+    strategy:
+      fail-fast: false
+      matrix:
+        include: ${{ fromJSON(needs.plan.outputs.kit) }}
+    runs-on: ${{ matrix.runner }}
+    timeout-minutes: 60
+    steps:
+      # No checkout cleans this folder, and a self-hosted runner keeps it from the last job.
+      - run: rm -rf kit built
+      - uses: actions/download-artifact@v8
+        with:
+          name: kit-${{ matrix.cell }}
+          path: kit
+      - run: python3 kit/run.py --require-device --receipts "built/$CELL/receipts"
+        env:
+          CELL: ${{ matrix.cell }}
+      - uses: actions/upload-artifact@v7
+        with:
+          name: receipts-${{ matrix.cell }}
+          path: built/*/receipts
+          if-no-files-found: error

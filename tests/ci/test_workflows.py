@@ -36,13 +36,14 @@ def test_zizmor():
     ("event", "origin", "runs"),
     [("pull_request", "fork/yard", False), ("pull_request", "us/yard", True), ("push", "", True)],
 )
-def test_a_fork_gets_no_hardware_job_even_if_its_plan_asks_for_one(event, origin, runs):
+@pytest.mark.parametrize("job", ["hardware", "kit"])
+def test_a_fork_gets_no_hardware_job_even_if_its_plan_asks_for_one(job, event, origin, runs):
     request = {"pull_request": {"head": {"repo": {"full_name": origin}}}}
     context = {
         "github": {"event_name": event, "event": request, "repository": "us/yard"},
-        "needs": {"plan": {"outputs": {"hardware": '[{"runner": ["self-hosted"]}]'}}},
+        "needs": {"plan": {"outputs": {job: '[{"runner": ["self-hosted"]}]'}}},
     }
-    assert evaluate(workflow("targets.yml")["jobs"]["hardware"]["if"], context) == runs
+    assert evaluate(workflow("targets.yml")["jobs"][job]["if"], context) == runs
 
 
 @pytest.mark.parametrize("name", ["ci.yml", "targets.yml"])

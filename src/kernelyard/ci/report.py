@@ -6,20 +6,25 @@ from html import escape
 from kernelyard.ci.plan import Job
 from kernelyard.plumbing import markdown
 
+_JOBS = ("build", "hosted", "hardware", "kit")
+
 
 def jobs(planned: Sequence[Job]) -> dict[str, list[dict[str, object]]]:
-    """The entries of the `build`, `hosted` and `hardware` jobs."""
-    matrices: dict[str, list[dict[str, object]]] = {"build": [], "hosted": [], "hardware": []}
+    """The entries of the `build`, `hosted`, `hardware` and `kit` jobs."""
+    matrices: dict[str, list[dict[str, object]]] = {name: [] for name in _JOBS}
     for job in planned:
         cell = job.cell
         names = {"cell": cell.id, "target": cell.name, "platform": cell.platform.name}
+        kit = job.tester.kit if job.tester else None
         if build := job.build:
             how = {"builder": build.builder, "format": str(build.only or "")}
+            if kit is not None:
+                how["kit"] = " ".join(["--kit=kit", *kit])
             where = {"runner": build.runner, "packages": " ".join(build.packages)}
             matrices["build"].append({**names, **how, **where})
         if tester := job.tester:
             kind = "hardware" if tester.self_hosted else "hosted"
-            matrices[kind].append({**names, "runner": tester.labels})
+            matrices[kind if kit is None else "kit"].append({**names, "runner": tester.labels})
     return matrices
 
 

@@ -19,6 +19,9 @@ HostedLabel = Annotated[
 ]
 Label = Annotated[str, matching(r"\w[\w.:=/ -]*", "a runner's label")]
 AptPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9.+-]+", "a package's name")]
+KitOption = Annotated[
+    str, matching(r"--(without|python-version)=[\w.,*?-]+", "such as --without=jax")
+]
 
 T = TypeVar("T")
 
@@ -27,6 +30,8 @@ T = TypeVar("T")
 class Runner:
     labels: list[str]
     self_hosted: bool
+    kit: list[str] | None = None
+    """The options of the kit that it runs, if it does not run kernelyard itself."""
 
 
 class Runners(strict.TomlModel):
@@ -35,12 +40,15 @@ class Runners(strict.TomlModel):
     """GitHub's runner for a kind of machine."""
     self_hosted: dict[str, Annotated[list[Label], Field(min_length=1)]] = Field(default={})
     """The labels of the maintainer's runner for a kind of machine."""
+    kits: dict[str, list[KitOption]] = Field(default={})
+    """The self-hosted runners that are given a kit, each with the options that make it."""
     compilers: dict[str, list[AptPackage]] = Field(default={})
     """The packages that give a hosted runner a vendor's compiler, in place of its image."""
 
     def tester(self, cell: Cell) -> Runner | None:
         if labels := _lookup(self.self_hosted, cell):
-            return Runner(list(dict.fromkeys(["self-hosted", *labels])), self_hosted=True)
+            labels = list(dict.fromkeys(["self-hosted", *labels]))
+            return Runner(labels, self_hosted=True, kit=_lookup(self.kits, cell))
         is_hosted = cell.runner == cell.platform.runner
         label = _lookup(self.hosted, cell) or (cell.runner if is_hosted else None)
         return Runner([label], self_hosted=False) if label else None
@@ -53,7 +61,7 @@ def read(repository: Repository) -> Runners:
     remedy = "Correct it; docs/releasing.md describes it, and `kernelyard list` shows the kinds."
     runners = strict.read(Runners, path, remedy=remedy)
     names = sorted({name for cell in repository.select([]) for name in _names(cell)})
-    for key in runners.self_hosted:
+    for key in (*runners.self_hosted, *runners.kits):
         if not any(fnmatchcase(name, key) for name in names):
             cause = f"{path}: no target is tested on `{key}`{strict.near_miss(key, names)}"
             raise InputError(cause, remedy)
