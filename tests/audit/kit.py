@@ -16,7 +16,7 @@ from kernelyard.audit import audit
 from kernelyard.plumbing.compression import zstd
 from tests.support.commands import program, run
 
-LINUX = "py3-none-manylinux_2_36_x86_64"
+LINUX = "cp311-cp311-manylinux_2_36_x86_64"
 RPATH = "-Wl,--disable-new-dtags,-rpath,"
 RUNPATH = "-Wl,--enable-new-dtags,-rpath,"
 DEFINES = "int dep(void) { return 1; }"
@@ -99,7 +99,9 @@ class Kit:
         path = self.fresh(f"{name}-{version}-{tag}.whl")
         with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
             for file, data in contents.items():
-                archive.writestr(file, data)
+                entry = zipfile.ZipInfo(file)
+                entry.external_attr = _mode(files.get(file)) << 16
+                archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
         return path
 
     def conda(
@@ -130,11 +132,11 @@ class Kit:
         info = {"info/index.json": _content(index), "info/paths.json": _content({"paths": paths})}
         path = self.fresh(f"{name}-1-0{suffix}")
         if suffix == ".tar.bz2":
-            path.write_bytes(tarball(info | contents, "w:bz2"))
+            path.write_bytes(tarball(info | files, "w:bz2"))
             return path
         with zipfile.ZipFile(path, "w") as archive:
             archive.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
-            for part, members in (("info", info), ("pkg", contents)):
+            for part, members in (("info", info), ("pkg", files)):
                 archive.writestr(f"{part}-{name}-1-0.tar.zst", zstd.compress(tarball(members)))
         return path
 
@@ -147,6 +149,11 @@ def _content(value):
     return value.encode() if isinstance(value, str) else value
 
 
+def _mode(value):
+    """A file on disk keeps its own."""
+    return value.stat().st_mode if isinstance(value, Path) else 0o100644
+
+
 def record_digest(data, algorithm="sha256"):
     digest = base64.urlsafe_b64encode(hashlib.new(algorithm, data).digest())
     return f"{algorithm}={digest.decode().rstrip('=')}"
@@ -155,8 +162,9 @@ def record_digest(data, algorithm="sha256"):
 def tarball(contents, mode="w"):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode=mode) as tar:
-        for name, data in contents.items():
-            info = tarfile.TarInfo(name)
+        for name, value in contents.items():
+            info, data = tarfile.TarInfo(name), _content(value)
+            info.mode = _mode(value) & 0o777
             if isinstance(data, Link):
                 info.type, info.linkname, data = tarfile.SYMTYPE, data.target, b""
             info.size = len(data)

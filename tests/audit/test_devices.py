@@ -56,7 +56,9 @@ def test_cuda_lists_match_cuobjdumps(kit, cuda, flags):
 def test_a_promised_device_needs_code(kit, cuda):
     ampere = holding(kit, ".nv_fatbin", fatbin(kit, cuda, "sm_80"))
     both = holding(kit, ".nv_fatbin", fatbin(kit, cuda, "sm_80", "compute_90"))
-    assert verdict(ampere, devices=["sm_86"]) == verdict(both, devices=["sm_120"]) == []
+    assert verdict(ampere, devices=["sm_86"]) == verdict(both, devices=["sm_80"]) == []
+    ptx = holding(kit, ".nv_fatbin", fatbin(kit, cuda, "compute_90"))
+    assert verdict(both, devices=["sm_120"]) == verdict(ptx) == ["device-arch?"]
     assert verdict(ampere, devices=["sm_90"]) == ["device-arch"]
     assert verdict(kit.library(), devices=["sm_90"]) == ["device-arch"]
     assert [each.kind for each in abi_diff(both, ampere).breaks] == ["device-code"]
@@ -67,6 +69,14 @@ def test_a_cubin_is_device_code_and_no_host_binary(kit, cuda):
     ptx, cubin = kit.text("k.ptx", PTX.format("sm_86") + "ret; }\n"), kit.fresh("k.cubin")
     run(cuda / "ptxas", "-arch=sm_86", ptx, "-o", cubin)
     assert verdict(kit.wheel({"p/k.cubin": cubin}, tag="py3-none-any"), devices=["sm_89"]) == []
+
+
+@pytest.mark.parametrize("arch", ["sm_90a", "sm_100", "sm_100a", "sm_100f"])
+def test_a_cubin_keeps_its_suffix(kit, cuda, arch):
+    ptx, cubin = kit.text("k.ptx", PTX.format("sm_90") + "ret; }\n"), kit.fresh("k.cubin")
+    run(cuda / "ptxas", f"-arch={arch}", ptx, "-o", cubin)
+    assert device_code(cubin) == [arch]
+    assert audit([cubin], devices=["sm_103"]).ok == (not arch.endswith("a"))
 
 
 @pytest.mark.parametrize(

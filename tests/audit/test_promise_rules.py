@@ -54,7 +54,7 @@ def test_machine_and_python_abi(kit):
         ("cp311-cp311-linux_aarch64", ["tag-machine"]),
         ("cp311-cp311-macosx_11_0_x86_64", ["tag-machine"]),
         ("py3-none-any", ["tag-machine"]),
-        ("cp311-cp311-win_amd64", ["tag-machine?"]),
+        ("cp311-cp311-win_amd64", ["tag-machine"]),
     ):
         assert verdict(kit.wheel(files, tag=tag)) == expected, tag
     assert verdict(kit.wheel({"p/m.abi3.so": module}, tag="cp39-abi3-linux_x86_64")) == []

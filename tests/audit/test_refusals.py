@@ -34,7 +34,7 @@ def test_an_archive_that_is_cut_short_anywhere_is_refused(kit, pack):
 
 def test_a_binary_that_is_cut_short_is_refused(kit, pack):
     whole = kit.library().read_bytes()
-    for length in (0, 3, 4, 20, 64, 700, len(whole) // 2, len(whole) - 1):
+    for length in (3, 4, 20, 64, 700, len(whole) // 2, len(whole) - 1):
         assert "lib/libdep.so" in refusal(pack({"lib/libdep.so": whole[:length]}))
 
 

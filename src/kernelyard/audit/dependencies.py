@@ -1,56 +1,82 @@
-"""Which of a package's declared dependencies the audit was not given."""
+"""A package's declared dependencies, and which of them the audit was not given."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from kernelyard.audit.read.metadata import canonical
 from kernelyard.audit.read.package import Distribution
 
 _NAME = re.compile(r"[\w.-]+")
+_EXTRA = re.compile(r"""extra *== *['"]([^'"]*)""")
 _MAX_MARKER = 1000
+_SYSTEMS = {
+    "macos": ("darwin", "Darwin", "posix"),
+    "windows": ("win32", "Windows", "nt"),
+}
 
 
 @dataclass(frozen=True)
 class Absent:
     required: list[str]
     optional: list[str]
-    """Those of its extras."""
+    """Those of the extras that were not asked for."""
 
 
-def declared(package: Distribution) -> list[str]:
-    """Its dependencies' names, without its extras and conda's virtual packages."""
-    specs = (each for each in package.requires if "extra" not in each.partition(";")[2])
-    names = (_NAME.match(spec) for spec in specs if not spec.startswith("__"))
-    return list(dict.fromkeys(canonical(name[0]) for name in names if name))
+def declared(package: Distribution, extras: Collection[str] = ()) -> list[str]:
+    """Its dependencies' names, without conda's virtual packages."""
+    specs = (each for each in package.requires if _is_asked_for(each, extras))
+    return list(dict.fromkeys(filter(None, map(_name, specs))))
 
 
-def absent(package: Distribution, given: Sequence[Distribution]) -> Absent:
+def absent(
+    package: Distribution, given: Sequence[Distribution], extras: Collection[str] = ()
+) -> Absent:
     """The dependencies of dependencies count too, since they are installed as well."""
-    present = {each.name for each in (package, *given)}
+    present = {None, *(each.name for each in (package, *given))}
     required, optional = [], []
     for owner in (package, *given):
         for spec in owner.requires:
-            name = _NAME.match(spec)
-            if name is None or spec.startswith("__") or canonical(name[0]) in present:
+            if (name := _name(spec)) is None or name in present:
                 continue
-            marker = spec.partition(";")[2]
-            if "extra" in marker:
-                optional += [canonical(name[0])] if owner is package else []
-            elif not marker or _applies(marker, package):
-                required.append(canonical(name[0]))
+            if not _is_asked_for(spec, extras if owner is package else ()):
+                optional += [name] if owner is package else []
+            elif _applies(spec, package):
+                required.append(name)
     return Absent(list(dict.fromkeys(required)), list(dict.fromkeys(optional)))
 
 
-def _applies(marker: str, package: Distribution) -> bool:
-    """False only for a marker that rules out the package's operating system."""
+def ranges(package: Distribution, name: str, extras: Collection[str] = ()) -> list[str] | None:
+    """The versions that it asks for, as each line spells them. None if it does not ask."""
+    specs = [s for s in package.requires if _name(s) == name and _is_asked_for(s, extras)]
+    bounds = (_NAME.sub("", spec.partition(";")[0], 1) for spec in specs if _applies(spec, package))
+    return [re.sub(r"\[.*?\]|[()]", "", each).strip() for each in bounds] or None
+
+
+def _name(spec: str) -> str | None:
+    found = None if spec.startswith("__") else _NAME.match(spec)
+    return canonical(found[0]) if found else None
+
+
+def _is_asked_for(spec: str, extras: Collection[str]) -> bool:
+    marker = spec.partition(";")[2]
+    return "extra" not in marker or any(canonical(e) in extras for e in _EXTRA.findall(marker))
+
+
+def _applies(spec: str, package: Distribution) -> bool:
+    """False only for a marker that rules out the package's operating system or its one Python."""
+    marker = spec.partition(";")[2]
+    if not marker:
+        return True
+    values = _SYSTEMS.get(package.tags.system or "", ("linux", "Linux", "posix"))
+    known = dict(zip(("sys_platform", "platform_system", "os_name"), values, strict=True))
+    if python := re.fullmatch(r"cp3([0-9]+)t?", " ".join(package.tags.abis)):
+        known["python_version"] = f"3.{python[1]}"
+    variables = set(re.findall(r"[a-z][a-z_]+", re.sub(r"'[^']*'|\"[^\"]*\"", "", marker)))
+    if len(marker) > _MAX_MARKER or not variables - {"and", "or", "in", "not"} <= known.keys():
+        return True
     from packaging.markers import Marker
 
-    variables = set(re.findall(r"[a-z]+_[a-z_]+", re.sub(r"'[^']*'|\"[^\"]*\"", "", marker)))
-    system = "Darwin" if package.tags.system == "macos" else "Linux"
-    known = {"sys_platform": system.lower(), "platform_system": system, "os_name": "posix"}
-    if len(marker) > _MAX_MARKER or not variables <= known.keys():
-        return True
     try:
         return Marker(marker).evaluate(known)
     except (ValueError, RecursionError):

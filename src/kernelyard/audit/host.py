@@ -1,9 +1,9 @@
 """What every host provides. It comes from tables, so the answer is the same on any machine."""
 
 import re
-from functools import cache
-from importlib.resources import files
+from functools import cache, lru_cache
 
+from kernelyard.audit import tables
 from kernelyard.audit.read.binary import numbers
 
 MACOS_FOLDERS = ("/usr/lib/", "/System/Library/")
@@ -11,10 +11,32 @@ GLIBC = re.compile(
     r"ld-linux[\w-]*\.so\.[0-9]|ld64\.so\.[12]"
     r"|lib(c|m|mvec|dl|rt|pthread|util|anl|nsl|resolv)\.so\.[0-9]"
 )
-MUSL = re.compile(r"libc\.so|(libc\.musl|ld-musl)-\w+\.so\.1")
+MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.|ld-musl-\w+\.so\.1")
+"""The starts of the names that musl's loader takes to mean itself."""
 IN_PYTHON = ("libc.so.6", "libm.so.6")
 """Loaded before any package is."""
-PYTHON_API = ("Py", "_Py")
+NOT_IN_SLIM_IMAGES = {
+    "libatomic.so.1": "libatomic1",
+    "libexpat.so.1": "libexpat1",
+    "libGL.so.1": "libgl1",
+    "libglib-2.0.so.0": "libglib2.0-0",
+    "libgobject-2.0.so.0": "libglib2.0-0",
+    "libgthread-2.0.so.0": "libglib2.0-0",
+    "libICE.so.6": "libice6",
+    "libSM.so.6": "libsm6",
+    "libX11.so.6": "libx11-6",
+    "libXext.so.6": "libxext6",
+    "libXrender.so.1": "libxrender1",
+}
+"""The manylinux policy's libraries that Debian's base system lacks, and their packages."""
+KNOWN_DLLS = re.compile(
+    r"((api|ext)-ms-.*|advapi32|gdi32|kernel(32|base)|msvcrt|ntdll|ole32|oleaut32|rpcrt4|shell32"
+    r"|ucrtbase|user32|ws2_32)\.dll"
+)
+"""Windows takes these from its own folder, whatever is beside the importer."""
+WITH_PYTHON = re.compile(r"(vcruntime140(_1)?|python3[0-9]*t?(_d)?)\.dll")
+REDISTRIBUTABLE = re.compile(r"(msvc[pr]|vcomp|concrt|vccorlib|vcamp|mfc|vcruntime)[0-9]+\w*\.dll")
+DEBUG_CRT = re.compile(r"(ucrtbase|(msvc[pr]|vcomp|concrt|vcruntime)[0-9_]+)d\.dll")
 _FAMILIES = ("CXXABI", "GCC", "GLIBC", "GLIBCXX", "LIBATOMIC", "ZLIB")
 
 # What the policy's other libraries export, for references that carry no version.
@@ -40,8 +62,7 @@ _PREFIXES = {
 @cache
 def _policy(subject: str) -> dict[str, tuple[int, ...]]:
     """The first manylinux policy with each library, or with each of a machine's symbol versions."""
-    lines = files(__package__).joinpath("manylinux.txt").read_text().splitlines()
-    rows = (line.split() for line in lines if line.startswith(f"{subject} "))
+    rows = (row for row in tables.rows("manylinux") if row[0] == subject)
     return {name: floor for row in rows for floor in [numbers(row[1])] for name in row[2:]}
 
 
@@ -50,15 +71,23 @@ def _in_policy(subject: str, name: str, glibc: tuple[int, ...] | None) -> bool:
     return name in policy and (glibc is None or policy[name] <= max(glibc, min(policy.values())))
 
 
+@lru_cache(4096)
 def provides(name: str, system: str | None, glibc: tuple[int, ...] | None) -> bool:
     """Whether every host of this kind has the library."""
-    if name.startswith(MACOS_FOLDERS):
+    if system == "windows":
+        name = name.lower()
+        listed = name.removesuffix(".dll") in tables.by_name("windows")
+        return listed or bool(KNOWN_DLLS.fullmatch(name) or WITH_PYTHON.fullmatch(name))
+    if system == "macos":
+        if not name.startswith(MACOS_FOLDERS) or "/Python.framework/" in name:
+            return False
         return name.endswith(".dylib") or ".framework/" in name
     if system == "musl":
-        return name == "libz.so.1" or bool(MUSL.fullmatch(name) or GLIBC.fullmatch(name))
+        return name == "libz.so.1" or bool(MUSL.match(name))
     return bool(GLIBC.fullmatch(name)) or _in_policy("libraries", name, glibc)
 
 
+@lru_cache(4096)
 def allows(version: str, machine: str, glibc: tuple[int, ...]) -> bool:
     """Whether every host with this glibc has a symbol version, such as GLIBCXX_3.4.21."""
     family, _, number = version.partition("_")
@@ -74,16 +103,18 @@ def oldest_glibc(versions: list[str], machine: str) -> tuple[int, ...] | None:
     return next((f for f in floors if all(allows(each, machine, f) for each in versions)), None)
 
 
-@cache
-def _symbols() -> dict[str, str]:
-    lines = files(__package__).joinpath("host_symbols.txt").read_text().splitlines()
-    rows = (line.split() for line in lines if not line.startswith("#"))
-    return {name: row[0] for row in rows for name in row[1:]}
-
-
 def first_version(symbol: str) -> str | None:
     """The version in which glibc or libgcc first exported a symbol."""
-    return _symbols().get(symbol)
+    return tables.by_name("glibc").get(symbol)
+
+
+def first_musl(symbol: str, machine: str) -> tuple[int, ...] | None:
+    """The release of musl that first exported a symbol."""
+    if since := tables.by_name("musl").get(symbol):
+        return numbers(since)
+    # The table is x86-64's. 32-bit machines add functions for 64-bit time, and their own ABI's.
+    extra = r"__\w+64(_r)?$|__aeabi_|___tls_get_addr|__gnu_Unwind|__stack_chk"
+    return (1,) if machine in ("i686", "armv7l") and re.match(extra, symbol) else None
 
 
 def defines(symbol: str, libraries: frozenset[str]) -> bool:

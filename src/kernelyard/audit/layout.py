@@ -3,8 +3,10 @@
 import os
 import posixpath
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from kernelyard.audit.read.member import Member, read_file
@@ -14,12 +16,12 @@ from kernelyard.plumbing.archive import REFETCH
 
 PREFIX = "/<prefix>"
 
-_MAX_LINKS = 40
+_MAX_LINKS, _MAX_REMEMBERED = 40, 20_000
 _SCHEME = re.compile(r"[^/]+\.data/(purelib|platlib|scripts|headers|data)/(.+)", re.DOTALL)
-_SITE = re.compile(r"lib/python3\.[0-9]+t?/site-packages(?=/)")
+_SITE = re.compile(r"(lib/python3\.[0-9]+t?|Lib)/site-packages(?=/)")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class File:
     path: str
     member: Member
@@ -32,7 +34,7 @@ class File:
 
     @property
     def basename(self) -> str:
-        return posixpath.basename(self.path)
+        return self.path.rpartition("/")[2]
 
 
 class Layout:
@@ -43,23 +45,27 @@ class Layout:
         self.site = f"{PREFIX}/{_site([package, *others])}"
         self.files: dict[str, File] = {}
         self.collisions: list[tuple[File, File]] = []
-        self._folders = {"/"}
         self._on_disk = package.format == "loose"
+        # C:/a becomes /C:/a, so that every path here starts alike.
+        self._root = f"/{package.folder.as_posix().lstrip('/')}".rstrip("/")
         self._by_name: dict[str, list[File]] = {}
+        self._resolved: dict[str, File | None] = {}
         self.own = self._install(package)
         for each in others:
             self._install(each)
+        # A folder exists if a path starts with it. Listing each would square a deep path's size.
+        self._paths = sorted(self.files)
 
     def place(self, package: Distribution, name: str) -> str:
         if package.format == "loose":
             if self._on_disk:
-                return f"{self.package.folder}/{name}".replace("//", "/")
+                return f"{self._root}/{name}"
             return f"{self.site if self.package.format == 'wheel' else PREFIX + '/lib'}/{name}"
         if package.format == "conda":
             if package.tags.system == "any" and name.startswith("site-packages/"):
                 return self.site + name.removeprefix("site-packages")
             return f"{PREFIX}/{name}"
-        if moved := _SCHEME.fullmatch(name):
+        if ".data/" in name and (moved := _SCHEME.fullmatch(name)):
             headers = f"{PREFIX}/include/{package.name}"
             folders = {"scripts": f"{PREFIX}/bin", "headers": headers, "data": PREFIX}
             return f"{folders.get(moved[1], self.site)}/{moved[2]}"
@@ -71,24 +77,51 @@ class Layout:
             file = installed[name] = File(self.place(package, name), member, package)
             if (first := self.files.setdefault(file.path, file)) is not file:
                 self.collisions.append((first, file))
-            folder, _, base = file.path.rpartition("/")
             if member.binaries or member.symlink:
-                self._by_name.setdefault(base, []).append(file)
-            for soname in {posixpath.basename(b.soname or base) for b in member.binaries} - {base}:
-                self._by_name.setdefault(soname, []).append(file)
-            while folder and folder not in self._folders:
-                self._folders.add(folder)
-                folder = folder.rpartition("/")[0]
+                names = (b.soname or "" for b in member.binaries)
+                for base in {posixpath.basename(each) for each in (name, *names) if each}:
+                    is_dll = bool(member.binaries) and member.binaries[0].format == "pe"
+                    self._by_name.setdefault(base.lower() if is_dll else base, []).append(file)
         return installed
+
+    def _is_folder(self, path: str) -> bool:
+        at = bisect_left(self._paths, f"{path}/")
+        if at < len(self._paths) and self._paths[at].startswith(f"{path}/"):
+            return True
+        return self._on_disk and os.path.isdir(_native(path))
+
+    def has_own_binaries(self, folder: str) -> bool:
+        return any(self.own[n].path.startswith(f"{folder}/") for n, _ in self.package.binaries())
 
     def named(self, name: str) -> list[File]:
         """The binaries with this file name or soname, wherever they are."""
-        listed = sorted(self._by_name.get(name, ()), key=lambda each: each.basename != name)
+        key = name.lower() if name.lower().endswith((".dll", ".pyd", ".exe")) else name
+        listed = sorted(self._by_name.get(key, ()), key=lambda each: each.basename != name)
         found = (self.resolve(each.path) for each in listed)
         return [each for each in dict.fromkeys(found) if each and each.member.binaries]
 
     def resolve(self, path: str) -> File | None:
         """As the kernel does: links are followed, and `a/..` needs `a` to exist."""
+        if path not in self._resolved:
+            if len(self._resolved) > _MAX_REMEMBERED:
+                self._resolved.clear()
+            self._resolved[path] = self._walk(path)
+        return self._resolved[path]
+
+    def resolve_ignoring_case(self, path: str) -> File | None:
+        if found := self._folded.get(path.lower()):
+            return self.resolve(found)
+        folder, _, name = path.rpartition("/")
+        on_disk = (
+            os.listdir(_native(folder)) if self._on_disk and os.path.isdir(_native(folder)) else ()
+        )
+        return next((self.resolve(f"{folder}/{e}") for e in on_disk if e.lower() == name), None)
+
+    @cached_property
+    def _folded(self) -> dict[str, str]:
+        return {path.lower(): path for path in self._paths}
+
+    def _walk(self, path: str) -> File | None:
         pending, at, links = path.split("/")[::-1], "", 0
         while pending:
             part = pending.pop()
@@ -98,7 +131,7 @@ class Layout:
                 step = f"{at}/{part}"
                 file = self.files.get(step) or self._from_disk(step)
                 if file is None:
-                    if step not in self._folders:
+                    if not self._is_folder(step):
                         return None
                     at = step
                 elif (target := file.member.symlink) is None:
@@ -111,16 +144,15 @@ class Layout:
         return None
 
     def _from_disk(self, path: str) -> File | None:
-        if not self._on_disk or path in self._folders:
+        if not self._on_disk:
             return None
-        name = os.path.relpath(path, self.package.folder)
+        name, real = posixpath.relpath(path, self._root or "/"), _native(path)
         try:
-            if os.path.islink(path):
-                member = Member(name, symlink=os.readlink(path))
-            elif os.path.isfile(path):
-                member = read_file(Path(path), name)
+            if os.path.islink(real):
+                member = Member(name, symlink=os.readlink(real))
+            elif os.path.isfile(real):
+                member = read_file(Path(real), name)
             else:
-                self._folders.update([path] if os.path.isdir(path) else [])
                 return None
         except (DamagedError, OSError) as error:
             raise InputError(f"cannot read {path}: {error}", REFETCH) from error
@@ -131,6 +163,12 @@ class Layout:
         name = f"{posixpath.dirname(file.name) or '.'}/" if folder else file.name
         foreign = file.owner not in (None, self.package)
         return f"{name} (in {file.owner.name})" if file.owner and foreign else name
+
+
+def _native(path: str) -> str:
+    if os.name != "nt":
+        return path
+    return path[1:] if path[2:3] == ":" else f"/{path}"  # A drive, or a share.
 
 
 def _site(packages: Sequence[Distribution]) -> str:

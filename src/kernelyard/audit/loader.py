@@ -1,21 +1,25 @@
-"""A model of how glibc's loader, and macOS's, find the libraries that a binary needs."""
+"""A model of how glibc's loader finds the libraries that a binary needs. Others derive from it."""
 
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Literal
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
-from kernelyard.audit.read.binary import ObjectFile
+from kernelyard.audit.read.binary import MAX_NEEDED, ObjectFile
 from kernelyard.runtime.cpu import LEVELS
 
 ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})|@loader_path\b")
 HWCAPS = re.compile(r"/glibc-hwcaps/(x86-64-v[234])(?=/[^/]+$)")
 GRAFTED = re.compile(r"(^|/)([^/]*\.libs|\.dylibs)/")
 """Where a repair tool puts the libraries that it bundles."""
+
+HASH = re.compile(r"(-[0-9a-f]{8}|-[0-9a-f]{32})+(?=[.-])")
+"""What a repair tool adds to their names."""
 
 Outcome = Literal["found", "loaded", "system", "external", "optional", "unloadable", "missing"]
 
@@ -34,15 +38,13 @@ class Node:
     """The RPATH entries of those that led to it, nearest first."""
 
 
-@dataclass(frozen=True)
-class Folder:
+class Folder(NamedTuple):
     path: str
     source: str
     """The entry, and whose it is."""
 
 
-@dataclass(frozen=True)
-class Edge:
+class Edge(NamedTuple):
     name: str
     outcome: Outcome
     target: Node | None = None
@@ -55,6 +57,8 @@ class Edge:
 class Load:
     """What one `dlopen`, or one program, brings in."""
 
+    system: str
+    """Whose loader it is: linux, musl, macos or windows."""
     root: Node
     nodes: dict[ObjectFile, Node]
     """In load order, which is also the order in which symbols are looked up."""
@@ -63,6 +67,12 @@ class Load:
     def edges(self) -> Iterator[tuple[Node, Edge]]:
         return ((node, edge) for node in self.nodes.values() for edge in node.edges)
 
+    @cached_property
+    def is_incomplete(self) -> bool:
+        """Whether it lacks a library, which may define any symbol."""
+        lost = ("missing", "unloadable")
+        return any(edge.outcome in lost and not edge.target for _, edge in self.edges())
+
 
 def inherits(binary: ObjectFile) -> bool:
     """Whether its path serves its dependencies too, and it uses those of its loaders."""
@@ -70,43 +80,26 @@ def inherits(binary: ObjectFile) -> bool:
 
 
 class Loader:
+    system = "linux"
+
     def __init__(self, layout: Layout, external: Sequence[str]) -> None:
-        self._layout, self._external = layout, external
-
-    def load_all(self) -> list[Load]:
-        """Load each entry point, then each library that nothing else brought in."""
-        package, loads = self._layout.package, []
-        manifest = package.manifest
-        opened = {*manifest.binaries, *manifest.opens} if manifest else set()
-        own = [(name, binary) for name, binary in package.binaries() if binary.kind != "device"]
-        needed = {posixpath.basename(name) for _, binary in own for name in binary.needed}
-
-        def rank(name: str, binary: ObjectFile) -> int:
-            if name in opened or binary.kind == "program" or binary.is_extension:
-                return 0
-            return 1 if needed.isdisjoint((posixpath.basename(name), binary.soname)) else 2
-
-        reached: set[ObjectFile] = set()
-        for name, binary in sorted(own, key=lambda each: rank(*each)):
-            if binary not in reached or rank(name, binary) == 0:
-                loads.append(self.load(self._layout.own[name], binary))
-                reached.update(loads[-1].nodes)
-        return loads
+        self.layout, self.external = layout, external
 
     def load(self, file: File, binary: ObjectFile) -> Load:
         root = Node(file, binary, posixpath.dirname(file.path))
-        if self._layout.package.format == "conda" and file.path.startswith(self._layout.site):
+        if self.layout.package.format == "conda" and file.path.startswith(self.layout.site):
             root.inherited = (Folder(f"{PREFIX}/lib", "the rpath of conda's python"),)
-        load = Load(root, {binary: root}, {binary.soname: root} if binary.soname else {})
+        load = Load(self.system, root, {binary: root}, {})
+        load.names.update(dict.fromkeys(filter(None, self.aliases(None, root)), root))
         queue = [root]
         for node in queue:
-            folders = self._own_folders(node, root)
+            folders = self.own_folders(node, root)
             handed_down = node.inherited
-            if inherits(node.binary) or self._layout.package.tags.system == "musl":
+            if self.inherits(node.binary):
                 unique: dict[str, Folder] = {}
                 for folder in (*folders, *node.inherited):
                     unique.setdefault(folder.path, folder)
-                folders = handed_down = tuple(unique.values())
+                folders = handed_down = tuple(unique.values())[:MAX_NEEDED]
             for name in node.binary.needed:
                 known = len(load.nodes)
                 node.edges.append(edge := self._find(load, node, name, folders))
@@ -115,15 +108,35 @@ class Loader:
                     queue.append(edge.target)
         return load
 
-    def _own_folders(self, node: Node, root: Node) -> tuple[Folder, ...]:
+    def key(self, name: str) -> str:
+        """A name as the loader compares it."""
+        return name
+
+    def aliases(self, name: str | None, node: Node) -> Sequence[str | None]:
+        """The names that a library answers to from now on. A root was asked for by no name."""
+        return [None if name and ORIGIN.match(name) else name, node.binary.soname]
+
+    def inherits(self, binary: ObjectFile) -> bool:
+        return inherits(binary)
+
+    def is_preloaded(self, load: Load, name: str) -> bool:
+        return name in host.IN_PYTHON and load.root.binary.kind != "program"
+
+    def is_external(self, name: str) -> bool:
+        return any(fnmatchcase(name, glob) for glob in self.external)
+
+    def resolve(self, path: str) -> File | None:
+        return self.layout.resolve(path)
+
+    def own_folders(self, node: Node, root: Node) -> tuple[Folder, ...]:
         kind, owner = node.binary.rpath_kind, node.file.basename
         return tuple(
             Folder(path, f"{kind} {entry} of {owner}")
             for entry in node.binary.rpath
-            if (path := self._expand(entry, node, root))
+            if (path := self.expand(entry, node, root))
         )
 
-    def _expand(self, entry: str, node: Node, root: Node) -> str | None:
+    def expand(self, entry: str, node: Node, root: Node) -> str | None:
         """None for a path that depends on the host or on the working directory."""
         if token := ORIGIN.match(entry):
             return node.origin + entry[token.end() :]
@@ -132,41 +145,11 @@ class Loader:
             return program + entry.removeprefix("@executable_path")
         return relocated(entry, node.file)
 
-    def _find(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge:
-        tags = self._layout.package.tags
-        if name in load.names:
-            return Edge(name, "loaded", load.names[name], "already loaded")
-        if name in host.IN_PYTHON and load.root.binary.kind != "program":
-            return Edge(name, "system", how="from the system")
-        for path, how in self._candidates(load, node, name, folders):
-            if (file := self._layout.resolve(path)) is None:
-                continue
-            binary = _fitting(file, node.binary)
-            if binary and binary.kind == "library":
-                return Edge(name, "found", _enter(load, node, name, file, binary, path), how)
-            # A binary for another machine is passed over; anything else ends the search.
-            if binary or not file.member.binaries:
-                return Edge(name, "unloadable", how=self._layout.label(file))
-        if host.provides(name, tags.system, tags.floor if tags.system == "linux" else None):
-            return Edge(name, "system", how="from the system")
-        base = posixpath.basename(name)
-        named = self._layout.named(base)
-        if any(fnmatchcase(each, glob) for glob in self._external for each in (name, base)):
-            # The host's own copy may have been given, so that its symbols can be checked.
-            given = [each for each in named if each.owner is not self._layout.package]
-            copy = _enter_any(load, node, name, given)
-            return Edge(name, "external", copy, "from the host, as declared")
-        if name in node.binary.optional:
-            return Edge(name, "optional", how="absent, and linked weakly")
-        return Edge(name, "missing", _enter_any(load, node, name, named), "not found", folders)
-
-    def _candidates(
+    def candidates(
         self, load: Load, node: Node, name: str, folders: Sequence[Folder]
     ) -> Iterator[tuple[str, str]]:
-        if name.startswith("@rpath/"):
-            name = name.removeprefix("@rpath/")
-        elif "/" in name or node.binary.format == "macho":
-            if path := self._expand(name, node, load.root):
+        if "/" in name:
+            if path := self.expand(name, node, load.root):
                 yield path, "by its path"
             return
         # A build for a CPU level is loaded only where the builds up to that level are searched.
@@ -175,6 +158,53 @@ class Loader:
         for folder in folders:
             for subfolder in (*(f"glibc-hwcaps/{each}/" for each in levels), ""):
                 yield f"{folder.path}/{subfolder}{name}", f"by {folder.source}"
+
+    def _find(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge:
+        tags = self.layout.package.tags
+        if loaded := load.names.get(self.key(name)):
+            return Edge(name, "loaded", loaded, "already loaded")
+        if self.is_preloaded(load, name):
+            return Edge(name, "system", how="from the system")
+        for path, how in self.candidates(load, node, name, folders):
+            if (file := self.resolve(path)) is None:
+                continue
+            binary = _fitting(file, node.binary)
+            # Windows also lets a DLL import from a program.
+            if (
+                binary
+                and (binary.kind == "library" or binary.format == "pe")
+                and not binary.is_bundle
+            ):
+                return Edge(name, "found", self._enter(load, node, name, file, binary, path), how)
+            # A binary for another machine is passed over; anything else ends the search.
+            if binary or not file.member.binaries or self.system == "musl":
+                return Edge(name, "unloadable", how=self.layout.label(file))
+        if host.provides(name, self.system, tags.floor if tags.system == "linux" else None):
+            return Edge(name, "system", how="from the system")
+        base = posixpath.basename(name)
+        named = self.layout.named(base)
+        if self.is_external(name) or self.is_external(base):
+            # The host's own copy may have been given, so that its symbols can be checked.
+            given = [each for each in named if each.owner is not self.layout.package]
+            copy = self._enter_any(load, node, name, given)
+            return Edge(name, "external", copy, "from the host, as declared")
+        if name in node.binary.optional:
+            return Edge(name, "optional", how="absent, and not needed to load")
+        return Edge(name, "missing", self._enter_any(load, node, name, named), "not found", folders)
+
+    def _enter_any(self, load: Load, parent: Node, name: str, files: Sequence[File]) -> Node | None:
+        for file in files:
+            if (binary := _fitting(file, parent.binary)) and binary.kind == "library":
+                return self._enter(load, parent, name, file, binary, file.path)
+        return None
+
+    def _enter(
+        self, load: Load, parent: Node, name: str, file: File, binary: ObjectFile, path: str
+    ) -> Node:
+        node = load.nodes.setdefault(binary, Node(file, binary, posixpath.dirname(path), parent))
+        for alias in filter(None, self.aliases(name, node)):
+            load.names.setdefault(alias, node)
+        return node
 
 
 def relocated(entry: str, file: File) -> str | None:
@@ -188,18 +218,3 @@ def relocated(entry: str, file: File) -> str | None:
 def _fitting(file: File, wanted: ObjectFile) -> ObjectFile | None:
     kind = (wanted.format, wanted.machine)
     return next((b for b in file.member.binaries if (b.format, b.machine) == kind), None)
-
-
-def _enter_any(load: Load, parent: Node, name: str, files: Sequence[File]) -> Node | None:
-    for file in files:
-        if (binary := _fitting(file, parent.binary)) and binary.kind == "library":
-            return _enter(load, parent, name, file, binary, file.path)
-    return None
-
-
-def _enter(load: Load, parent: Node, name: str, file: File, binary: ObjectFile, path: str) -> Node:
-    node = load.nodes.setdefault(binary, Node(file, binary, posixpath.dirname(path), parent))
-    for alias in (None if ORIGIN.match(name) else name, binary.soname):
-        if alias:
-            load.names.setdefault(alias, node)
-    return node

@@ -1,10 +1,14 @@
 """What may be in a process before a library is opened. It turns errors into warnings."""
 
+import re
+
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import Load, Node
 from kernelyard.audit.read.binary import Import
 from kernelyard.audit.report import some
 from kernelyard.audit.subject import Subject
+
+_PLUGINS = re.compile(r"(?i)/(plugins?|qml)/")
 
 
 def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
@@ -12,11 +16,16 @@ def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
     package = subject.package
     if held.owner is package:
         modules = (
-            other.root.file.basename.partition(".")[0]
+            other.root.file.name
             for other in subject.loads
             if other is not load and other.root.binary.is_extension and _reaches(other, held)
         )
-        return package.python.may_open(held.basename) or any(map(package.python.imports, modules))
+        # A plugin is opened by a library or program that has loaded its own needs by then.
+        if load.system == "windows" and _PLUGINS.search(load.root.file.name):
+            return True
+        return package.python.may_open(held.basename) or any(
+            map(package.python.imports_file, modules)
+        )
     if package.format == "loose":
         # Nothing says where a loose binary goes among installed packages.
         return held.owner is not None and held.owner.format != "loose"

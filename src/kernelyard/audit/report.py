@@ -1,7 +1,7 @@
 """What an audit returns."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,26 +11,38 @@ LOADER_RULES = (
     "needed-unresolved",
     "symbol-undefined",
     "cxx11-abi",
+    "python-api",
+    "module-init",
+    "dyld-refused",
     "exec-stack",
     "static-tls",
     "segment-alignment",
     "page-size",
 )
-"""What the loader refuses outright. A manifest cannot waive these."""
+"""What the loader or Python refuses outright. A manifest cannot waive these."""
 RULES = (
     *LOADER_RULES,
-    "rpath-absolute",
-    "rpath-relative",
-    "vendored-driver",
-    "duplicate-library",
-    "tag-libc",
+    "soname-shadowed",
+    "file-type",
     "tag-machine",
+    "tag-python",
+    "tag-libc",
+    "dependency-range",
+    "host-library",
     "cpu-level",
     "device-arch",
+    "vendored-driver",
+    "duplicate-library",
+    "runtime-clash",
+    "fp-mode",
     "file-collision",
+    "rpath-absolute",
+    "rpath-relative",
+    "build-paths",
     "record-mismatch",
     "size-limit",
 )
+"""In the order of a report: what stops an import comes first."""
 
 Severity = Literal["error", "warning"]
 
@@ -46,10 +58,17 @@ class Finding:
     """The reason why it is accepted."""
     also: tuple[str, ...] = ()
     """Other files with the same cause."""
+    undecided: bool = False
+    """Whether the audit lacks something that would settle it. `strict` makes it an error."""
+    cause: str = field(default="", compare=False, repr=False)
+    """What a rule's findings share if they are to be reported as one. By default, their text."""
 
     @property
     def fails(self) -> bool:
         return self.severity == "error" and self.waived is None
+
+    def to_json(self) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self).items() if k != "cause"} | {"also": list(self.also)}
 
 
 @dataclass(frozen=True)
@@ -98,7 +117,7 @@ class Report:
         artifacts = [
             asdict(each)
             | {"path": str(each.path)}
-            | {"findings": [asdict(f) | {"also": list(f.also)} for f in each.findings]}
+            | {"findings": [finding.to_json() for finding in each.findings]}
             for each in self.artifacts
         ]
         return {"format": FORMAT, "ok": self.ok, "artifacts": artifacts}

@@ -21,19 +21,27 @@ class Subject:
     size_limit: int | None
     neighbours: Sequence[Distribution]
     """Other artifacts of this audit that could be installed beside it."""
+    external: Sequence[str]
+    extras: Sequence[str]
 
     def host_binaries(self) -> Iterator[tuple[str, ObjectFile]]:
         return (each for each in self.package.binaries() if each[1].kind != "device")
 
     @cached_property
     def absent(self) -> dependencies.Absent:
-        return dependencies.absent(self.package, self.layout.others)
+        return dependencies.absent(self.package, self.layout.others, self.extras)
 
     @cached_property
     def in_programs(self) -> set[ObjectFile]:
         """What the package's programs load as they start."""
         programs = (load for load in self.loads if load.root.binary.kind == "program")
         return {binary for load in programs for binary in load.nodes}
+
+    @cached_property
+    def in_modules(self) -> set[ObjectFile]:
+        """What the package's extension modules load as they are imported."""
+        modules = (load for load in self.loads if load.root.binary.is_extension)
+        return {binary for load in modules for binary in load.nodes}
 
     def blamed(self, node: Node) -> str:
         """The package's own file that is, or that led to, this binary."""

@@ -4,42 +4,28 @@ import argparse
 import os
 import signal
 import sys
-import traceback
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
+from importlib import import_module
 
-from kernelyard.cli import (
-    auditing,
-    building,
-    doctor,
-    installing,
-    manual,
-    new,
-    publishing,
-    recipes,
-    update,
-    upkeep,
-    workflows,
-)
-from kernelyard.cli.progress import show_progress
 from kernelyard.errors import KernelyardError
-from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import new_log, redact
-from kernelyard.plumbing.upkeep import in_use
 
+# The modules that register commands, in the order of --help.
 _GROUPS = (
-    doctor,
-    installing,
-    new,
-    update,
-    recipes,
-    building,
-    auditing,
-    publishing,
-    workflows,
-    manual,
-    upkeep,
+    "doctor",
+    "installing",
+    "new",
+    "update",
+    "recipes",
+    "building",
+    "auditing",
+    "publishing",
+    "workflows",
+    "manual",
+    "upkeep",
 )
+_AUDITING = ("audit", "abi-diff")
+"""They show no steps and use no cache, and start-up is a good part of their time."""
 _EPILOG = """\
 examples:
   kernelyard doctor                       what this machine can run
@@ -61,7 +47,7 @@ class _ShowVersion(argparse.Action):
         parser.exit()
 
 
-def make_parser() -> argparse.ArgumentParser:
+def make_parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kernelyard",
         description="Build, audit, smoke-test and publish accelerator libraries\n"
@@ -71,13 +57,15 @@ def make_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the tool's version")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in _GROUPS:
-        group.register(commands)
+    for group in groups:
+        import_module(f"kernelyard.cli.{group}").register(commands)
     return parser
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = make_parser()
+    arguments = sys.argv[1:] if arguments is None else arguments
+    is_auditing = bool(arguments) and arguments[0] in _AUDITING
+    parser = make_parser(["auditing"] if is_auditing else _GROUPS)
     if "_ARGCOMPLETE" in os.environ:
         from argcomplete import autocomplete
 
@@ -86,7 +74,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     # Leave through the `finally` blocks, which remove what is half made.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with show_progress(), in_use(Cache.default()) if options.holds_cache else nullcontext():
+        with ExitStack() as stack:
+            if not is_auditing:
+                _prepare(stack, holds_cache=options.holds_cache)
             return int(options.run(options) or 0)
     except KernelyardError as error:
         return _report(error)
@@ -95,12 +85,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         remedy = "Check that the path is right and writable, and that the disk has room."
         return _report(KernelyardError(str(error), remedy))
+    except MemoryError:
+        return _report(KernelyardError("it ran out of memory", "Allow it 2 GB or more."))
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
 
 
+def _prepare(stack: ExitStack, *, holds_cache: bool) -> None:
+    from kernelyard.cli.progress import show_progress
+    from kernelyard.plumbing.cache import Cache
+    from kernelyard.plumbing.upkeep import in_use
+
+    stack.enter_context(show_progress())
+    if holds_cache:
+        stack.enter_context(in_use(Cache.default()))
+
+
 def _report(error: KernelyardError) -> int:
+    import traceback
+
+    from kernelyard.plumbing.cache import Cache
+    from kernelyard.plumbing.steps import new_log, redact
+
     print(redact(f"error: {error.cause}\nfix: {error.remedy}"), file=sys.stderr)
     with suppress(OSError):
         log = error.log or new_log(Cache.default(), "error")

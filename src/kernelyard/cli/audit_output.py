@@ -1,12 +1,17 @@
 """Audit reports and ABI differences, for people and for GitHub Actions."""
 
 import shutil
+import sys
 import textwrap
 from collections import Counter
 from itertools import groupby
+from typing import TYPE_CHECKING
 
-from kernelyard.audit import AbiDiff, ArtifactReport, Finding, Report
+from kernelyard.audit import ArtifactReport, Finding, Report
 from kernelyard.audit.report import some
+
+if TYPE_CHECKING:
+    from kernelyard.audit import AbiDiff
 
 _ALIKE_SHOWN = 5
 
@@ -24,7 +29,7 @@ def print_report(report: Report) -> None:
             shown = alike if artifact.tree else alike[:_ALIKE_SHOWN]
             for finding in shown:
                 _say(f"  {label:<7}  {rule:<17}  {finding.file}")
-                for text in _paragraphs(finding):
+                for text in _paragraphs(finding, every=bool(artifact.tree)):
                     for line in wrapper.wrap(text):
                         _say(line)
             if len(alike) > len(shown):
@@ -45,7 +50,7 @@ def print_annotations(report: Report) -> None:
         _say(f"audited {_summary(artifact)}")
 
 
-def print_diff(diff: AbiDiff, heading: str, most: int | None = None) -> None:
+def print_diff(diff: "AbiDiff", heading: str, most: int | None = None) -> None:
     """At `most` so many changes of each kind in each file, or all."""
     counts = f"{_count(len(diff.breaks), 'break')}, {_count(len(diff.additions), 'addition')}"
     _say(f"{heading}: {counts}")
@@ -67,9 +72,12 @@ def _label(finding: Finding) -> str:
     return "waived" if finding.waived else finding.severity
 
 
-def _paragraphs(finding: Finding) -> list[str]:
+def _paragraphs(finding: Finding, *, every: bool = False) -> list[str]:
+    also = (
+        [f"also: {some(finding.also, len(finding.also) if every else 2)}"] if finding.also else []
+    )
     reason = [f"waived: {finding.waived}"] if finding.waived else []
-    return [finding.message, f"fix: {finding.fix}", *reason]
+    return [finding.message, *also, f"fix: {finding.fix}", *reason]
 
 
 def _summary(artifact: ArtifactReport) -> str:
@@ -95,4 +103,6 @@ def _say(line: str) -> None:
     """Names come from the audited files, so their control characters are shown, not obeyed."""
     if not line.isprintable():
         line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
-    print(line)
+    # A Windows pipe has an old encoding, which lacks most characters.
+    encoding = sys.stdout.encoding or "utf-8"
+    print(line.encode(encoding, "backslashreplace").decode(encoding))

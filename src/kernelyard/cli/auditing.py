@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import sys
 from pathlib import Path
 
 from kernelyard.cli import options as shared
@@ -25,12 +26,14 @@ def register(commands: Commands) -> None:
     for flag, name, value, text in (
         ("--with", "with_", "PATH", "a dependency that will be installed beside it"),
         ("--external", "external", "GLOB", "sonames that the host provides"),
+        ("--extra", "extras", "NAME", "an extra whose dependencies will be installed too"),
         ("--device", "devices", "ARCH", "it must hold code that this device runs, such as sm_86"),
         ("--waive", "waivers", "RULE[:GLOB]=REASON", "accept a rule's findings, in some files"),
     ):
         add(flag, dest=name, action="append", default=[], metavar=value, help=text)
     add("--cpu-level", metavar="LEVEL", help="it must run on this level, such as x86-64-v3")
     add("--size-limit", type=_SIZE, metavar="SIZE", help="the destination's limit, such as 100MiB")
+    add("--strict", action="store_true", help="make an error of what remains undecided")
     add("--explain", action="store_true", help="show how each library is found")
     add("--format", choices=("table", "json", "github"), default="table", help="(default: table)")
     add("--json", dest="format", action="store_const", const="json", help="--format json")
@@ -65,6 +68,8 @@ def audit(options: Options) -> int:
 
     # Symbol tables are millions of objects that live to the end: collecting finds nothing.
     gc.disable()
+    # A thread that inflates needs the GIL between chunks, and by default waits 5 ms for it.
+    sys.setswitchinterval(1e-4)
     report = stage.audit(
         options.paths,
         with_=[Path(each) for each in options.with_],
@@ -73,6 +78,8 @@ def audit(options: Options) -> int:
         devices=options.devices,
         waivers={k: v for k, _, v in (each.partition("=") for each in options.waivers)},
         size_limit=options.size_limit,
+        extras=options.extras,
+        strict=options.strict,
         explain=options.explain,
         max_unpacked=options.max_unpacked,
     )

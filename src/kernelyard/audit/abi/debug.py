@@ -6,8 +6,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelyard.audit.read.binary import Data, DebugSections, ObjectFile, span
-from kernelyard.audit.read.member import contents, debug_sections, mapped
+from kernelyard.audit.read.binary import DebugSections, ObjectFile
+from kernelyard.audit.read.data import Data, contents, opened, span
+from kernelyard.audit.read.member import debug_sections
 from kernelyard.audit.read.package import Distribution
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import REFETCH, Entry, scan
@@ -61,7 +62,7 @@ def find_dwarf(
         if package.format != "loose":
             package.revisit(visit, set(names))
         for name in names if package.format == "loose" else ():
-            with mapped(package.folder / name) as data:
+            with opened(package.folder / name) as data:
                 take(data)
     except DamagedError as error:
         raise InputError(f"{package.path} is damaged: {error}", REFETCH) from error

@@ -1,16 +1,18 @@
 """What the audit knows about a binary, whatever its format."""
 
-import mmap
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple
 
+from kernelyard.audit.read.data import MAX_TABLE
 from kernelyard.errors import DamagedError
 
-Data: TypeAlias = bytes | mmap.mmap
+MAX_SYMBOLS = 1_000_000
+MAX_NEEDED = 4096
+"""The most libraries and folders that one binary may name."""
 
 _MAX_NAME_SHARING = 16
 _BATCH = 256
@@ -33,11 +35,15 @@ class Export(NamedTuple):
         return self.version == version or (self.version is None and not self.hidden)
 
 
+UNTYPED = (Export(None, hidden=False, oldest=True, kind="untyped", size=0),)
+"""All that Mach-O and PE say of an export."""
+
+
 class Import(NamedTuple):
     name: str
     version: str | None
     library: str | None
-    """Where `version` is expected."""
+    """Where its version, or in Mach-O and PE the symbol itself, is expected."""
     weak: bool
 
 
@@ -64,13 +70,13 @@ class DebugSections(NamedTuple):
 class ObjectFile:
     """A parser fills it in, and nothing changes it afterwards."""
 
-    format: Literal["elf", "macho"]
+    format: Literal["elf", "macho", "pe"]
     machine: str
     kind: Literal["library", "program", "device"]
     soname: str | None = None
     needed: list[str] = field(default_factory=list)
     optional: set[str] = field(default_factory=set)
-    """Those of `needed` that are linked weakly."""
+    """Those of `needed` that are linked weakly or, on Windows, loaded at their first use."""
     rpath: list[str] = field(default_factory=list)
     rpath_kind: Literal["RPATH", "RUNPATH", "LC_RPATH"] | None = None
     exports: dict[str, tuple[Export, ...]] = field(default_factory=dict)
@@ -93,17 +99,40 @@ class ObjectFile:
     build_id: str = ""
     """What pairs it with its debug file, in hex."""
     has_dwarf: bool = False
+    text_size: int = 0
+    """The characters of all its names."""
+    constants: list[tuple[int, int]] = field(default_factory=list)
+    """The start and end of its string literals."""
+    numpy_abi: int | None = None
+    """The major version of the NumPy headers that it was compiled with."""
+
+    # ELF alone.
+    interpreter: str | None = None
+    has_ifuncs: bool = False
+    sets_fp_mode: bool = False
+
+    # Mach-O alone.
+    is_bundle: bool = False
+    reexports: list[str] = field(default_factory=list)
+    signature: Literal["valid", "broken", "absent"] = "absent"
+    flaws: list[str] = field(default_factory=list)
+    """What dyld refuses in its load commands."""
+
+    # PE alone. An import by ordinal is named like `#7`.
+    ordinals: set[int] = field(default_factory=set)
+    forwarders: dict[str, str] = field(default_factory=dict)
+    """The exports that are another DLL's, each as `OTHER.name`."""
 
     @cached_property
+    def init_functions(self) -> list[str]:
+        """Its exports by which Python could start a module."""
+        # Searching one text is far quicker than looking at each name.
+        text = "\n" + "\n".join(self.exports) if self.kind == "library" else ""
+        return re.findall(r"\n(Py(?:Init|ModExport)U?_.*)", text)
+
+    @property
     def is_extension(self) -> bool:
-        starts = ("PyInit_", "PyModExport_")
-        return self.kind == "library" and any(name.startswith(starts) for name in self.exports)
-
-
-def span(data: Data, offset: int, size: int, what: str) -> bytes:
-    if offset < 0 or size < 0 or offset + size > len(data):
-        raise DamagedError(f"its {what} runs past the end of the file")
-    return data[offset : offset + size]
+        return bool(self.init_functions)
 
 
 class Strings:
@@ -111,7 +140,8 @@ class Strings:
 
     def __init__(self, table: bytes) -> None:
         self._text, self._is_ascii = table.decode("latin-1"), table.isascii()
-        self._budget = _MAX_NAME_SHARING * len(table) + (1 << 20)
+        self._limit = min(_MAX_NAME_SHARING * len(table) + (1 << 20), MAX_TABLE)
+        self.used = 0
 
     def at(self, offset: int) -> str:
         return self.each([offset])[0]
@@ -121,8 +151,8 @@ class Strings:
         for first in range(0, len(offsets), _BATCH):
             starts = offsets[first : first + _BATCH]
             ends = list(map(text.find, repeat("\0"), starts))
-            self._budget -= sum(ends) - sum(starts)
-            if -1 in ends or self._budget < 0:
+            self.used += sum(ends) - sum(starts)
+            if -1 in ends or self.used > self._limit:
                 raise DamagedError("a name lies outside its string table")
             names += [text[start:end] for start, end in zip(starts, ends, strict=True)]
         if self._is_ascii:

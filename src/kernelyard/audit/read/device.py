@@ -3,9 +3,10 @@
 import re
 import struct
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
-from kernelyard.audit.read.binary import Data, numbers, span
+from kernelyard.audit.read.binary import numbers
+from kernelyard.audit.read.data import Data, search, span
 from kernelyard.errors import DamagedError
 
 ANY_ASCEND = "ascend"
@@ -40,12 +41,18 @@ def in_sections(data: Data, sections: Iterable[tuple[str, int, int]]) -> list[st
     return ordered(found)
 
 
-def in_code_object(machine: str, data: Data, flags: int, abi: int) -> list[str]:
+def in_code_object(machine: str, data: Data, flags: int, notes: Mapping[str, bytes]) -> list[str]:
     """For an ELF file that is itself device code."""
     if machine == "cuda":
-        return [f"sm_{(flags >> 8 if abi >= 8 else flags) & 255}"]
+        is_new = data[8:9] >= b"\x08"
+        name = f"sm_{(flags >> 8 if is_new else flags) & 255}"
+        # CUDA 12 marks an `a` in the flags, and 13 in an attribute. An `f` is only in a note.
+        if flags & (8 if is_new else 0x800) or notes.get(".nv.compat", b"").startswith(b"\2\x09\1"):
+            return [f"{name}a"]
+        stated = re.search(rb"-arch %b([af])\b" % name.encode(), notes.get(".note.nv.tkinfo", b""))
+        return [name + (stated[1].decode() if stated else "")]
     if machine == "amdgpu":
-        return [match[1].decode()] if (match := _GFX.search(data)) else []
+        return [found[1][1].decode()] if (found := search(_GFX, data, 0, len(data))) else []
     return [ANY_ASCEND] if machine == "ascend" else []
 
 
@@ -70,8 +77,8 @@ def _cuda(data: Data, at: int, end: int) -> Iterator[str]:
 
 
 def _hip(data: Data, at: int, end: int) -> Iterator[str]:
-    while match := _BUNDLE_START.search(data, at, end):
-        at = match.start()
+    while found := search(_BUNDLE_START, data, at, end):
+        at, match = found
         if match[0] == _BUNDLE:
             targets, size = _bundle_table(data[at : min(end, at + _BUNDLE_TABLE_BYTES)])
         else:

@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kernelyard.audit.read import device
-from kernelyard.audit.read.binary import Data, DebugSections, ObjectFile, Segment, Strings, span
+from kernelyard.audit.read.binary import DebugSections, ObjectFile, Segment, Strings
+from kernelyard.audit.read.data import Data, span
 from kernelyard.audit.read.elf_dynamic import Image, read_dynamic
 from kernelyard.errors import DamagedError
-
-MAGIC = b"\x7fELF"
 
 # By e_machine, word size and byte order, as wheel tags spell them.
 _MACHINES = {
@@ -67,11 +66,14 @@ def _sections(data: Data, header: _Header) -> list[tuple[Any, ...]]:
     return _table(data, layout, *header.sections, "section table")
 
 
-def read_elf(data: Data) -> list[ObjectFile]:
+def read(data: Data) -> list[ObjectFile]:
     """Nothing for files that are never loaded: objects, cores and split debug information."""
     header = _header(data)
     if maker := _DEVICES.get(header.number):
-        code = device.in_code_object(maker, data, header.flags, data[8:9][0])
+        listed = _named(data, _sections(data, header), header.names) if maker == "cuda" else ()
+        wanted = (each for each in listed if each[0] in (".nv.compat", ".note.nv.tkinfo"))
+        notes = {name: data[start : min(end, start + 4096)] for name, start, end, _ in wanted}
+        code = device.in_code_object(maker, data, header.flags, notes)
         return [ObjectFile("elf", maker, "device", device_code=code)]
     if header.kind in (_ET_REL, _ET_CORE):
         return []
@@ -97,6 +99,7 @@ def read_elf(data: Data) -> list[ObjectFile]:
         raise DamagedError("its code sections are larger than the file")
     named = list(_named(data, sections, header.names))
     binary.device_code = device.in_sections(data, (each[:3] for each in named))
+    binary.constants = [(start, end) for name, start, end, _ in named if name == ".rodata"][:1]
     debug = _debug(data, header, named)
     binary.build_id, binary.has_dwarf = debug.build_id, "info" in debug.sections
     return [binary]
@@ -132,7 +135,7 @@ def _table(
 def _read_segments(
     binary: ObjectFile, data: Data, programs: list[tuple[Any, ...]], image: Image
 ) -> None:
-    dynamic, interpreted = None, False
+    dynamic = None
     for kind, flags, offset, address, _, size, memory, alignment in programs:
         if kind == _PT_LOAD:
             if size and offset + size > len(data):
@@ -141,7 +144,8 @@ def _read_segments(
         elif kind == _PT_DYNAMIC:
             dynamic = (address, size)
         elif kind == _PT_INTERP:
-            interpreted = True
+            path = data[offset : offset + min(size, 4096)].partition(b"\0")[0]
+            binary.interpreter = path.decode(errors="replace")
         elif kind == _PT_TLS:
             binary.tls_size = memory + -memory % max(alignment, 1)
         elif kind == _PT_GNU_STACK:
@@ -152,7 +156,7 @@ def _read_segments(
     if not binary.segments:
         raise DamagedError("it has no loadable segment")
     if dynamic:
-        read_dynamic(binary, image, *dynamic, interpreted=interpreted)
+        read_dynamic(binary, image, *dynamic)
     elif binary.kind == "library":
         raise DamagedError("it has no dynamic section")
 

@@ -1,33 +1,48 @@
 """One file of a package: its digest, and the binaries or metadata in it."""
 
 import hashlib
-import mmap
 import re
-import tempfile
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain
 from pathlib import Path
+from types import ModuleType
+from typing import Literal
 
-from kernelyard.audit.read import elf, macho
-from kernelyard.audit.read.binary import Data, DebugSections, ObjectFile
+from kernelyard.audit.read import build_files
+from kernelyard.audit.read.binary import DebugSections, ObjectFile
+from kernelyard.audit.read.data import Data, contents, opened
 from kernelyard.errors import DamagedError
 from kernelyard.model.names import MANIFEST
-from kernelyard.plumbing.archive import Entry, digest
+from kernelyard.plumbing.archive import Entry
 
 MAX_METADATA = 128 << 20
+MAX_KEPT = 640 << 20
+"""What one package's metadata and symbol tables may take in memory."""
+LIBRARY = re.compile(r"\.(so(\.[0-9]+)*|dylib|(?i:dll|pyd))$")
+MODULE = re.compile(
+    r"(?:^|/)([^/.]+)(\.(?:cpython-[^/.]+|pypy[^/.]+|abi3t?)\.so|(?:\.[^/.]+)?\.(?i:pyd))$"
+)
+"""A name that only an extension module has: the module's own, and then the suffix."""
 
-_IN_MEMORY = 32 << 20
 _METADATA = re.compile(
     rf"[^/]+\.dist-info/(METADATA|RECORD)|info/(index\.json|paths\.json)|{MANIFEST.pattern}"
 )
-_LIBRARY = re.compile(r".*\.(so(\.[0-9]+)*|dylib)")
-_MODULE = re.compile(r".*\.(cpython-[^/.]+|abi3)\.so")
+_PLAIN = (".py", ".pyi", ".h", ".hpp", ".pxd", ".txt")
+_MAGICS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba")
+_LFS = b"version https://git-lfs"
+_LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
+# Every module that uses NumPy's C API holds the first. Only NumPy 2's headers add the second.
+_USES_NUMPY, _NUMPY_2 = b"module compiled against ABI version", b"numpy._core._multiarray_umath"
+_BYTES_A_SYMBOL = 200
+
+Impostor = Literal["link", "lfs", "empty", "text"]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Member:
+    """A reader fills it in, and nothing changes it afterwards."""
+
     name: str
     size: int = 0
     sha256: bytes = b""
@@ -36,76 +51,125 @@ class Member:
     """Kept for metadata alone."""
     symlink: str | None = None
     hardlink: str | None = None
+    mode: int = 0
+    is_script: bool = False
+    impostor: Impostor | None = None
+    """What it is, in place of the file that its name promises."""
+    absolute_paths: tuple[str, ...] = ()
+    """Those that it names, if it is a file for CMake, pkg-config or libtool."""
+    adds_dll_folders: bool = False
 
 
-def is_binary(head: bytes) -> bool:
-    return head.startswith(elf.MAGIC) or macho.is_macho(head)
+class MemberReader:
+    """Reads one package's members, on any thread, and bounds what is kept of them."""
 
+    def __init__(self, *, for_windows: bool = False) -> None:
+        self._for_windows, self._kept = for_windows, 0
 
-def read_member(entry: Entry) -> Member:
-    name, size = entry.name, entry.size
-    if entry.symlink is not None or entry.hardlink is not None:
-        return Member(name, symlink=entry.symlink, hardlink=entry.hardlink)
-    head = next(entry.chunks, b"")
-    whole = Entry(name, size, chain((head,), entry.chunks))
-    if is_binary(head):
-        running = hashlib.sha256()
+    def read(self, entry: Entry) -> Member:
+        name, size, chunks = entry.name, entry.size, entry.chunks
+        if entry.symlink is not None or entry.hardlink is not None:
+            return Member(name, symlink=entry.symlink, hardlink=entry.hardlink)
+        head = next(chunks, b"")
+        member, running = Member(name, size, mode=entry.mode), hashlib.sha256(head)
 
         def hashed() -> Iterator[bytes]:
-            for chunk in whole.chunks:
+            yield head
+            for chunk in chunks:
                 running.update(chunk)
                 yield chunk
 
-        with contents(Entry(name, size, hashed())) as data:
-            return Member(name, size, running.digest(), _parse(name, data))
-    if _METADATA.fullmatch(name):
-        if size > MAX_METADATA:
-            raise DamagedError(f"{name} is larger than {MAX_METADATA >> 20} MiB")
-        content = b"".join(whole.chunks)
-        return Member(name, size, hashlib.sha256(content).digest(), content=content)
-    if _LIBRARY.fullmatch(name):
-        # Linker scripts, and symlinks that became text, also have such names.
-        is_text = size > len(elf.MAGIC) and b"\0" not in head[:1024]
-        if _MODULE.fullmatch(name) or not (is_text or head.startswith((b"MZ", b"!<arch>"))):
-            raise DamagedError(f"{name!r} is named like a library, but is not ELF or Mach-O")
-    return Member(name, size, digest(whole, "sha256"))
+        if head.startswith(_MAGICS) and _reader(head):
+            with contents(Entry(name, size, hashed())) as data:
+                member.binaries = self._parse(name, data)
+        elif name.endswith(_PLAIN):
+            member.adds_dll_folders = self._for_windows and b"add_dll_directory" in head
+        elif _METADATA.fullmatch(name):
+            if size > MAX_METADATA:
+                raise DamagedError(f"{name} is larger than {MAX_METADATA >> 20} MiB")
+            self._keep(size)
+            member.content = b"".join(hashed())
+        elif size <= build_files.MAX_SIZE and build_files.NAMES.search(name):
+            member.absolute_paths = build_files.absolute_paths(name, b"".join(hashed()))
+            self._keep(sum(map(len, member.absolute_paths)))
+        else:
+            member.impostor = _impostor(name, head)
+            member.adds_dll_folders = name.endswith(".pth") and b"add_dll_directory" in head
+        for chunk in chunks:
+            running.update(chunk)
+        member.sha256, member.is_script = running.digest(), head.startswith(b"#!")
+        if stat.S_ISLNK(entry.mode):
+            member.impostor = "link"
+        return member
+
+    def read_file(self, path: Path, name: str) -> Member:
+        """A file on disk, which has no record to be compared with and so needs no digest."""
+        with opened(path) as data:
+            if not _reader(data[:4096]):
+                return Member(name)
+            return Member(name, len(data), binaries=self._parse(name, data))
+
+    def _parse(self, name: str, data: Data) -> tuple[ObjectFile, ...]:
+        reader = _reader(data[:4096])
+        try:
+            binaries: tuple[ObjectFile, ...] = tuple(reader.read(data)) if reader else ()
+        except DamagedError as error:
+            raise DamagedError(f"in the binary {name!r}, {error}") from error
+        for each in binaries:
+            symbols = len(each.exports) + len(each.imports) + len(each.ordinals) + len(each.code)
+            self._keep(_BYTES_A_SYMBOL * (symbols + len(each.segments) + 16) + each.text_size)
+            for start, end in each.constants if each.is_extension else ():
+                if data.find(_USES_NUMPY, start, end) >= 0:
+                    each.numpy_abi = 2 if data.find(_NUMPY_2, start, end) >= 0 else 1
+        return binaries
+
+    def _keep(self, size: int) -> None:
+        self._kept += size
+        if self._kept > MAX_KEPT:
+            raise DamagedError(f"its metadata and symbols would take over {MAX_KEPT >> 20} MiB")
 
 
 def read_file(path: Path, name: str) -> Member:
-    """A file on disk, which has no record to be compared with and so needs no digest."""
-    with path.open("rb") as file:
-        if not is_binary(file.read(8)):
-            return Member(name)
-    with mapped(path) as data:
-        return Member(name, len(data), binaries=_parse(name, data))
-
-
-@contextmanager
-def mapped(path: Path) -> Iterator[Data]:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        yield data
-
-
-@contextmanager
-def contents(entry: Entry) -> Iterator[Data]:
-    """A member's bytes. A large one goes through a nameless temporary file, to bound memory."""
-    if entry.size <= _IN_MEMORY:
-        yield b"".join(entry.chunks)
-        return
-    with tempfile.TemporaryFile() as file:
-        file.writelines(entry.chunks)
-        file.flush()
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            yield data
+    return MemberReader().read_file(path, name)
 
 
 def debug_sections(data: Data) -> list[DebugSections]:
-    found = elf.debug_sections(data) if data[:4] == elf.MAGIC else []
+    found = reader.debug_sections(data) if (reader := _reader(data[:4096])) else []
     return [each for each in found if "info" in each.sections]
 
 
-def _parse(name: str, data: Data) -> tuple[ObjectFile, ...]:
-    try:
-        return tuple(elf.read_elf(data) if data[:4] == elf.MAGIC else macho.read_macho(data))
-    except DamagedError as error:
-        raise DamagedError(f"in the binary {name!r}, {error}") from error
+def _reader(head: bytes) -> ModuleType | None:
+    """The module for a file's format. Each is imported only if it is met."""
+    if head.startswith(b"\x7fELF"):
+        from kernelyard.audit.read import elf
+
+        return elf
+    if head.startswith(b"MZ"):
+        # Any text may start with MZ, and a DOS program has no PE header.
+        at = int.from_bytes(head[60:64], "little")
+        if head[at : at + 4] != b"PE\0\0":
+            return None
+        from kernelyard.audit.read import pe
+
+        return pe
+    # A Java class has a universal file's magic, followed by a version of 45 or more.
+    is_universal = head[:4] in (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
+    if (head[1:4] == b"\xfa\xed\xfe" and head[0] in (0xCE, 0xCF)) or (
+        is_universal and 0 < int.from_bytes(head[4:8], "big") <= 20
+    ):
+        from kernelyard.audit.read import macho
+
+        return macho
+    return None
+
+
+def _impostor(name: str, head: bytes) -> Impostor | None:
+    if head.startswith(_LFS):
+        return "lfs"
+    if not LIBRARY.search(name) or head.startswith(b"!<arch>"):
+        return None
+    if not head:
+        return "empty"
+    if b"\0" in head[:1024] or head.startswith(b"\x7f"):
+        raise DamagedError(f"{name!r} is named like a library, but is not ELF, Mach-O or PE")
+    return None if _LINKER_SCRIPT.search(head[:4096]) and not MODULE.search(name) else "text"

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, TypeVar
 
 from kernelyard.audit.read.binary import numbers
@@ -15,6 +16,8 @@ from kernelyard.runtime.cpu import LEVELS
 T = TypeVar("T")
 
 _MANIFEST_FORMAT = 1
+_MAX_VALUES, MAX_REQUIREMENTS = 5_000_000, 10_000
+_WINDOWS = {"win32": "i686", "win_amd64": "x86_64", "win_arm64": "aarch64"}
 _LEGACY = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
 _PLATFORM = re.compile(r"(manylinux|musllinux|macosx)_([0-9]+_[0-9]+)_(\w+)|(linux)()_(\w+)")
 _MACHINES = {
@@ -32,12 +35,14 @@ class Tags:
     platform: str = ""
     """As the package spells it."""
     system: str | None = None
-    """linux, musl, macos, any or other. None for files on disk, which promise nothing."""
+    """linux, musl, macos, windows, any or other. None for files on disk, which promise nothing."""
     machines: frozenset[str] = frozenset()
     floor: tuple[int, ...] | None = None
-    """The oldest glibc or macOS."""
+    """The oldest glibc, musl or macOS."""
     abis: frozenset[str] = frozenset()
     """Such as cp311, abi3 or none."""
+    pythons: frozenset[str] = frozenset()
+    """Such as cp311 or py3."""
 
 
 @dataclass(frozen=True)
@@ -64,10 +69,13 @@ def canonical(name: str) -> str:
 
 def wheel_tags(file_name: str) -> Tags:
     parts = file_name.removesuffix(".whl").split("-")
-    if len(parts) not in (5, 6):
-        raise DamagedError("its name is not NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM.whl")
-    system, machines, floors = "any" if parts[-1] == "any" else "other", set(), []
-    for tag in parts[-1].split("."):
+    # A build number starts with a digit and a Python tag does not, which tells a variant's label.
+    tagged = parts[3:] if len(parts) > 5 and parts[2][:1].isdigit() else parts[2:]
+    if len(tagged) not in (3, 4):
+        raise DamagedError("its name is not NAME-VERSION[-BUILD]-PYTHON-ABI-PLATFORM[-LABEL].whl")
+    python, abi, platform = tagged[:3]
+    system, machines, floors = "any" if platform == "any" else "other", set(), []
+    for tag in platform.split("."):
         family, _, rest = tag.partition("_")
         modern = f"manylinux_{_LEGACY[family]}_{rest}" if family in _LEGACY else tag
         if match := _PLATFORM.fullmatch(modern):
@@ -75,19 +83,25 @@ def wheel_tags(file_name: str) -> Tags:
             system = {"macosx": "macos", "musllinux": "musl"}.get(family, "linux")
             machines.update(_MACHINES.get(machine, [machine]))
             floors += [numbers(floor)] if floor else []
-    abis = frozenset(parts[-2].split("."))
-    return Tags(parts[-1], system, frozenset(machines), min(floors, default=None), abis)
+        elif tag in _WINDOWS:
+            system = "windows"
+            machines.add(_WINDOWS[tag])
+    abis, pythons = frozenset(abi.split(".")), frozenset(python.split("."))
+    return Tags(platform, system, frozenset(machines), min(floors, default=None), abis, pythons)
 
 
-def wheel_requirements(metadata: bytes) -> list[str]:
-    headers = re.split(r"\r?\n\r?\n", metadata.decode(errors="replace"), maxsplit=1)[0]
-    return re.findall(r"(?im)^Requires-Dist:[ \t]*(\S[^\r\n]*)", headers)
+def wheel_fields(metadata: bytes, name: str) -> list[str]:
+    """The values of one of METADATA's headers."""
+    ends = [at for blank in (b"\n\n", b"\n\r\n") if (at := metadata.find(blank)) >= 0]
+    pattern = re.compile(rb"(?i)\n%b:[ \t]*(\S[^\r\n]{0,4095})" % name.encode())
+    found = pattern.finditer(b"\n" + metadata[: min(ends, default=None)])
+    return [each[1].decode(errors="replace") for each in islice(found, MAX_REQUIREMENTS + 1)]
 
 
 def conda_tags(index: Mapping[str, Any]) -> Tags:
     subdir = typed(index, "subdir", "")
     family, _, machine = subdir.partition("-")
-    systems = {"linux": "linux", "osx": "macos", "noarch": "any", "": None}
+    systems = {"linux": "linux", "osx": "macos", "win": "windows", "noarch": "any", "": None}
     floors, abis = [], set()
     for spec in strings(index, "depends"):
         if bound := re.match(r"__(?:glibc|osx)\b.*?(?:>=|==?| )([0-9][0-9.]*)", spec):
@@ -126,6 +140,12 @@ def read_claims(members: Mapping[str, Member]) -> ManifestClaims | None:
 
 
 def read_json(member: Member) -> dict[str, Any]:
+    # Parsed, a value takes some thirty times the bytes of the shortest one's text.
+    if (
+        member.content.count(b",") + member.content.count(b"[") + member.content.count(b"{")
+        > _MAX_VALUES
+    ):
+        raise DamagedError(f"{member.name} holds over {_MAX_VALUES:,} values")
     try:
         data = json.loads(member.content)
     except (ValueError, RecursionError) as error:

@@ -7,18 +7,21 @@ import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kernelyard.audit.read import metadata, x86
 from kernelyard.audit.read.binary import ObjectFile
-from kernelyard.audit.read.member import Member, contents, mapped, read_file, read_member
+from kernelyard.audit.read.data import contents, opened
+from kernelyard.audit.read.member import Member, MemberReader, read_file
 from kernelyard.audit.read.metadata import ManifestClaims, Tags
-from kernelyard.audit.read.python import PythonCode, read_python
+from kernelyard.audit.read.python import PythonCode, Script
 from kernelyard.errors import DamagedError, InputError
-from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH, SUFFIXES, Entry, scan
+from kernelyard.plumbing.archive import MAX_MEMBERS, MAX_UNPACKED, REFETCH, SUFFIXES, Entry, scan
 
-_KINDS = "Name a wheel, a .conda or .tar.bz2 package, an ELF or Mach-O file, or a folder of them."
+_KINDS = "Name a wheel, a .conda or .tar.bz2 package, a binary, or a folder of them."
+_INFO = re.compile(r"[^/]+\.dist-info/")
 _FROM_CONDA = re.compile(r"(?!info/)|info/(index|paths)\.json$")
 
 
@@ -45,9 +48,15 @@ class Distribution:
     max_unpacked: int = MAX_UNPACKED
     folder: Path = Path()
     """What the names of loose files are relative to."""
+    version: str = ""
+    requires_python: str = ""
 
     def binaries(self) -> Iterator[tuple[str, ObjectFile]]:
-        return ((name, each) for name, member in self.members.items() for each in member.binaries)
+        return iter(self._binaries)
+
+    @cached_property
+    def _binaries(self) -> list[tuple[str, ObjectFile]]:
+        return [(name, each) for name, member in self.members.items() for each in member.binaries]
 
     def revisit(self, visit: Callable[[Entry], object], names: Collection[str]) -> None:
         """Read some members again. Few audits need to, so no contents are kept."""
@@ -56,11 +65,18 @@ class Distribution:
 
     @cached_property
     def python(self) -> PythonCode:
-        parts: list[PythonCode] = []
-        if self.format != "loose":
-            names = {name for name in self.members if name.endswith((".py", ".pth"))}
-            self.revisit(lambda entry: parts.append(read_python(entry.chunks)), names)
-        return PythonCode.union(parts)
+        return self._code({name for name in self.members if name.endswith((".py", ".pth"))})
+
+    @cached_property
+    def dll_scripts(self) -> list[Script]:
+        """The files that call `os.add_dll_directory`, which are known without reading the rest."""
+        return self._code({n for n, m in self.members.items() if m.adds_dll_folders}).scripts
+
+    def _code(self, names: Collection[str]) -> PythonCode:
+        code = PythonCode()
+        self.revisit(code.add, names if self.format != "loose" else ())
+        code.scripts.sort(key=lambda each: each.name)
+        return code
 
     def instructions(self, names: Collection[str]) -> dict[str, x86.Usage]:
         """What the x86-64 binaries among these files use."""
@@ -76,7 +92,7 @@ class Distribution:
             self.revisit(visit, chosen)
             return found
         for name, binary in chosen.items():
-            with mapped(self.folder / name) as data:
+            with opened(self.folder / name) as data:
                 found[name] = x86.decode(binary, data)
         return found
 
@@ -112,12 +128,12 @@ def _read_path(path: Path, max_unpacked: int) -> list[Distribution]:
 
 
 def _read_folder(path: Path, files: list[Path]) -> list[Distribution]:
-    members = {}
+    members, reader = {}, MemberReader()
     for file in files:
-        name = str(file.relative_to(path))
+        name = file.relative_to(path).as_posix()
         if file.is_symlink():
             members[name] = Member(name, symlink=os.readlink(file))
-        elif (member := read_file(file, name)).binaries:
+        elif (member := reader.read_file(file, name)).binaries:
             members[name] = member
     package = Distribution(path, "loose", str(path), members, folder=path.resolve())
     return [package] if any(package.binaries()) else []
@@ -136,7 +152,8 @@ def _read_bare(path: Path) -> list[Distribution]:
 def _read_archive(path: Path, max_unpacked: int) -> Distribution:
     members: dict[str, Member] = {}
     wanted = bool if path.suffix == ".whl" else _FROM_CONDA.match
-    for member in sorted(scan(path, read_member, wanted, max_unpacked), key=lambda each: each.name):
+    reader = MemberReader(for_windows=path.suffix != ".whl" or "-win" in path.name)
+    for member in sorted(scan(path, reader.read, wanted, max_unpacked), key=attrgetter("name")):
         if members.setdefault(member.name, member).sha256 != member.sha256:
             raise DamagedError(f"it holds two different files named {member.name!r}")
     for name, member in members.items():
@@ -145,26 +162,38 @@ def _read_archive(path: Path, max_unpacked: int) -> Distribution:
                 raise DamagedError(f"{name!r} is a hard link to nothing")
             members[name] = replace(members[member.hardlink], name=name)
     package = _wheel(path, members) if path.suffix == ".whl" else _conda(path, members)
+    if len(package.requires) > metadata.MAX_REQUIREMENTS:
+        raise DamagedError(f"it has over {metadata.MAX_REQUIREMENTS:,} requirements")
     return replace(package, manifest=metadata.read_claims(members), max_unpacked=max_unpacked)
 
 
 def _wheel(path: Path, members: dict[str, Member]) -> Distribution:
     tags = metadata.wheel_tags(path.name)
     name = metadata.canonical(path.name.partition("-")[0])
-    folders = sorted({m[0] for each in members if (m := re.match(r"[^/]+\.dist-info/", each))})
+    folders = sorted(
+        {m[0] for each in members if ".dist-info/" in each and (m := _INFO.match(each))}
+    )
     if not folders:
         raise DamagedError("it has no .dist-info folder")
     info = next((f for f in folders if metadata.canonical(f).startswith(f"{name}-")), folders[0])
     about = members.get(f"{info}METADATA", Member("")).content
     record = None
     if listing := members.get(f"{info}RECORD"):
+        lines = max(listing.content.count(b"\n"), listing.content.count(b"\r"))
+        if lines > 2 * MAX_MEMBERS or listing.content.count(b",") > 6 * MAX_MEMBERS:
+            raise DamagedError(f"its RECORD lists over {MAX_MEMBERS:,} files")
         try:
-            rows = csv.reader(io.StringIO(listing.content.decode(errors="replace"), newline=""))
+            text = io.TextIOWrapper(io.BytesIO(listing.content), "utf-8", "replace", newline="")
+            rows = csv.reader(text)
             record = {row[0]: Listed(*[*row, "", ""][1:3]) for row in rows if row}
         except csv.Error as error:
             raise DamagedError(f"its RECORD is not CSV: {error}") from error
-    requires = metadata.wheel_requirements(about)
-    return Distribution(path, "wheel", name, members, tags, requires, None, f"{info}RECORD", record)
+    requires = metadata.wheel_fields(about, "Requires-Dist")
+    package = Distribution(
+        path, "wheel", name, members, tags, requires, None, f"{info}RECORD", record
+    )
+    pythons = ",".join(metadata.wheel_fields(about, "Requires-Python")[:1])
+    return replace(package, version=path.name.split("-")[1], requires_python=pythons)
 
 
 def _conda(path: Path, members: dict[str, Member]) -> Distribution:
@@ -185,4 +214,7 @@ def _conda(path: Path, members: dict[str, Member]) -> Distribution:
     files = {n: member for n, member in members.items() if not n.startswith("info/")}
     name = metadata.canonical(metadata.typed(index, "name", path.name))
     tags, requires = metadata.conda_tags(index), metadata.strings(index, "depends")
-    return Distribution(path, "conda", name, files, tags, requires, None, "info/paths.json", record)
+    package = Distribution(
+        path, "conda", name, files, tags, requires, None, "info/paths.json", record
+    )
+    return replace(package, version=metadata.typed(index, "version", ""))

@@ -1,59 +1,116 @@
 """What a package's Python code might load before its binaries. It is searched, never parsed."""
 
+import posixpath
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-_IMPORTS = (
-    re.compile(rb"import[ \t(_'\"]+(?:module\(['\"])?([\w., ]{1,200})"),
-    re.compile(rb"from ([\w.]{1,200}) import"),
+from kernelyard.plumbing.archive import Entry
+
+_FROM = re.compile(rb"from ([\w.]{1,200}) import[ \t]*(\([\w\s,#]{1,2000}|[\w, ]{0,200})")
+# Also __import__("a") and import_module("a"). Both start with a literal, which is found quickest.
+_IMPORT = re.compile(rb"import[ \t(_'\"]+(?:module\(['\"])?([\w., ]{1,200})")
+_LOADERS = (
+    *(b"CDLL(", b"WinDLL(", b"LoadLibrary", b"load_library(", b"dlopen(", b"_dynamic_lib("),
+    *(b"setdlopenflags(", b"cdll["),
 )
-_LOADERS = (b"CDLL(", b"LoadLibrary(", b"load_library(", b"dlopen(", b"_dynamic_lib(")
-_WORD = re.compile(rb"[A-Za-z0-9]+")
+_MARKERS = (*_LOADERS, b"add_dll_directory", b"LD_PRELOAD", b"chmod")
+# Strings are matched too, so that a # inside one is not taken for a comment.
+_PROSE = re.compile(rb"""(?s)\"\"\".*?\"\"\"|'''.*?'''|("[^"\n]*"|'[^'\n]*')|#[^\n]*""")
+_NAME, _WORD = re.compile(rb"\w+"), re.compile(rb"[A-Za-z0-9]+")
+_LISTS_FOLDERS = {b"glob", b"iglob", b"rglob", b"listdir", b"iterdir", b"scandir", b"walk"}
+_MAX_CODE, _MAX_NAMES = 16 << 20, 1_000_000
 
 
 @dataclass(frozen=True)
+class Script:
+    """A file that has to do with libraries, without its comments and docstrings."""
+
+    name: str
+    code: bytes
+    words: frozenset[bytes]
+
+    @property
+    def opens(self) -> bool:
+        return any(loader in self.code for loader in _LOADERS)
+
+    @property
+    def lists_folders(self) -> bool:
+        return not self.words.isdisjoint(_LISTS_FOLDERS)
+
+    def names(self, file: str) -> bool:
+        stem = posixpath.basename(file).partition(".")[0].encode(errors="replace")
+        spellings = (stem, stem.removeprefix(b"lib"), re.sub(rb"(64_)?[0-9_]+$", b"", stem))
+        return any(words and self.words.issuperset(words) for words in map(_words, spellings))
+
+    def adds(self, folder: str) -> bool:
+        """Whether it may hand this folder of the package to `os.add_dll_directory`."""
+        if b"add_dll_directory" not in self.code:
+            return False
+        home = posixpath.dirname(self.name)
+        if folder == home or f"{home}/".startswith(f"{folder}/"):
+            return b"__file__" in self.code or b"__path__" in self.code
+        # A variable may well be called `lib` or `bin`, so only strings and imports count.
+        spelled = b" ".join(_PROSE.findall(self.code) + list(_imported(self.code)))
+        return set(_words(spelled)).issuperset(_words(posixpath.basename(folder).encode()))
+
+    def opens_before_importing(self, module: str) -> bool:
+        found = re.search(rb"(import|from) %b\b" % re.escape(module.encode()), self.code)
+        return bool(found and any(loader in self.code[: found.start()] for loader in _LOADERS))
+
+
+@dataclass
 class PythonCode:
     imported: set[bytes] = field(default_factory=set)
-    """The words of its import statements."""
-    near_loaders: set[bytes] = field(default_factory=set)
-    """The words of the files that open libraries."""
+    """The names in its import statements, in lower case."""
+    scripts: list[Script] = field(default_factory=list)
+    _kept: int = 0
 
-    @classmethod
-    def union(cls, parts: Iterable["PythonCode"]) -> "PythonCode":
-        whole = cls()
-        for part in parts:
-            whole.imported.update(part.imported)
-            whole.near_loaders.update(part.near_loaders)
-        return whole
+    def add(self, entry: Entry) -> None:
+        for source in entry.chunks:
+            if len(self.imported) < _MAX_NAMES:
+                self.imported.update([name[:80] for name in _imported(source)])
+            if self._kept < _MAX_CODE and any(marker in source for marker in _MARKERS):
+                self._kept += len(source)
+                code = _PROSE.sub(rb"\1", source)
+                self.scripts.append(Script(entry.name, code, frozenset(_words(code))))
+
+    @property
+    def openers(self) -> list[Script]:
+        return [each for each in self.scripts if each.opens]
 
     @property
     def opens_libraries(self) -> bool:
-        return bool(self.near_loaders)
+        return bool(self.openers)
 
     @property
     def opens_globally(self) -> bool:
-        return b"global" in self.near_loaders
+        return any(b"global" in each.words for each in self.openers)
 
-    def imports(self, module: str) -> bool:
-        return self.imported.issuperset(_words(module.encode(errors="replace")))
+    def imports(self, module: str, package: str = "") -> bool:
+        spellings = (module, f".{module}", f"{package}.{module}")
+        return any(each.lower().encode(errors="replace") in self.imported for each in spellings)
+
+    def imports_file(self, file: str) -> bool:
+        folder, name = posixpath.split(file)
+        return self.imports(name.partition(".")[0], posixpath.basename(folder))
 
     def may_open(self, library: str) -> bool:
         """Whether code that opens libraries names this one, or lists a folder."""
-        stem = library.partition(".")[0].encode(errors="replace")
-        spellings = (_words(stem), _words(stem.removeprefix(b"lib")))
-        listing = {b"glob", b"rglob", b"listdir", b"iterdir", b"scandir"} & self.near_loaders
-        return bool(listing) or any(map(self.near_loaders.issuperset, spellings))
+        return any(each.lists_folders or each.names(library) for each in self.openers)
+
+    def mentions(self, marker: bytes, file: str) -> bool:
+        return any(marker in each.code and each.names(file) for each in self.scripts)
 
 
-def read_python(chunks: Iterable[bytes]) -> PythonCode:
-    code = PythonCode()
-    for source in chunks:
-        statements = b" ".join(each for pattern in _IMPORTS for each in pattern.findall(source))
-        code.imported.update(_words(statements))
-        if b"setdlopenflags(" in source or any(loader in source for loader in _LOADERS):
-            code.near_loaders.update(_words(source))
-    return code
+def _imported(source: bytes) -> Iterable[bytes]:
+    """The parts of modules' names, and `b.c` for `from a.b import c`, where c may be anything."""
+    parts = _FROM.split(source)
+    plain = _IMPORT.findall(b"\n".join(parts[::3]))
+    yield from _NAME.findall(b" ".join(plain + parts[1::3]).lower())
+    for module, names in set(zip(parts[1::3], parts[2::3], strict=True)):
+        last = module.rpartition(b".")[2].lower()
+        yield from (b"%b.%b" % (last, name) for name in _NAME.findall(names.lower()))
 
 
 def _words(text: bytes) -> list[bytes]:

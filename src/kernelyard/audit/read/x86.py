@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 
-from kernelyard.audit.read.binary import Data, ObjectFile
+from kernelyard.audit.read.binary import ObjectFile
+from kernelyard.audit.read.data import Data
 from kernelyard.runtime.cpu import LEVELS
 
 # The features that each level adds, then those of no level. Left out are the ones that compilers
@@ -17,6 +19,7 @@ _ADDED = {
     "AVX512_VP2INTERSECT AVX512_VPOPCNTDQ AVX_IFMA AVX_NE_CONVERT AVX_VNNI AVX_VNNI_INT16 "
     "AVX_VNNI_INT8 FMA4 GFNI PCLMULQDQ SHA SHA512 SM3 SM4 SSE4A TBM VAES VPCLMULQDQ XOP",
 }
+_BATCH = 1 << 18
 _LEVEL_OF = {name: level for level, names in _ADDED.items() for name in names.split()}
 
 
@@ -46,7 +49,12 @@ def decode(binary: ObjectFile, data: Data) -> Usage:
 
     codes: set[int] = set()
     for offset, size in binary.code:
-        codes |= {each.code for each in Decoder(64, data[offset : offset + size])}
+        end = offset + size
+        while offset < end:
+            # An instruction has 15 bytes at most, so none of these is cut short.
+            decoder = Decoder(64, data[offset : min(end, offset + 15 * _BATCH)], ip=offset)
+            codes |= {each.code for each in islice(decoder, _BATCH)}
+            offset = decoder.ip if decoder.ip > offset else end
     features = {name: _LEVEL_OF[name] for code in codes for name in _features(code)}
     if binary.noted_level > 1:
         features[f"an ELF note for {level_name(binary.noted_level)}"] = binary.noted_level

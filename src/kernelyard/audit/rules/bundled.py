@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from kernelyard.audit.loader import HWCAPS
+from kernelyard.audit import cpython
+from kernelyard.audit.loader import GRAFTED, HASH, HWCAPS
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
@@ -25,7 +26,7 @@ class _Owned(NamedTuple):
 _OWNED = (
     _Owned(
         "NVIDIA's driver",
-        r"cuda|nvcuvid|nvoptix|nvidia-(ml|ptxjitcompiler|nvvm|encode|opencl|gpucomp)",
+        r"cuda|nvcuda|nvml|nvcuvid|nvoptix|nvidia-(ml|ptxjitcompiler|nvvm|encode|opencl|gpucomp)",
         ("cuInit", "cuDriverGetVersion", "cuDeviceGetCount", "nvmlInit_v2", "nvmlShutdown"),
         r"cuda-compat.*|cuda-(driver|nvml)-dev.*",
     ),
@@ -43,7 +44,7 @@ _OWNED = (
     ),
     _Owned("TensorFlow", r"tensorflow_(framework|cc)", (), r"(lib)?tensorflow.*|tf-nightly.*"),
 )
-_STEM = re.compile(r"lib(.+?)(-[0-9a-f]{6,16})*(\.[0-9]+)*\.(so|dylib)\b.*")
+_STEM = re.compile(r"(?:lib|(?=.*dll$))(.+?)(-[0-9a-f]{6,32})*(\.[0-9]+)*\.(so|dylib|dll)\b.*")
 
 
 def vendored(subject: Subject) -> Iterator[Finding]:
@@ -59,8 +60,17 @@ def vendored(subject: Subject) -> Iterator[Finding]:
             if not re.fullmatch(owned.packages, subject.package.name)
             and (any(re.fullmatch(owned.names, each) for each in stems) or _exports(binary, owned))
         ]
-        if manifest and any(fnmatchcase(n, glob) for n in names for glob in manifest.external):
+        originals = [each for name in names for each in _originals(name)]
+        if manifest and any(fnmatchcase(n, glob) for n in originals for glob in manifest.external):
             owners.append("the host, by the manifest")
+        # A wide pattern may match the package's own libraries, so only what was grafted counts.
+        is_grafted = GRAFTED.search(file) or any(map(HASH.search, names))
+        if is_grafted and any(fnmatchcase(n, glob) for n in originals for glob in subject.external):
+            owners.append("the host, by --external")
+        if any(map(cpython.LIBRARY.fullmatch, names)) and binary in subject.in_modules:
+            message = "a module loads this copy of Python into the running one, which crashes"
+            fix = "Unlink it, and leave it out: the interpreter provides its API."
+            yield Finding("vendored-driver", "error", file, message, fix)
         if owners:
             message = (
                 f"it belongs to {owners[0]}: a bundled copy does not match the installed one, "
@@ -71,7 +81,24 @@ def vendored(subject: Subject) -> Iterator[Finding]:
 
 
 def _exports(binary: ObjectFile, owned: _Owned) -> bool:
-    return not binary.is_extension and sum(name in binary.exports for name in owned.exports) >= 2
+    if sum(name in binary.exports for name in owned.exports) < 2 or binary.is_extension:
+        return False
+    # Trampolines find the real library as they run. A driver talks to the kernel itself.
+    used = {each.name for each in binary.imports}
+    linked = (_STEM.fullmatch(each) for each in binary.needed)
+    forwards = not used.isdisjoint(("dlsym", "dlvsym", "GetProcAddress")) or any(
+        each and re.fullmatch(owned.names, each[1]) for each in linked
+    )
+    return not forwards or not used.isdisjoint(("ioctl", "DeviceIoControl"))
+
+
+def _originals(name: str) -> Iterator[str]:
+    """It, and what it was needed as before a repair tool renamed it after its file and its hash."""
+    yield name
+    plain = HASH.sub("", name)
+    yield plain
+    while plain != name and (shorter := re.sub(r"\.[0-9]+$", "", plain)) != plain:
+        yield (plain := shorter)
 
 
 def duplicates(subject: Subject) -> Iterator[Finding]:

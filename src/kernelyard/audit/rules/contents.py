@@ -63,7 +63,11 @@ def record(subject: Subject) -> Iterator[Finding]:
 
 
 def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[str, str]]:
-    listed = {posixpath.normpath(n): each for n, each in record.items() if not n.endswith("/")}
+    listed = {
+        n if n in package.members else posixpath.normpath(n): each
+        for n, each in record.items()
+        if not n.endswith("/")
+    }
     unlisted = {package.record_name + suffix for suffix in ("", ".jws", ".p7s")}
     algorithms = {name: each.digest.partition("=")[0] for name, each in listed.items()}
     others = {}

@@ -59,7 +59,9 @@ def device_arch(subject: Subject) -> Iterator[Finding]:
             yield _no_code(next(iter(same_maker), package.path.name), device, everything)
             continue
         for file, binary in subject.host_binaries():
-            if file in same_maker and not serves(binary.device_code, device):
+            if _is_by_ptx_alone(binary.device_code, device):
+                yield _ptx_alone(file, device)
+            elif file in same_maker and not serves(binary.device_code, device):
                 message = (
                     f"other binaries hold code for {device}, but its own kernels "
                     f"({some(binary.device_code, 12)}) do not run there"
@@ -78,6 +80,26 @@ def device_arch(subject: Subject) -> Iterator[Finding]:
             for device in promised.devices:
                 if not holds(codes, device):
                     yield _no_code(file, device, codes)
+                elif _is_by_ptx_alone(codes, device) and not device.startswith("compute"):
+                    yield _ptx_alone(file, device)
+    elif not subject.devices:
+        for file, codes in held.items():
+            if all(code.startswith("compute") for code in codes):
+                yield _ptx_alone(file, "every device")
+
+
+def _is_by_ptx_alone(codes: list[str], device: str) -> bool:
+    compiled = [code for code in codes if not code.startswith("compute")]
+    return serves(codes, device) and not serves(compiled, device)
+
+
+def _ptx_alone(file: str, device: str) -> Finding:
+    message = (
+        f"only PTX serves {device}: the driver compiles that at first use, and refuses it if "
+        "the driver is older than the toolkit"
+    )
+    fix = "Compile machine code too (in CMake, add the architecture with -real)."
+    return Finding("device-arch", "warning", file, message, fix)
 
 
 def _maker(code: str) -> str:
@@ -87,7 +109,8 @@ def _maker(code: str) -> str:
 def _no_code(file: str, device: str, codes: Collection[str]) -> Finding:
     if ANY_ASCEND in codes and device.startswith(ANY_ASCEND):
         message = f"whether its Ascend code runs on {device} is undecided: no SoC is named in it"
-        return Finding("device-arch", "warning", file, message, "Run it on that device.")
+        fix = "Run it on that device."
+        return Finding("device-arch", "warning", file, message, fix, undecided=True)
     holds = f"it holds {some(ordered(codes), 12)}" if codes else "it holds no device code"
     message = f"no kernel runs on {device}: {holds}"
     fix = f"Add {device} to the architectures that it is compiled for, or do not promise it."

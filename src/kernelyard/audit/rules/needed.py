@@ -1,117 +1,131 @@
-"""rpath-absolute, rpath-relative and needed-unresolved."""
+"""needed-unresolved and host-library."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kernelyard.audit import host
-from kernelyard.audit.layout import PREFIX, File
-from kernelyard.audit.loader import ORIGIN, Edge, Load, Node, relocated
+from kernelyard.audit import cpython, host
+from kernelyard.audit.layout import File
+from kernelyard.audit.loader import ORIGIN, Edge, Load, Node
 from kernelyard.audit.preload import may_preload
+from kernelyard.audit.providers import providers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
-_HASHED = re.compile(r"-[0-9a-f]{8}\.")
-# Conda packages that nearly every binary depends on, and the only libraries that they bring.
-_RUNTIMES = {
-    "libgcc": r"lib(gcc_s|atomic|gomp|itm|quadmath)\.",
-    "libstdcxx": r"libstdc\+\+\.",
-    "libcxx": r"libc\+\+",
-    "-openmp-mutex": r"libg?omp\.",
-    "python-abi": r"libpython",
-}
 _GIVE = "Pass the dependency with --with, or declare a library of the host with --external."
+_BUNDLERS = {"elf": "auditwheel repair", "macho": "delocate-wheel", "pe": "delvewheel repair"}
 
 
 class _Verdict(NamedTuple):
     severity: Severity
     why: str
     fix: str
-
-
-def rpaths(subject: Subject) -> Iterator[Finding]:
-    for name, binary in subject.host_binaries():
-        file, is_macho = subject.layout.own[name], binary.format == "macho"
-        loose = [
-            entry
-            for entry in binary.rpath
-            if not (ORIGIN.match(entry) or relocated(entry, file))
-            and not (is_macho and f"{entry}/".startswith(("@executable_path", *host.MACOS_FOLDERS)))
-        ]
-        fix = f"Remove it, or start it with {'@loader_path' if is_macho else '$ORIGIN'}"
-        if absolute := [entry for entry in loose if entry.startswith("/")]:
-            message = (
-                f"its {binary.rpath_kind} holds {some(absolute)}: the loader takes whatever "
-                "another machine has there, or finds nothing"
-            )
-            advice = f"{fix} (in CMake, set INSTALL_RPATH)."
-            yield Finding("rpath-absolute", "error", name, message, advice)
-        if relative := [entry or "an empty entry" for entry in loose if not entry.startswith("/")]:
-            message = (
-                f"its {binary.rpath_kind} holds {some(relative)}: the loader takes libraries "
-                "from the working directory"
-            )
-            advice = f"{fix}; look for a stray colon, or a $ that a shell or make expanded."
-            yield Finding("rpath-relative", "error", name, message, advice)
+    undecided: bool = False
+    detail: str = ""
+    """What differs from file to file, though the cause is one."""
 
 
 def unresolved(subject: Subject) -> Iterator[Finding]:
-    causes: dict[tuple[str, str, _Verdict], list[str]] = {}
+    # For each verdict and library, the files that need it, each with its node and detail.
+    users: dict[tuple[_Verdict, str], dict[str, tuple[Node, str]]] = {}
     for load in subject.loads:
         for node, edge in load.edges():
-            if edge.outcome in ("missing", "unloadable"):
-                key = (subject.blamed(node), subject.who(node), _judge(subject, load, node, edge))
-                causes.setdefault(key, []).append(edge.name)
-    for (file, who, verdict), names in causes.items():
-        message = f"{who} needs {some(names, 20)}: {verdict.why}"
-        yield Finding("needed-unresolved", verdict.severity, file, message, verdict.fix)
+            is_delayed = edge.outcome == "optional" and load.system == "windows"
+            if edge.outcome in ("missing", "unloadable") or is_delayed:
+                verdict = (
+                    _delayed(subject, edge) if is_delayed else _judge(subject, load, node, edge)
+                )
+                files = users.setdefault((verdict._replace(detail=""), edge.name), {})
+                files.setdefault(subject.blamed(node), (node, verdict.detail))
+    # Libraries go together if they are undecided for one reason, or the same files lack them.
+    causes: dict[object, list[tuple[_Verdict, str]]] = {}
+    for (verdict, name), files in users.items():
+        shared = verdict if verdict.severity == "warning" else (verdict, *files)
+        causes.setdefault(shared, []).append((verdict, name))
+    for number, group in enumerate(causes.values()):
+        verdict, names = group[0][0], some((name for _, name in group), 20)
+        files = {file: user for key in group for file, user in users[key].items()}
+        for file, (node, detail) in files.items():
+            message = f"{subject.who(node)} needs {names}: {verdict.why}{detail}"
+            whose = node.file.basename if len(files) == 1 else "each"
+            fix = verdict.fix.replace("to the rpath.", f"to the rpath of {whose}.")
+            yield Finding(
+                *("needed-unresolved", verdict.severity, file, message, fix),
+                undecided=verdict.undecided,
+                cause=str(number),
+            )
+
+
+def _delayed(subject: Subject, edge: Edge) -> _Verdict:
+    why = (
+        "it is loaded only at the first call into it, and that call crashes unless the host has it"
+    )
+    return _Verdict("warning", why, "Bundle it, or declare it with --external if it is optional.")
 
 
 def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
+    name, is_conda = edge.name, subject.package.format == "conda"
     if edge.outcome == "unloadable":
         why = f"the loader stops at {edge.how}, which is not a shared library"
         return _Verdict("error", why, "Ship the library itself: a wheel cannot hold a symlink.")
-    if "/" in edge.name and not edge.name.startswith("@rpath/"):
-        if subject.package.format == "conda" and edge.name.startswith("@") and not edge.target:
-            return _from_absent(subject, load, node, edge) or _nowhere(edge)
+    if cpython.LIBRARY.fullmatch(name) and not is_conda:
+        return _libpython(load)
+    if "/" in name and not name.startswith("@rpath/"):
+        if is_conda and name.startswith("@") and not edge.target:
+            return _from_absent(subject, load, node, edge) or _nowhere(subject, load, edge)
         why = "that is a path, and the installed package has no library there"
         fix = "Give the library a soname (on macOS, an install name under @rpath) and link again."
         return _Verdict("error", why, fix)
     if edge.target:
-        verdict = _unreached(subject, load, node, edge.name, edge.target.file)
+        verdict = _unreached(subject, load, node, name, edge.target.file)
         # A renamed copy is often a leftover of a library that a dependency brings.
-        renamed = edge.target.file.basename != posixpath.basename(edge.name)
+        renamed = edge.target.file.basename.lower() != posixpath.basename(name).lower()
         return (_from_absent(subject, load, node, edge) if renamed else None) or verdict
-    return _from_absent(subject, load, node, edge) or _nowhere(edge)
+    return _from_absent(subject, load, node, edge) or _nowhere(subject, load, edge)
 
 
-def _nowhere(edge: Edge) -> _Verdict:
+def _libpython(load: Load) -> _Verdict:
+    why = "many builds of Python have no such library, and a second copy crashes the others"
+    if load.root.binary.kind == "program":
+        return _Verdict("error", why, "Unlink it, and have the user's Python load this code.")
+    how = ", with -undefined dynamic_lookup" if load.system == "macos" else ""
+    fix = f"Unlink it{how}: the interpreter provides its API (in CMake, link Python::Module)."
+    return _Verdict("error", why, fix)
+
+
+def _nowhere(subject: Subject, load: Load, edge: Edge) -> _Verdict:
     tried = some(folder.source for folder in edge.searched)
-    where = f"the loader searches {tried}" if tried else "no rpath applies"
-    return _Verdict(
-        "error",
-        f"not in the package, in a dependency or on every host ({where})",
-        "Bundle it, or depend on its package and add an rpath to it, "
-        "or declare that the host provides it with --external.",
-    )
+    where = f" (the loader searches {tried})" if tried else " (no rpath applies)"
+    why = "not in the package, in a dependency or on every host"
+    tool = "" if subject.package.format != "wheel" else f" ({_BUNDLERS[load.root.binary.format]})"
+    reach = "call os.add_dll_directory" if load.system == "windows" else "add an rpath to it"
+    fix = f"Bundle it{tool}, or depend on its package and {reach}, "
+    fix += "or declare that the host provides it with --external."
+    if host.DEBUG_CRT.fullmatch(edge.name.lower()):
+        why, fix = "only Visual Studio has that debug runtime", "Build it in Release mode (/MD)."
+    elif host.REDISTRIBUTABLE.fullmatch(edge.name.lower()):
+        why = "that is in the Visual C++ Redistributable, which neither Windows nor Python brings"
+    return _Verdict("error", why, fix, detail=where)
 
 
 def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) -> _Verdict:
     """The library is installed, but not where the loader looks."""
     token = "@loader_path" if node.binary.format == "macho" else "$ORIGIN"
-    folder = posixpath.dirname(held.path)
+    folder, label = posixpath.dirname(held.path), subject.layout.label(held, folder=True)
     entry = f"{token}/{posixpath.relpath(folder, node.origin)}".removesuffix("/.")
-    why = f"no rpath reaches {subject.layout.label(held, folder=True)}"
-    fix = f"Add {entry} to the rpath of {node.file.basename}."
-    if held.basename != posixpath.basename(name):
+    why, fix, detail = f"no rpath reaches {label}", f"Add {entry} to the rpath.", ""
+    if load.system == "windows":
+        why = f"Windows does not search {label}"
+        fix = "Call os.add_dll_directory on that folder before the import, or move the DLL."
+    elif held.basename != posixpath.basename(name):
         why = f"no file has that name, though it is the soname of {subject.layout.label(held)}"
         fix = f"Ship the file under its soname, with {entry} in the rpath."
-    elif _stopped_by_runpath(node, folder):
-        why += " (a RUNPATH serves only the binary that holds it, and turns off inherited RPATHs)"
+    elif load.system == "linux" and _stopped_by_runpath(node, folder):
+        detail = " (a RUNPATH serves only the binary that holds it, and turns off inherited RPATHs)"
     if load.root.binary.kind != "program" and may_preload(subject, load, node, held):
-        return _Verdict("warning", f"{why}, so it loads only if Python code loads that first", fix)
-    return _Verdict("error", why, fix)
+        why += ", so it loads only if Python code loads that first"
+        return _Verdict("warning", why, fix, undecided=True)
+    return _Verdict("error", why, fix, detail=detail)
 
 
 def _stopped_by_runpath(node: Node, folder: str) -> bool:
@@ -122,46 +136,37 @@ def _stopped_by_runpath(node: Node, folder: str) -> bool:
 
 
 def _from_absent(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict | None:
-    """A warning, if a dependency that was not given could make the library load."""
-    package, site, name = subject.package, subject.layout.site, posixpath.basename(edge.name)
-    required, optional = subject.absent.required, subject.absent.optional
-    folders = {posixpath.normpath(folder.path) for folder in edge.searched}
-    in_python = load.root.binary.kind != "program"
-    if package.format == "conda":
-        required = [d for d in required if re.match(_RUNTIMES.get(d.removesuffix("-ng"), ""), name)]
-        reachable = edge.name.startswith("@loader") or any(f.startswith(PREFIX) for f in folders)
-        candidates = required if reachable else []
-    elif package.manifest and node.file.owner is package:
-        folder = package.manifest.from_dependencies.get(name)
+    """A warning, if something points to a dependency that was not given."""
+    package, site = subject.package, subject.layout.site
+    if package.manifest and package.format == "wheel" and node.file.owner is package:
+        folder = package.manifest.from_dependencies.get(posixpath.basename(edge.name))
         if folder is None:
             return None
-        if not (
-            posixpath.normpath(f"{site}/{folder}") in folders or package.python.opens_libraries
-        ):
+        searched = {posixpath.normpath(each.path) for each in edge.searched}
+        if posixpath.normpath(f"{site}/{folder}") not in searched and not package.python.openers:
             entry = f"$ORIGIN/{posixpath.relpath(f'{site}/{folder}', node.origin)}"
             why = f"the manifest expects that in {folder}, which no rpath reaches"
-            return _Verdict("error", why, f"Add {entry} to the rpath of {node.file.basename}.")
-        candidates = required or optional
-    elif _HASHED.search(name):
-        candidates = []
-    elif any(_leaves(subject, folder) for folder in folders):
-        candidates = required or optional
-    elif in_python and (required or optional):
-        code = package.python
-        opened = required + optional if code.opens_libraries else []
-        candidates = [each for each in required if code.imports(each.partition("-")[0])] or opened
+            return _Verdict("error", why, f"Add {entry} to the rpath.")
+        candidates = subject.absent.required
     else:
-        candidates = []
+        candidates = providers(subject, load, node, edge)
     if not candidates:
         return None
     why = f"undecided, with the symbols, since a dependency was not given ({some(candidates)})"
-    return _Verdict("warning", why, _GIVE)
+    return _Verdict("warning", why, _GIVE, undecided=True)
 
 
-def _leaves(subject: Subject, folder: str) -> bool:
-    """Whether a folder is in the prefix, and is not one that the package fills itself."""
-    inside = f"{folder}/"
-    own = subject.layout.own
-    return folder.startswith(PREFIX) and not any(
-        own[name].path.startswith(inside) for name, _ in subject.package.binaries()
-    )
+def host_libraries(subject: Subject) -> Iterator[Finding]:
+    if subject.package.format != "wheel":
+        return
+    users: dict[str, dict[str, None]] = {}
+    for load in subject.loads:
+        for node, edge in load.edges():
+            if edge.outcome == "system" and edge.name in host.NOT_IN_SLIM_IMAGES:
+                users.setdefault(subject.blamed(node), {})[edge.name] = None
+    names = list(dict.fromkeys(name for each in users.values() for name in each))
+    packages = " ".join(dict.fromkeys(host.NOT_IN_SLIM_IMAGES[name] for name in names))
+    for file in users:
+        message = f"it needs {some(names, 12)}: manylinux allows that, but slim images lack it"
+        fix = f"Link it statically or load it on demand, or tell users: apt install {packages}"
+        yield Finding("host-library", "warning", file, message, fix)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from kernelyard.audit.loader import Node
-from kernelyard.audit.report import Finding, some
+from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
 SPARE_TLS = 1664
@@ -21,7 +21,10 @@ def exec_stack(subject: Subject) -> Iterator[Finding]:
             continue
         asks = "it asks for an executable stack"
         asks += " by having no GNU_STACK header" if unstated else ""
-        if binary.kind == "library":
+        if subject.package.tags.system == "musl":
+            message = f"{asks}, which musl does not give it: only code that runs there crashes"
+            yield Finding("exec-stack", "warning", file, message, fix)
+        elif binary.kind == "library":
             message = f"{asks}, which dlopen refuses from glibc 2.41 on"
             yield Finding("exec-stack", "error", file, message, fix)
         else:
@@ -41,15 +44,32 @@ def static_tls(subject: Subject) -> Iterator[Finding]:
             if binary.tls_size and ("" in binary.initial_exec or binary.exports.keys() & reached)
         ]
         total = sum(node.binary.tls_size for node in users)
-        if total > SPARE_TLS:
+        if total > (0 if load.system == "musl" else SPARE_TLS):
             users.sort(key=lambda node: -node.binary.tls_size)
             shares = some(f"{node.file.basename} {node.binary.tls_size:,}" for node in users)
-            message = (
-                f"loading it takes {total:,} bytes of initial-exec TLS ({shares}), "
-                f"and dlopen has {SPARE_TLS:,} to spare"
+            message = f"loading it takes {total:,} bytes of initial-exec TLS ({shares}), " + (
+                "and musl's dlopen has none"
+                if load.system == "musl"
+                else f"and dlopen has {SPARE_TLS:,} to spare"
             )
             fix = "Compile with -ftls-model=global-dynamic (jemalloc: --disable-initial-exec-tls)."
-            yield Finding("static-tls", "error", subject.blamed(users[0]), message, fix)
+            file = subject.blamed(users[0])
+            severity: Severity = "error"
+            if _is_only_preloaded(subject, load):
+                message, severity = f"{message}: it works only in LD_PRELOAD", "warning"
+            yield Finding("static-tls", severity, file, message, fix, cause=users[0].file.path)
+
+
+def _is_only_preloaded(subject: Subject, load: Load) -> bool:
+    """Whether it is an allocator, or the like, that joins a process as that starts."""
+    package, file, binary = subject.package, load.root.file.name, load.root.binary
+    manifest = package.manifest
+    if binary.is_extension or (manifest and file in (*manifest.binaries, *manifest.opens)):
+        return False
+    if package.python.mentions(b"LD_PRELOAD", file):
+        return True
+    is_opened = any(script.names(file) for script in package.python.openers)
+    return "malloc" in binary.exports and "free" in binary.exports and not is_opened
 
 
 def alignment(subject: Subject) -> Iterator[Finding]:

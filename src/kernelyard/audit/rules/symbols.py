@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache
 
-from kernelyard.audit import host
+from kernelyard.audit import cpython, host
 from kernelyard.audit.loader import ORIGIN, Load, Node
 from kernelyard.audit.preload import global_definer
 from kernelyard.audit.read.binary import Import, ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
+from kernelyard.audit.rules.tags import is_for_glibc
 from kernelyard.audit.subject import Subject
 
 _SUBSTITUTION = r"S[0-9A-Z]*_"
@@ -24,11 +25,27 @@ Groups = dict[Key, list[Import]]
 
 
 def undefined(subject: Subject) -> Iterator[Finding]:
-    loaded = {binary for load in subject.loads for binary in load.nodes}
-    wanted = {each.name for binary in loaded for each in binary.imports}
+    loads = [load for load in subject.loads if load.system == "linux"]
+    loaded = {binary for load in loads for binary in load.nodes}
+    # Most imports are Python's, or have a version that names a library of the host.
+    held = {name for load in loads for name in load.names}
+    programs = subject.in_programs
+    open_to_doubt = {
+        binary: [
+            each
+            for each in binary.imports
+            if (
+                each.library in held or not host.provides(each.library, "linux", None)
+                if each.library
+                else binary in programs or not each.name.startswith(cpython.API)
+            )
+        ]
+        for binary in loaded
+    }
+    wanted = {each.name for imports in open_to_doubt.values() for each in imports}
     definers: dict[str, list[ObjectFile]] = {}
     for binary in loaded:
-        for name in wanted.intersection(binary.exports):
+        for name in binary.exports.keys() & wanted:
             definers.setdefault(name, []).append(binary)
 
     @cache
@@ -40,7 +57,7 @@ def undefined(subject: Subject) -> Iterator[Finding]:
     @cache
     def groups(binary: ObjectFile) -> Groups:
         found: Groups = {}
-        for each in binary.imports:
+        for each in open_to_doubt[binary]:
             found.setdefault(key(each), []).append(each)
         return found
 
@@ -49,8 +66,10 @@ def undefined(subject: Subject) -> Iterator[Finding]:
         return {_abi_key(name) for name in binary.exports if name.startswith("_Z")}
 
     for load in subject.loads:
-        if load.root.binary.format == "elf":
+        if load.system == "linux":
             yield from _Scope(subject, load, abi_keys).findings(groups)
+        elif load.system == "musl":
+            yield from _Scope(subject, load, abi_keys).on_musl()
 
 
 class _Scope:
@@ -60,10 +79,7 @@ class _Scope:
         self.subject, self.load, self.abi_keys = subject, load, abi_keys
         edges = [edge for _, edge in load.edges() if edge.target is None]
         self.system = frozenset(edge.name for edge in edges if edge.outcome == "system")
-        self.external = [
-            e.name for e in edges if e.outcome == "external" or host.MUSL.fullmatch(e.name)
-        ]
-        self.incomplete = any(edge.outcome in ("missing", "unloadable") for edge in edges)
+        self.external = [edge.name for edge in edges if edge.outcome == "external"]
         self.order = {binary: index for index, binary in enumerate(load.nodes)}
 
     def findings(self, groups: Callable[[ObjectFile], Groups]) -> Iterator[Finding]:
@@ -84,13 +100,37 @@ class _Scope:
             for library, versions in lacking.items():
                 text = f"needs {some(versions)} from {library}, which does not define that"
                 fix = f"Ship or require the {library} that it was linked against."
-                yield self._finding(node, "symbol-undefined", "error", text, fix)
+                yield self._finding(node, "symbol-undefined", "error", text, fix, library)
             for library in filter(ORIGIN.match, node.binary.needed_versions):
                 text = f"needs symbol versions from {library}, a name on which the loader aborts"
                 fix = "Give the library a plain soname, and reach it by an rpath."
                 yield self._finding(node, "symbol-undefined", "error", text, fix)
             if missing:
                 yield from self._explain(node, missing)
+
+    def on_musl(self) -> Iterator[Finding]:
+        """musl ignores the version that is asked for, and sees only a symbol's default one."""
+        for node in self.load.nodes.values():
+            if is_for_glibc(node.binary):
+                continue
+            wanted = {each.name for each in node.binary.imports if not each.weak}
+            wanted -= {name for name in wanted if self._from_musl(name, node.binary.machine)}
+            for binary in self.load.nodes if wanted else ():
+                found = binary.exports.keys() & wanted
+                wanted -= {n for n in found if not all(each.hidden for each in binary.exports[n])}
+            if wanted:
+                yield from self._explain(
+                    node, [Import(n, None, None, False) for n in sorted(wanted)]
+                )
+
+    def _from_musl(self, name: str, machine: str) -> bool:
+        is_python = self.load.root.binary.kind != "program" and name.startswith(cpython.API)
+        is_zlib = "libz.so.1" in self.system and not host.first_version(name)
+        return (
+            is_python
+            or bool(host.first_musl(name, machine))
+            or (is_zlib and host.defines(name, self.system))
+        )
 
     def _lacking_versions(self, node: Node) -> Iterator[tuple[str, list[str]]]:
         for library, versions in node.binary.needed_versions.items():
@@ -104,7 +144,7 @@ class _Scope:
         if wanted.version:
             return False
         in_python = self.load.root.binary.kind != "program"
-        is_python = in_python and wanted.name.startswith(host.PYTHON_API)
+        is_python = in_python and wanted.name.startswith(cpython.API)
         return is_python or host.defines(wanted.name, self.system)
 
     def _explain(self, node: Node, missing: list[Import]) -> Iterator[Finding]:
@@ -117,12 +157,12 @@ class _Scope:
                 f"{self.subject.layout.label(holder.file)} defines {some(twins)} "
                 "only under the other string ABI"
             )
-            fix = f"Compile {node.file.basename} with -D_GLIBCXX_USE_CXX11_ABI={theirs}."
-            yield self._finding(node, "cxx11-abi", "error", text, fix)
+            fix = f"Compile it with -D_GLIBCXX_USE_CXX11_ABI={theirs}."
+            yield self._finding(node, "cxx11-abi", "error", text, fix, holder.file.path)
         missing = [each for each in missing if each.name not in twins]
         # A version names its library, so an unknown library elsewhere in scope is no excuse.
         certain = [each for each in missing if each.library in self.load.names]
-        if not certain and self.incomplete:
+        if not certain and self.load.is_incomplete:
             return
         if missing:
             yield self._undefined(node, certain or missing, certain=bool(certain))
@@ -138,7 +178,10 @@ class _Scope:
             text = f"{uses}: it loads only if that is already defined, as by {source}"
             return self._finding(node, "symbol-undefined", "warning", text, fix)
         text = f"{uses}, which nothing that is loaded with it defines"
-        return self._finding(node, "symbol-undefined", "error", text, fix)
+        if self.load.system == "musl" and any(host.first_version(each.name) for each in missing):
+            fix = "That is glibc's. Build it, and all that is linked into it, in a musllinux image."
+        cause = min(each.name for each in missing)
+        return self._finding(node, "symbol-undefined", "error", text, fix, cause)
 
     def _twins(self, missing: list[Import]) -> dict[str, Node]:
         """The missing symbols that a loaded library defines under the other string ABI."""
@@ -150,9 +193,16 @@ class _Scope:
             if (skeleton, not is_new) in self.abi_keys(node.binary)
         }
 
-    def _finding(self, node: Node, rule: str, severity: Severity, text: str, fix: str) -> Finding:
+    def _finding(
+        self, node: Node, rule: str, severity: Severity, text: str, fix: str, cause: str = ""
+    ) -> Finding:
         subject = self.subject
-        return Finding(rule, severity, subject.blamed(node), f"{subject.who(node)} {text}", fix)
+        file, message = subject.blamed(node), f"{subject.who(node)} {text}"
+        # All that is undecided for one reason is one finding.
+        reason = text.rpartition(": ")[2] if severity == "warning" else ""
+        return Finding(
+            rule, severity, file, message, fix, undecided=bool(reason), cause=reason or cause
+        )
 
 
 def _abi_key(name: str) -> tuple[str, bool]:

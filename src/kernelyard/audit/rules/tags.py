@@ -4,17 +4,25 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from kernelyard.audit import host
+from kernelyard.audit import cpython, host
 from kernelyard.audit.dependencies import declared
+from kernelyard.audit.loader import relocated
 from kernelyard.audit.read.binary import ObjectFile, dotted, numbers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
 _CONDA_GLIBC = (2, 17)
 """What conda-forge assumes where a package states no bound."""
+_COMMON_MUSL = (1, 2, 3)
+"""A tag cannot name a patch release, so what came after this one is only a warning."""
 _FIRST_ARM_MACOS = (11, 0)
-_CPYTHON = re.compile(r"\.cpython-([0-9]+t?)[dm]*-[^/]+\.so$")
-_FORMATS = {"linux": "elf", "musl": "elf", "macos": "macho"}
+_CPYTHON = re.compile(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
+_FORMATS = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
+_SYSTEMS = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}
+_LOADERS = {
+    "linux": r"/lib(64)?/ld(-linux[\w-]*|64)?\.so\.[0-9]",
+    "musl": r"/lib/ld-musl-\w+\.so\.1",
+}
 
 
 def libc(subject: Subject) -> Iterator[Finding]:
@@ -24,7 +32,7 @@ def libc(subject: Subject) -> Iterator[Finding]:
     promised = f"`{package.tags.platform}`"
     if is_conda and floor:
         promised = f"`{'__osx' if system == 'macos' else '__glibc'} >={dotted(floor)}`"
-    versions = _host_versions(subject)
+    versions, too_new = _host_versions(subject) if system == "linux" else {}, []
     for file, binary in subject.host_binaries():
         if system == "macos" and floor and binary.macos:
             oldest = max(floor, _FIRST_ARM_MACOS) if binary.machine == "aarch64" else floor
@@ -32,9 +40,11 @@ def libc(subject: Subject) -> Iterator[Finding]:
                 message = f"it needs macOS {dotted(binary.macos)}, but {promised} promises older"
                 fix = f"Build with MACOSX_DEPLOYMENT_TARGET={dotted(oldest)}, or promise less."
                 yield Finding("tag-libc", "error", file, message, fix)
-        elif system == "musl" and "libc.so.6" in binary.needed:
+        elif system == "musl" and is_for_glibc(binary):
             message = f"it is linked against glibc, but {promised} promises musl"
             yield Finding("tag-libc", "error", file, message, "Build it in a musllinux image.")
+        elif system == "musl":
+            yield from _on_musl(file, binary, floor, promised)
         elif system == "linux" and (floor or is_conda):
             bound = floor or _CONDA_GLIBC
             late = {
@@ -44,7 +54,43 @@ def libc(subject: Subject) -> Iterator[Finding]:
                 and not (is_conda and _from_conda(subject, version))
             }
             if late:
-                yield _too_new(file, binary, late, promised if floor else None, is_conda)
+                too_new.append((max(map(numbers, late)), file, binary, late))
+    # They are one finding, which speaks of the file that needs most.
+    for _, file, binary, late in sorted(too_new, key=lambda each: (each[0], each[1]), reverse=True):
+        yield _too_new(file, binary, late, promised if floor else None, is_conda)
+
+
+def is_for_glibc(binary: ObjectFile) -> bool:
+    return any(re.match(r"lib[cm]\.so\.6|ld-linux", name) for name in binary.needed)
+
+
+def _on_musl(
+    file: str, binary: ObjectFile, floor: tuple[int, ...] | None, promised: str
+) -> Iterator[Finding]:
+    if binary.has_ifuncs:
+        message = "it uses indirect functions (ifunc, target_clones), which musl's loader lacks"
+        yield Finding("tag-libc", "error", file, message, "Choose the function in ordinary code.")
+    since = {i.name: host.first_musl(i.name, binary.machine) for i in binary.imports if not i.weak}
+    if late := [name for name, first in since.items() if first and floor and first[:2] > floor]:
+        message = f"it uses {some(late)} from a newer musl than {promised} promises"
+        yield Finding("tag-libc", "error", file, message, "Promise musllinux_1_2.")
+    elif late := [name for name, first in since.items() if first and first > _COMMON_MUSL]:
+        message = f"it uses {some(late)}, which musl {dotted(_COMMON_MUSL)} and older lack"
+        yield Finding("tag-libc", "warning", file, message, "Build it on an older musl.")
+
+
+def interpreter(subject: Subject) -> Iterator[Finding]:
+    """The kernel starts a program by the loader that it names, at that very path."""
+    package = subject.package
+    usual = _LOADERS.get(package.tags.system or "")
+    for file, binary in subject.host_binaries() if usual else ():
+        path = binary.interpreter if binary.kind == "program" else None
+        if not path or re.fullmatch(usual or "", path) or relocated(path, subject.layout.own[file]):
+            continue
+        if not (package.tags.system == "musl" and is_for_glibc(binary)):
+            message = f"it starts through {path}, which hosts of `{package.tags.platform}` lack"
+            fix = "Link it with the platform's own toolchain, or statically."
+            yield Finding("tag-libc", "error", file, message, fix)
 
 
 def _from_conda(subject: Subject, version: str) -> bool:
@@ -63,9 +109,9 @@ def _too_new(
         fix += f"; or promise {bound}"
     if promised is None:
         message = f"it needs {needs}, and the package has no `__glibc` bound"
-        return Finding("tag-libc", "warning", file, message, f"{fix}.")
+        return Finding("tag-libc", "warning", file, message, f"{fix}.", cause="floor")
     message = f"it needs {needs}, so it does not load on the oldest hosts that {promised} admits"
-    return Finding("tag-libc", "error", file, message, f"{fix}.")
+    return Finding("tag-libc", "error", file, message, f"{fix}.", cause="floor")
 
 
 def _host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
@@ -78,42 +124,48 @@ def _host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
                 continue
             asked = binary.needed_versions
             versions = found[binary] = {v: "" for n in asked if n in system for v in asked[n]}
-            for each in binary.imports:
-                if each.version in versions:
-                    versions[each.version] = each.name
-                elif not (each.version or each.weak):
-                    first = host.first_version(each.name)
-                    if (
-                        first
-                        and first not in versions
-                        and not any(each.name in other.exports for other in load.nodes)
-                    ):
-                        versions[first] = each.name
+            for name, version, _, is_weak in binary.imports:
+                if version:
+                    if version in versions:
+                        versions[version] = name
+                elif not (is_weak or name.startswith(cpython.API)):
+                    first = host.first_version(name)
+                    if first and not any(name in other.exports for other in load.nodes):
+                        versions.setdefault(first, name)
     return found
 
 
 def machine(subject: Subject) -> Iterator[Finding]:
     package, tags = subject.package, subject.package.tags
     if tags.system == "other":
-        message = f"binaries for `{tags.platform}` are not checked: only Linux's and macOS's are"
-        yield Finding("tag-machine", "warning", package.path.name, message, "Use another tool.")
+        # Never "ok" for what was not checked.
+        message = f"it was not checked: the audit has no model of `{tags.platform}`"
+        fix = "Test it there, and waive this rule."
+        yield Finding("tag-machine", "error", package.path.name, message, fix, undecided=True)
     if tags.system in (None, "other"):
         return
-    for file, member in package.members.items():
-        binaries = [each for each in member.binaries if each.kind != "device"]
-        if not binaries:
-            continue
+    files = dict.fromkeys(file for file, _ in subject.host_binaries())
+    # A package with binaries for several systems chooses among them, as its tag implies.
+    is_for_many = tags.system == "any" and len({b.format for _, b in subject.host_binaries()}) > 1
+    for file in files:
+        binaries = package.members[file].binaries
         fitting = {b.machine for b in binaries if b.format == _FORMATS.get(tags.system or "")}
-        if not (fitting and tags.machines <= fitting):
-            system = "Linux" if binaries[0].format == "elf" else "macOS"
-            message = (
-                f"it is for {some(each.machine for each in binaries)} {system}, "
-                f"but the package is for `{tags.platform}`"
-            )
-            fix = "Build it for that platform, or correct the package's tag."
-            yield Finding("tag-machine", "error", file, message, fix)
-        elif finding := _python_abi(subject, file, binaries[0]):
-            yield finding
+        if fitting and tags.machines <= fitting:
+            if finding := _python_abi(subject, file, binaries[0]):
+                yield finding
+            continue
+        severity: Severity = "warning" if is_for_many else "error"
+        if binaries[0].format == "pe" and not binaries[0].is_extension:
+            # Packages carry launchers and helpers for every Windows, and choose as they run.
+            if binaries[0].kind == "program" and (tags.system != "windows" or fitting == {"i686"}):
+                continue
+            severity = "warning" if subject.loads or tags.system == "any" else "error"
+        message = (
+            f"it is for {some(each.machine for each in binaries)} {_SYSTEMS[binaries[0].format]}, "
+            f"but the package is for `{tags.platform}`"
+        )
+        fix = "Build it for that platform, or correct the package's tag."
+        yield Finding("tag-machine", severity, file, message, fix)
 
 
 def _python_abi(subject: Subject, file: str, binary: ObjectFile) -> Finding | None:
@@ -135,4 +187,4 @@ def _python_abi(subject: Subject, file: str, binary: ObjectFile) -> Finding | No
         f"only cp{suffix[1]} imports {posixpath.basename(stem)} from it, "
         f"but the package's Python ABI is `{some(sorted(abis))}`"
     )
-    return Finding("tag-machine", severity, file, message, fix)
+    return Finding("tag-machine", severity, file, message, fix, cause=suffix[1])

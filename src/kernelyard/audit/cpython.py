@@ -1,0 +1,80 @@
+"""Which builds of CPython a package admits, and what each of them exports."""
+
+import re
+from functools import cache
+
+from kernelyard.audit import tables
+from kernelyard.audit.read.binary import numbers
+from kernelyard.audit.read.package import Distribution
+
+API = ("Py", "_Py")
+LIBRARY = re.compile(r"(.*/)?(libpython[23][\w.-]*\.(so[0-9.]*|dylib)|PythonT?3?\.framework/.*)")
+DLL = re.compile(r"python(3[0-9]*)(t?)(_d)?\.dll")
+
+
+def builds() -> list[str]:
+    """Those in the table, oldest first: 3.8, and 3.13t for a free-threaded one."""
+    return tables.rows("cpython")[0][1:]
+
+
+@cache
+def exported_by(build: str) -> frozenset[str]:
+    column = builds().index(build)
+    rows = tables.rows("cpython")[1:]
+    return frozenset(name for row in rows if row[0][column] == "y" for name in row[1:])
+
+
+def is_known(symbol: str) -> bool:
+    return symbol in tables.by_name("cpython")
+
+
+def stable_since(symbol: str) -> tuple[int, ...] | None:
+    """The release that added it to the stable ABI."""
+    since = tables.by_name("abi3").get(symbol)
+    return numbers(since) if since else None
+
+
+def build_of(tag: str) -> str | None:
+    """3.13t for cp313t, for cpython-313t, or for a suffix that holds either."""
+    found = re.search(r"(?:cp|cpython-)(3)([0-9]+t?)", tag)
+    return f"{found[1]}.{found[2]}" if found else None
+
+
+def is_abi3(package: Distribution) -> bool:
+    return not package.tags.abis.isdisjoint(("abi3", "abi3t"))
+
+
+def oldest(package: Distribution) -> tuple[int, ...] | None:
+    """The oldest release that a tag such as cp39-abi3 names."""
+    return min((numbers(b) for b in map(build_of, package.tags.pythons) if b), default=None)
+
+
+def by_tag(package: Distribution) -> list[str]:
+    """The builds in the table for which an installer accepts its tags."""
+    tags = package.tags
+
+    def accepts(build: str) -> bool:
+        minor, is_free = numbers(build)[1], build.endswith("t")
+        # A debug build's tag, such as cp311d, names none of these.
+        if f"cp3{build[2:]}" in tags.abis:
+            return True
+        if ("abi3t" if is_free else "abi3") in tags.abis:
+            return (3, minor) >= max(oldest(package) or (), (3, 15) if is_free else ())
+        generic = {"py3", f"cp3{minor}", *(f"py3{each}" for each in range(minor + 1))}
+        return "none" in tags.abis and not generic.isdisjoint(tags.pythons)
+
+    return list(filter(accepts, builds()))
+
+
+def allowed(package: Distribution, candidates: list[str]) -> list[str]:
+    """Those that Requires-Python lets in. Reading that is slow, so ask only about suspects."""
+    if not (candidates and package.requires_python):
+        return candidates
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        wanted = SpecifierSet(package.requires_python[:200])
+    except InvalidSpecifier:
+        return candidates
+    patches = range(30)
+    return [b for b in candidates if any(f"{b.rstrip('t')}.{n}" in wanted for n in patches)]

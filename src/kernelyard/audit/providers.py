@@ -1,0 +1,46 @@
+"""Which dependencies that were not given may provide a missing library, and only with a reason."""
+
+import posixpath
+import re
+
+from kernelyard.audit import known
+from kernelyard.audit.layout import PREFIX
+from kernelyard.audit.loader import HASH, Edge, Load, Node
+from kernelyard.audit.subject import Subject
+
+
+def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]:
+    name, absent = posixpath.basename(edge.name), subject.absent.required
+    folders = {posixpath.normpath(folder.path) for folder in edge.searched}
+    if subject.package.format == "conda":
+        reachable = edge.name.startswith("@loader") or any(f.startswith(PREFIX) for f in folders)
+        return [each for each in absent if reachable and known.may_ship_in_conda(each, name)]
+    if not absent:
+        return []
+    shipping = [each for each in absent if known.ships(each, name)]
+    if by_rpath := [each for each in absent if _has_rpath_into(subject, folders, each)]:
+        return [each for each in by_rpath if each in shipping] or by_rpath
+    # A repair tool's name for a library is found in no other package.
+    if HASH.search(name):
+        return []
+    # Some wheels, such as MKL's, install into the prefix.
+    if not folders.isdisjoint((f"{PREFIX}/lib", f"{PREFIX}/bin")) and shipping:
+        return shipping
+    if load.root.binary.kind == "program":
+        return []
+    code = (node.file.owner or subject.package).python
+    if any(script.names(name) for script in code.openers):
+        return shipping or [each for each in absent if known.may_ship(each, name)]
+    # With no rpath to it, Python code must load it first, or import the package that does.
+    loads_any = any(script.lists_folders for script in code.openers) or subject.package.dll_scripts
+    return [d for d in shipping if loads_any or any(map(code.imports, known.folders(d)))]
+
+
+def _has_rpath_into(subject: Subject, folders: set[str], dependency: str) -> bool:
+    layout = subject.layout
+    for folder in folders:
+        inside = re.match(rf"{re.escape(layout.site)}/([^/]+)", folder)
+        # Its own folders are searched already, unless it shares a namespace with the dependency.
+        if inside and not layout.has_own_binaries(folder) and known.owns(dependency, inside[1]):
+            return True
+    return False

@@ -1,0 +1,41 @@
+"""Whether a function that runs as a library loads sets the floating-point mode.
+
+That is what linking with -ffast-math, -Ofast, -mpc32 or -mpc64 adds: a few instructions that write
+the control register. A constructor that does so in a function that it calls is not seen.
+"""
+
+import re
+import struct
+from collections.abc import Iterable
+
+# STMXCSR or FNSTCW on the stack, which such a function starts with: a quick test before decoding.
+_READS_MODE = re.compile(rb"\x0f\xae[\x1c\x5c\x5d]|\xf8\xae[\x1c\x5c\x5d]|\xd9[\x3c\x7c\x7d]")
+_MSR_FPCR, _RET = 0xD51B4400, 0xD65F03C0
+
+
+def sets_fp_mode(machine: str, starts: Iterable[bytes]) -> bool:
+    if machine == "aarch64":
+        return any(map(_on_arm, starts))
+    is_x86 = machine in ("x86_64", "i686")
+    return is_x86 and any(_READS_MODE.search(code) and _on_x86(code, machine) for code in starts)
+
+
+def _on_arm(code: bytes) -> bool:
+    writes = 0
+    for (word,) in struct.iter_unpack("<I", code[: len(code) & ~3]):
+        if word == _RET or word >> 26 == 5:  # Or a branch that does not come back.
+            break
+        writes += word & ~31 == _MSR_FPCR
+    # A second write puts the mode back.
+    return bool(writes % 2)
+
+
+def _on_x86(code: bytes, machine: str) -> bool:
+    from iced_x86 import Decoder, Mnemonic
+
+    writes = 0
+    for each in Decoder(64 if machine == "x86_64" else 32, code):
+        if each.mnemonic in (Mnemonic.RET, Mnemonic.JMP):
+            break
+        writes += each.mnemonic in (Mnemonic.LDMXCSR, Mnemonic.VLDMXCSR, Mnemonic.FLDCW)
+    return bool(writes % 2)

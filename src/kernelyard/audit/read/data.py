@@ -1,0 +1,120 @@
+"""A binary's bytes, with random access and in bounded memory."""
+
+import mmap
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, TypeAlias
+
+from kernelyard.errors import DamagedError, InputError
+from kernelyard.plumbing.archive import Entry
+
+IN_MEMORY = 96 << 20
+MAX_TABLE = 256 << 20
+
+_HUGE_PAGE = 2 << 20
+_WINDOW, _LONGEST_MATCH = 1 << 20, 256
+
+
+class OnDisk:
+    """A file that is sliced like bytes. Mapping it would count against `ulimit -v`."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._size = file, file.seek(0, os.SEEK_END)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, part: slice) -> bytes:
+        start, end, _ = part.indices(self._size)
+        self._file.seek(start)
+        return self._file.read(max(0, end - start))
+
+    def find(self, wanted: bytes, start: int, end: int) -> int:
+        for at, window in _windows(self, start, end):
+            if (found := window.find(wanted)) >= 0:
+                return at + found
+        return -1
+
+
+Data: TypeAlias = bytes | mmap.mmap | OnDisk
+
+
+def span(data: Data, offset: int, size: int, what: str) -> bytes:
+    if offset < 0 or size < 0 or offset + size > len(data):
+        raise DamagedError(f"its {what} runs past the end of the file")
+    if size > MAX_TABLE:
+        raise DamagedError(f"its {what} is larger than {MAX_TABLE >> 20} MiB")
+    return data[offset : offset + size]
+
+
+def search(
+    pattern: re.Pattern[bytes], data: Data, start: int, end: int
+) -> tuple[int, re.Match[bytes]] | None:
+    """The first match of a short pattern, and its offset."""
+    for at, window in _windows(data, start, end):
+        # One that starts in the overlap may be cut short, and is whole in the next window.
+        match = pattern.search(window)
+        if match and (at + len(window) >= end or match.start() < len(window) - _LONGEST_MATCH):
+            return at + match.start(), match
+    return None
+
+
+def _windows(data: Data, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """They overlap, and grow, since what is looked for is mostly right at the start."""
+    step, end = 1 << 10, min(end, len(data))
+    while start < end:
+        yield start, data[start : min(end, start + step + _LONGEST_MATCH)]
+        start, step = start + step, min(4 * step, _WINDOW)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Data]:
+    with path.open("rb") as file:
+        yield OnDisk(file)
+
+
+@contextmanager
+def contents(entry: Entry) -> Iterator[Data]:
+    """A member's bytes. A very large one goes through a nameless temporary file."""
+    if entry.size <= _HUGE_PAGE:
+        yield b"".join(entry.chunks)
+    elif entry.size <= IN_MEMORY:
+        with _anonymous(entry.size) as data:
+            for chunk in entry.chunks:
+                data.write(chunk)
+            yield data
+    else:
+        import tempfile
+
+        with _needing_room(entry):
+            file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        with file:
+            for chunk in entry.chunks:
+                with _needing_room(entry):
+                    while chunk:
+                        chunk = chunk[file.write(chunk) :]
+            yield OnDisk(file)
+
+
+def _anonymous(size: int) -> mmap.mmap:
+    if not hasattr(mmap, "MADV_HUGEPAGE"):
+        return mmap.mmap(-1, size)
+    # Faulting in small pages costs almost as much as hashing them.
+    data = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError):
+        data.madvise(mmap.MADV_HUGEPAGE)
+    return data
+
+
+@contextmanager
+def _needing_room(entry: Entry) -> Iterator[None]:
+    """This machine's fault must not be taken for the package's."""
+    try:
+        yield
+    except OSError as error:
+        cause = f"cannot write {entry.name} to the temporary folder: {error.strerror}"
+        remedy = f"Set TMPDIR to a writable folder with over {entry.size >> 20} MiB free."
+        raise InputError(cause, remedy) from error

@@ -1,0 +1,67 @@
+"""A member of an archive, and the limits that every archive is held to."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from kernelyard.errors import InputError
+
+CHUNK = 1 << 20
+MAX_MEMBERS = 500_000
+MAX_NAME = 4096
+MAX_NAMES = 64 << 20
+"""The characters of all names and link targets together."""
+
+# A name that is absolute, or has an empty, `.` or `..` part, or that Windows reads differently.
+_UNUSUAL = re.compile(r"^[./]|/[./]|/$|[\\:]|^$")
+
+
+class Entry(NamedTuple):
+    name: str
+    size: int
+    chunks: Iterator[bytes] = iter(())
+    symlink: str | None = None
+    hardlink: str | None = None
+    mode: int = 0
+    """As in `st_mode`. In a zip, a link is a file with this mode that holds its target."""
+
+
+class Allowance:
+    def __init__(self, path: Path, limit: int) -> None:
+        self._path, self._limit = path, limit
+        self._bytes = self._members = self._names = 0
+
+    def admit(self, name: str, size: int, link: str = "") -> str:
+        """Count a member, and return its name in normal form."""
+        self._bytes += size
+        self._members += 1
+        self._names += len(name) + len(link)
+        if self._bytes > self._limit:
+            cause = f"{self._path} unpacks to more than {self._limit:,} bytes"
+            raise InputError(cause, "If it is meant to, raise --max-unpacked.")
+        too_long = len(name) > MAX_NAME or len(link) > MAX_NAME or self._names > MAX_NAMES
+        if self._members > MAX_MEMBERS or too_long:
+            raise self.crowded()
+        if not _UNUSUAL.search(name):
+            return name
+        portable = name.replace("\\", "/")
+        if portable.startswith("/") or portable[1:3] == ":/" or ".." in portable.split("/"):
+            raise self.escape(name)
+        return posixpath.normpath(name)
+
+    def crowded(self) -> InputError:
+        cause = (
+            f"{self._path} has over {MAX_MEMBERS:,} members, a name of over {MAX_NAME} "
+            f"characters, or over {MAX_NAMES >> 20} MiB of names"
+        )
+        return InputError(cause, "Split it into smaller packages.")
+
+    def escape(self, name: str) -> InputError:
+        cause = f"{self._path}: the member {name!r} escapes the folder that it installs into"
+        return InputError(cause, "Do not install it. Build it again with paths inside the package.")
+
+
+def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: stream.read(CHUNK), b"")

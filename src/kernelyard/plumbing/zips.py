@@ -1,0 +1,138 @@
+"""A zip's members, unpacked a bounded piece at a time and on every core."""
+
+import bz2
+import lzma
+import os
+import struct
+import threading
+import zipfile
+from collections.abc import Callable, Iterator
+from typing import IO, Any, TypeVar
+
+from isal import igzip_lib, isal_zlib
+
+from kernelyard.errors import DamagedError
+from kernelyard.plumbing.entries import CHUNK, MAX_MEMBERS, MAX_NAMES, Allowance, Entry
+from kernelyard.plumbing.threads import ahead, cores, spread
+
+T = TypeVar("T")
+
+# Small enough that its output, three or four times as much, stays in the CPU's cache.
+_PACKED_CHUNK = 1 << 18
+_SMALL = 1 << 17
+_WORTH_A_THREAD = 4 << 20
+_MAX_DIRECTORY = MAX_NAMES + 64 * MAX_MEMBERS
+_MAX_LZMA_DICTIONARY = 64 << 20
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+
+
+class Zip:
+    """`zipfile` reads the directory. Its own unpacking of bzip2 and LZMA has no bound."""
+
+    def __init__(self, file: IO[bytes], allowance: Allowance) -> None:
+        self._file, self._lock = file, threading.Lock()
+        # zipfile makes an object of every record before anything could count them.
+        end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
+        if end and end[zipfile._ECD_SIZE] > _MAX_DIRECTORY:  # type: ignore[attr-defined]
+            raise allowance.crowded()
+        with zipfile.ZipFile(file) as archive:
+            self.infos = archive.infolist()
+        if sum(info.compress_size for info in self.infos) > os.fstat(file.fileno()).st_size:
+            raise DamagedError("its members overlap")
+
+    def _read(self, offset: int, size: int) -> bytes:
+        if hasattr(os, "pread"):
+            return os.pread(self._file.fileno(), size, offset)
+        with self._lock:
+            self._file.seek(offset)
+            return self._file.read(size)
+
+    def chunks(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
+        """Every chunk but the last is whole enough to tell a file's format by."""
+        if info.flag_bits & 1:
+            raise DamagedError(f"{info.filename!r} is encrypted")
+        size = crc = 0
+        for chunk in _unpacked(info, self._packed(info)):
+            size, crc = size + len(chunk), isal_zlib.crc32(chunk, crc)
+            if size > info.file_size:
+                break
+            yield chunk
+        if size != info.file_size or crc != info.CRC:
+            raise DamagedError(f"{info.filename!r} does not match its size and checksum")
+
+    def _packed(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
+        text = info.orig_filename
+        name = text.encode("utf-8" if info.flag_bits & 0x800 or text.isascii() else "cp437")
+        # Most members are small, and one read brings both header and contents.
+        first = self._read(info.header_offset, 94 + len(name) + min(info.compress_size, _SMALL))
+        magic, length, extra = _LOCAL_HEADER.unpack_from(first)
+        if magic != b"PK\3\4" or first[30 : 30 + length] != name:
+            raise DamagedError(f"the header of {info.filename!r} disagrees with the directory")
+        start = 30 + length + extra
+        end = start + info.compress_size
+        if head := first[start:end]:
+            yield head
+        for at in range(start + len(head), end, _PACKED_CHUNK):
+            yield self._read(info.header_offset + at, min(_PACKED_CHUNK, end - at))
+
+
+def _unpacked(info: zipfile.ZipInfo, packed: Iterator[bytes]) -> Iterator[bytes]:
+    unpacker: Any
+    piece = next(packed, b"")
+    if info.compress_type == zipfile.ZIP_DEFLATED:
+        unpacker = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
+    elif info.compress_type == zipfile.ZIP_STORED:
+        yield from filter(None, (piece,))
+        yield from packed
+        return
+    elif info.compress_type == zipfile.ZIP_BZIP2:
+        unpacker = bz2.BZ2Decompressor()
+    elif info.compress_type == zipfile.ZIP_LZMA:
+        unpacker, piece = _lzma(piece, info.file_size), piece[9:]
+    else:
+        raise DamagedError(f"{info.filename!r} has the unknown compression {info.compress_type}")
+    # One byte more than it states is enough to catch a lie.
+    most = min(CHUNK, info.file_size + 1)
+    while True:
+        if chunk := unpacker.decompress(piece, most):
+            yield chunk
+        if unpacker.eof:
+            return
+        piece = next(packed, b"") if unpacker.needs_input or not chunk else b""
+        if not (piece or chunk):
+            return
+
+
+def _lzma(start: bytes, size: int) -> lzma.LZMADecompressor:
+    bits, dictionary = struct.unpack_from("<4xBI", start)
+    # A dictionary that is larger than the member is never filled.
+    dictionary = max(min(dictionary, size), 4096)
+    if dictionary > _MAX_LZMA_DICTIONARY:
+        raise DamagedError(f"a member needs an LZMA dictionary of {dictionary:,} bytes")
+    options = {"dict_size": dictionary, "lc": bits % 9, "lp": bits // 9 % 5, "pb": bits // 45}
+    return lzma.LZMADecompressor(lzma.FORMAT_RAW, filters=[{"id": lzma.FILTER_LZMA1, **options}])
+
+
+def scan_zip(
+    file: IO[bytes], visit: Callable[[Entry], T], wanted: Callable[[str], Any], allowance: Allowance
+) -> list[T]:
+    archive = Zip(file, allowance)
+    members = [
+        (name, info)
+        for info in archive.infos
+        if wanted(name := allowance.admit(info.filename, info.file_size))
+        and not info.filename.endswith("/")
+    ]
+    # A member that would outlast all the others is inflated on one core and hashed on another.
+    share = sum(info.file_size for _, info in members) // (cores() + 1)
+    long = max(share, _WORTH_A_THREAD) if cores() > 1 else float("inf")
+
+    def work(member: tuple[str, zipfile.ZipInfo]) -> T:
+        name, info = member
+        chunks = ahead(archive.chunks(info)) if info.file_size > long else archive.chunks(info)
+        return visit(Entry(name, info.file_size, chunks, None, None, info.external_attr >> 16))
+
+    # Small files are bound by the interpreter, so they stay on this thread.
+    small = [each for each in members if each[1].file_size <= _SMALL]
+    large = [each for each in members if each[1].file_size > _SMALL]
+    return spread(work, small, sorted(large, key=lambda each: -each[1].file_size))
