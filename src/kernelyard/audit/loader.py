@@ -122,6 +122,10 @@ class Loader:
     def is_preloaded(self, load: Load, name: str) -> bool:
         return name in host.IN_PYTHON and load.root.binary.kind != "program"
 
+    def is_from_host(self, load: Load, name: str) -> bool:
+        tags = self.layout.package.tags
+        return host.provides(name, self.system, tags.floor if tags.system == "linux" else None)
+
     def is_external(self, name: str) -> bool:
         return any(fnmatchcase(name, glob) for glob in self.external)
 
@@ -160,7 +164,6 @@ class Loader:
                 yield f"{folder.path}/{subfolder}{name}", f"by {folder.source}"
 
     def _find(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge:
-        tags = self.layout.package.tags
         if loaded := load.names.get(self.key(name)):
             return Edge(name, "loaded", loaded, "already loaded")
         if self.is_preloaded(load, name):
@@ -179,7 +182,7 @@ class Loader:
             # A binary for another machine is passed over; anything else ends the search.
             if binary or not file.member.binaries or self.system == "musl":
                 return Edge(name, "unloadable", how=self.layout.label(file))
-        if host.provides(name, self.system, tags.floor if tags.system == "linux" else None):
+        if self.is_from_host(load, name):
             return Edge(name, "system", how="from the system")
         base = posixpath.basename(name)
         named = self.layout.named(base)

@@ -12,6 +12,7 @@ from kernelyard.audit.loader import Folder, Load, Loader, Node
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.errors import InputError
 
+FORMATS = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
 MAX_EDGES = 2_000_000
 """Of all a package's loads together."""
 
@@ -45,6 +46,14 @@ class MuslLoader(Loader):
 
 class Dyld(Loader):
     system = "macos"
+
+    def is_from_host(self, load: Load, name: str) -> bool:
+        # Swift's runtime, and sometimes C++'s, is linked by @rpath and found in the system.
+        paths = (entry for each in load.nodes for entry in each.rpath)
+        is_runtime = re.match(r"@rpath/lib(swift|c\+\+|z\.)", name)
+        return super().is_from_host(load, name) or bool(
+            is_runtime and any(f"{entry}/".startswith(host.MACOS_FOLDERS) for entry in paths)
+        )
 
     def candidates(
         self, load: Load, node: Node, name: str, folders: Sequence[Folder]
@@ -128,7 +137,7 @@ def is_loadable(layout: Layout, binary: ObjectFile) -> bool:
         return binary.kind != "device"
     if binary.format == "pe":
         return tags.system == "windows" and binary.machine in tags.machines
-    return tags.system != "windows"
+    return FORMATS.get(tags.system, binary.format) == binary.format
 
 
 def load_all(layout: Layout, external: Sequence[str]) -> list[Load]:

@@ -126,8 +126,9 @@ class ObjectFile:
     @cached_property
     def init_functions(self) -> list[str]:
         """Its exports by which Python could start a module."""
-        # Searching one text is far quicker than looking at each name.
-        text = "\n" + "\n".join(self.exports) if self.kind == "library" else ""
+        # libpython exports those of its built-in modules. One search beats a look at each name.
+        is_module = self.kind == "library" and "Py_Initialize" not in self.exports
+        text = "\n" + "\n".join(self.exports) if is_module else ""
         return re.findall(r"\n(Py(?:Init|ModExport)U?_.*)", text)
 
     @property

@@ -59,7 +59,9 @@ def _cannot_run(subject: Subject, member: Member) -> bool:
     if package.tags.system == "windows":
         return False
     if member.is_script:
-        return subject.layout.own[member.name].path.startswith(f"{PREFIX}/bin/")
+        # conda's bin also holds scripts that are meant to be sourced.
+        in_bin = subject.layout.own[member.name].path.startswith(f"{PREFIX}/bin/")
+        return in_bin and not member.name.endswith(("activate", ".sh", ".csh", ".fish"))
     programs = [each for each in member.binaries if each.kind == "program"]
     return any(each.format != "pe" and is_loadable(subject.layout, each) for each in programs)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kernelyard.audit import host
 from kernelyard.audit.loader import ORIGIN, relocated
+from kernelyard.audit.loaders import is_loadable
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
@@ -19,7 +20,7 @@ def rpaths(subject: Subject) -> Iterator[Finding]:
             if not (ORIGIN.match(entry) or relocated(entry, file))
             and not (is_macho and f"{entry}/".startswith(("@executable_path", *host.MACOS_FOLDERS)))
         ]
-        if not loose:
+        if not (loose and is_loadable(subject.layout, binary)):
             continue
         consulted = _consulted(subject) if consulted is None else consulted
         is_inert = is_macho and binary not in consulted

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from kernelyard.audit import cpython, host
 from kernelyard.audit.dependencies import declared
 from kernelyard.audit.loader import relocated
+from kernelyard.audit.loaders import FORMATS
 from kernelyard.audit.read.binary import ObjectFile, dotted, numbers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
@@ -17,7 +18,6 @@ _COMMON_MUSL = (1, 2, 3)
 """A tag cannot name a patch release, so what came after this one is only a warning."""
 _FIRST_ARM_MACOS = (11, 0)
 _CPYTHON = re.compile(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
-_FORMATS = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
 _SYSTEMS = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}
 _LOADERS = {
     "linux": r"/lib(64)?/ld(-linux[\w-]*|64)?\.so\.[0-9]",
@@ -142,14 +142,16 @@ def machine(subject: Subject) -> Iterator[Finding]:
         message = f"it was not checked: the audit has no model of `{tags.platform}`"
         fix = "Test it there, and waive this rule."
         yield Finding("tag-machine", "error", package.path.name, message, fix, undecided=True)
-    if tags.system in (None, "other"):
+    # conda-forge keeps a cross compiler's target files in noarch packages named for the target.
+    is_sysroot = package.format == "conda" and re.search(r"-(linux|osx|win)-\w+$", package.name)
+    if tags.system in (None, "other") or (tags.system == "any" and is_sysroot):
         return
     files = dict.fromkeys(file for file, _ in subject.host_binaries())
     # A package with binaries for several systems chooses among them, as its tag implies.
     is_for_many = tags.system == "any" and len({b.format for _, b in subject.host_binaries()}) > 1
     for file in files:
         binaries = package.members[file].binaries
-        fitting = {b.machine for b in binaries if b.format == _FORMATS.get(tags.system or "")}
+        fitting = {b.machine for b in binaries if b.format == FORMATS.get(tags.system or "")}
         if fitting and tags.machines <= fitting:
             if finding := _python_abi(subject, file, binaries[0]):
                 yield finding
