@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from kernelyard.plumbing.cache import Cache
 from tests.ci.actions import Run, workflow
 from tests.ci.support import commit
@@ -15,6 +17,7 @@ RUNNERS = """format = 1
 """
 
 
+@pytest.mark.slow
 def test_the_build_job_makes_a_kit_whose_receipt_releases_the_wheel(built_tiny, tmp_path):
     tiny = built_tiny
     shutil.rmtree(tiny.dist)

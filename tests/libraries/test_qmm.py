@@ -159,6 +159,7 @@ def test_the_device_tests_pass_on_ejkernels_own_xla_code(python):
     assert len(execute(python, program).stdout.split()) == 28
 
 
+@pytest.mark.slow
 def test_the_device_tests_make_the_call_that_ejkernel_makes(python, site):
     assert len(execute(python, REGISTER + SAME_CALL, site).stdout.split()) == 28
 

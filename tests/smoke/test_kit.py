@@ -73,6 +73,12 @@ def test_what_is_left_out_comes_from_the_node(made, node, tmp_path):
     assert (receipt.passed, receipt.fresh, receipt.tests["passed"]) == (True, False, 2)
 
 
+def test_with_no_compiled_module_it_is_for_any_python(made):
+    theirs = [each.name for each in made.root.glob("whole/wheels/*") if "tiny_cpu" not in each.name]
+    assert len(theirs) > 5
+    assert all(name.endswith("py3-none-any.whl") for name in theirs)
+
+
 def test_a_failure_has_a_receipt_and_a_log(made, node, tmp_path):
     kit = shutil.copytree(made.root / "whole", tmp_path / "my kit")
     (kit / "tests/tiny/test_wrong.py").write_text("def test_wrong(): assert 6 * 9 == 42")

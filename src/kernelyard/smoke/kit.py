@@ -59,8 +59,9 @@ def write_kit(
             f"{dist} holds no such wheel for Python {', '.join(pythons)}",
             "Give --python-version one of the recipe's `pythons`.",
         )
-    with step(cache, "Make a smoke kit") as current, cache.scratch("kit") as made:
-        downloader = Downloader(current, made / "wheels", without)
+    with step(cache, "Make a smoke kit") as current, cache.scratch("kit") as scratch:
+        made = scratch / "kit"
+        downloader = Downloader(current, made / "wheels", scratch, without)
         runs = [_run(cell, wheel, dist, made, downloader, pythons) for cell, wheel in chosen]
         downloader.require_each_pattern_used()
         plan = {
@@ -73,7 +74,6 @@ def write_kit(
         for part in made.iterdir():
             shutil.rmtree(folder / part.name, ignore_errors=True)
         shutil.copytree(made, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        folder.chmod(0o755)  # It has taken the scratch folder's mode, which is private.
 
 
 def _run(

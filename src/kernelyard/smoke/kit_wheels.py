@@ -12,6 +12,7 @@ from packaging.version import Version
 
 from kernelyard.errors import InputError
 from kernelyard.model.artifact import Artifact
+from kernelyard.plumbing import files
 from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import Cell
 from kernelyard.smoke import environments
@@ -19,12 +20,13 @@ from kernelyard.smoke import environments
 # A node may have no pip. The last three are pytest's on Python 3.10, and pip would leave them out:
 # it judges markers by its own Python, whatever --python-version says.
 _TOOLS = ("pip", "pytest", "exceptiongroup", "tomli", "typing-extensions")
+_ANY_PYTHON = ("--platform=any", "--python-version=3.10")
 _REMEDY = "Check the network and the index, and that each has a wheel for that Python and platform."
 
 
 class Downloader:
-    def __init__(self, step: Step, folder: Path, without: Sequence[str]) -> None:
-        self._step, self._folder = step, folder
+    def __init__(self, step: Step, folder: Path, scratch: Path, without: Sequence[str]) -> None:
+        self._step, self._folder, self._scratch = step, folder, scratch
         self._patterns = {each: canonicalize_name(each) for each in without}
         self._seen: set[str] = set()
 
@@ -35,15 +37,17 @@ class Downloader:
         on_device = cell.settings.device_requires
         wanted = [each for each in (*always, *on_device) if not self._is_left_out(_name(each))]
         options = [*_platforms(cell, wheel), *environments.device_index(cell)]
+        tools = self._download([*_ANY_PYTHON, *_TOOLS])
         carried, dropped = {}, set()
         for python in pythons or [sysconfig.get_python_version()]:
-            found = self._download([*options, "--python-version", python, *_TOOLS, *wanted])
-            dropped |= {each.name for each in found if self._is_left_out(each.name)}
-            kept = [each.path for each in found if each.name not in dropped]
-            carried[python] = [each.replace(self._folder / each.name).name for each in kept]
-            for each in found:
-                each.path.unlink(missing_ok=True)
-        (self._folder / "new").rmdir()
+            found = (
+                self._download([*options, "--python-version", python, *wanted]) if wanted else {}
+            )
+            dropped |= {name for name in found if name not in tools and self._is_left_out(name)}
+            kept = [path for name, path in (tools | found).items() if name not in dropped]
+            carried[python] = [path.name for path in kept]
+            for path in kept:
+                files.copy(path, self._folder / path.name)
         needs = [{*map(_name, each)} - {*map(_name, wanted)} for each in (always, on_device)]
         left_out = {"always": needs[0], "on_device": needs[1] - needs[0], "indirectly": dropped}
         return {"wheels": carried, "left_out": {k: sorted(v) for k, v in left_out.items()}}
@@ -57,16 +61,16 @@ class Downloader:
                 )
 
     def _is_left_out(self, name: str) -> bool:
-        if name in _TOOLS:
-            return False
         self._seen.add(name)
         return any(fnmatchcase(name, pattern) for pattern in self._patterns.values())
 
-    def _download(self, arguments: list[str]) -> list[Artifact]:
-        folder = self._folder / "new"
-        command = [*environments.PIP, "download", "--only-binary=:all:", "--dest", str(folder)]
-        self._step.run([*command, *arguments], remedy=_REMEDY)
-        return [Artifact(path) for path in sorted(folder.glob("*.whl"))]
+    def _download(self, arguments: list[str]) -> dict[str, Path]:
+        """The wheels that these arguments give pip, by distribution."""
+        folder = self._scratch / files.digest(arguments)
+        if not folder.exists():
+            command = [*environments.PIP, "download", "--only-binary=:all:", "--dest", str(folder)]
+            self._step.run([*command, *arguments], remedy=_REMEDY)
+        return {Artifact(path).name: path for path in sorted(folder.glob("*.whl"))}
 
 
 def _name(requirement: str) -> str:
