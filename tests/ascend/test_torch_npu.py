@@ -1,14 +1,20 @@
 """The real torch-npu: what it needs of CANN and of torch, and the ACL headers that it carries."""
 
 import re
+import shutil
 import sys
 import zipfile
 
 import pytest
 
+from kernelyard.model.artifact import artifacts_in
+from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Repository
 from kernelyard.runtime import npu_torch
+from kernelyard.smoke import environments
 from tests.ascend import cann_stand_in, support
 from tests.ascend.support import PYTHON, python_says
 from tests.support.commands import CHECKOUT, kernelyard, program, run
@@ -86,16 +92,27 @@ def test_a_cuda_build_of_torch_gets_a_remedy(dist, tmp_path):
 
 
 @pytest.mark.slow
-def test_it_imports_after_the_front_with_no_library_path(dist, torch_npu, tmp_path):
-    python = support.install(tmp_path / "env", *dist, *REQUIRED)
-    if "+cpu" not in support.pip(python, "show", "torch").stdout:
+@pytest.mark.parametrize("form", [WHEEL, CONDA], ids=str)
+def test_it_imports_after_the_front_in_the_device_tests_environment(form, torch_npu, tmp_path):
+    # The recipe's own index is not asked, so the configured one must have a CPU build of torch.
+    recipe = (
+        shutil.copytree(CHECKOUT / "recipes/xlite", tmp_path / "recipes/xlite") / "package.toml"
+    )
+    recipe.write_text(re.sub("device-index = .*", "", recipe.read_text()))
+    cells = Repository(tmp_path).select(["xlite"], host_platform())
+    cell = next(each for each in cells if each.axes["python"] == PYTHON)
+    kernelyard("build", "xlite", "--format", form.name, "--dist", tmp_path / "dist", cwd=CHECKOUT)
+    built = [each for each in artifacts_in(tmp_path / "dist") if each.python in (None, PYTHON)]
+    packages, cache = sorted(built, key=lambda each: each.manifest is None), Cache.default()
+    with step(cache, "Install for an NPU") as current:
+        python = environments.fresh(cache, current, cell, packages, tmp_path / "env", True).python
+    if "+cu" in next(tmp_path.glob("env/lib/python3.??/*/torch/version.py")).read_text():
         pytest.skip("the configured index has no CPU build of torch")
+
     libraries = [*python.parents[1].rglob("libxlite*.so"), *torch_npu.rglob("*.so")]
     names = [each.name for each in (support.toolkit() / "lib64").iterdir()]
     home = cann_stand_in.generate(tmp_path / "cann", names, cann_stand_in.undefined(libraries))
-
-    assert "backend extension: torch_npu" in python_says(
-        python, "import torch", fails=True, ASCEND_HOME_PATH=home
-    )
+    said = python_says(python, "import torch", fails=True, ASCEND_HOME_PATH=home)
+    assert "backend extension: torch_npu" in said
     program = "import xlite._C, torch; print(torch.npu.__name__, torch.device('npu:0'))"
     assert python_says(python, program, ASCEND_HOME_PATH=home).endswith("torch_npu.npu npu:0")

@@ -6,6 +6,7 @@ import zipapp
 
 import pytest
 
+from kernelyard.toolchain.channel import channel_url
 from tests.support.commands import CHECKOUT, kernelyard, run
 from tests.support.conda import micromamba
 from tests.support.drivers import cuda_driver, lavapipe_as_gpu
@@ -91,7 +92,7 @@ def test_one_file_holds_cudas_runtime_too(tmp_path):
 
 @pytest.mark.slow
 def test_an_app_is_frozen_from_conda_packages(gk_release, tmp_path):
-    channels = ("--override-channels", "-c", gk_release.site / "conda", "-c", "conda-forge")
+    channels = ("-c", gk_release.site / "conda", "-c", channel_url())
     create = ("create", "--yes", "--root-prefix", tmp_path / "root", "--prefix", tmp_path / "env")
     run(micromamba(), *create, *channels, "kernelyard-gk", "pyinstaller", "python=3.12")
     freeze(tmp_path / "env/bin/python", GK_APP, tmp_path)

@@ -8,13 +8,14 @@ import pytest
 
 from kernelyard.model.receipt import receipts_in
 from tests.support.commands import run
+from tests.support.index import make_wheel, write_index
 from tests.support.tiny import Tiny
 
 USES_SIX = """
 def test_dependency():
     import six
-    print("six is", six.__file__)
-    assert six.PY3
+    from importlib import metadata
+    assert metadata.version("kernelyard-test-only") == "1.0"
 """
 # Nothing listens on this port, so any download would fail.
 OFFLINE = dict.fromkeys(("http_proxy", "https_proxy", "PIP_INDEX_URL"), "http://127.0.0.1:9")
@@ -23,7 +24,11 @@ OFFLINE = dict.fromkeys(("http_proxy", "https_proxy", "PIP_INDEX_URL"), "http://
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     tiny = Tiny.create(tmp_path_factory.mktemp("tiny"))
-    tiny.edit(tiny.recipe, "[build]", '[build]\nsmoke-requires = ["six"]')
+    # Only the recipe's own index has this one.
+    make_wheel(extra := tmp_path_factory.mktemp("index"), "kernelyard-test-only", "1.0")
+    write_index(extra)
+    needs = 'smoke-requires = ["six"]\ndevice-requires = ["kernelyard-test-only"]'
+    tiny.edit(tiny.recipe, "[build]", f'[build]\n{needs}\ndevice-index = "{extra.as_uri()}/simple"')
     (tiny.root / "wheels/tiny/smoke/test_six.py").write_text(USES_SIX)
     tiny.build_wheel()
     tiny.kernelyard("smoke", "tiny", "--kit", "whole")

@@ -177,8 +177,10 @@ class Settings(TomlModel):
     """What the smoke tests import, beyond pytest."""
     device_requires: list[v.PipSpec] = Field(default=[])
     """What they import only on a host that has the target's device."""
+    device_conda_requires: list[v.CondaSpec] = Field(default=[])
+    """What conda installs on such a host, so that pip does not replace one of conda's packages."""
     device_index: v.Url | None = None
-    """A further index that pip is given for both, on such a host."""
+    """A further index that pip is given for these, on such a host."""
 
 
 class TargetSettings(Settings):

@@ -81,11 +81,10 @@ def fresh(
     """A new environment in `root`, with the binary package, then its front and the runtime."""
     # None of these loads on a stand-in toolkit.
     for_device = has_device and not vendor.runs_on_stand_in(cell)
-    index = device_index(cell) if for_device else []
-    interpreter = _INSTALLERS[packages[0].format](cache, step, cell, packages, root, index)
+    interpreter = _INSTALLERS[packages[0].format](cache, step, cell, packages, root, for_device)
     # These come from pip under conda too, as they do for users.
     if for_device and cell.settings.device_requires:
-        _pip_install(step, interpreter, [*index, *cell.settings.device_requires])
+        _pip_install(step, interpreter, [*device_index(cell), *cell.settings.device_requires])
     return interpreter
 
 
@@ -95,24 +94,28 @@ def device_index(cell: Cell) -> list[str]:
 
 
 def _install_conda(
-    cache: Cache, step: Step, cell: Cell, packages: Sequence[Artifact], root: Path, _: list[str]
+    cache: Cache, step: Step, cell: Cell, packages: Sequence[Artifact], root: Path, for_device: bool
 ) -> Interpreter:
-    _conda_environment(cache, cell, packages, root, [])
+    _conda_environment(
+        cache, cell, packages, root, cell.settings.device_conda_requires * for_device
+    )
     return Interpreter(root / "bin/python")
 
 
 def _install_wheels(
-    cache: Cache, step: Step, cell: Cell, wheels: Sequence[Artifact], root: Path, index: list[str]
+    cache: Cache, step: Step, cell: Cell, wheels: Sequence[Artifact], root: Path, for_device: bool
 ) -> Interpreter:
     if cell.platform != host_platform():
         return _foreign_wheels(cache, step, cell, wheels, root)
     version, settings = wheels[0].python, cell.settings
+    index = device_index(cell) if for_device else []
     wanted: list[str | Path] = [*index, *(wheel.path for wheel in wheels)]
     if version in (None, sysconfig.get_python_version()):
         venv.create(root, symlinks=True)
         wanted += ["pytest", *settings.smoke_requires]
     else:  # Another Python comes from conda-forge, and so does what the wheel depends on.
         specs = [f"python {version}.*", *settings.conda_requires]
+        specs += settings.device_conda_requires if for_device else []
         _conda_environment(cache, cell, [], root, specs)
     interpreter = Interpreter(root / "bin/python")
     _pip_install(step, interpreter, wanted)
