@@ -1,11 +1,16 @@
-"""`kernelyard audit` beside `auditwheel show`, and its growth with the number of libraries.
+"""`kernelyard audit` beside its floor and `auditwheel show`, and its growth with size.
 
-python -m benchmarks.audit [--no-peer] WHEEL...
+python -m benchmarks.audit [--no-peer] [--runs N] WHEEL...
 python -m benchmarks.audit --growth
+
+The floor is what one core takes to inflate a wheel with isal and hash it, with no start-up.
 """
 
 import argparse
+import hashlib
 import os
+import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -13,41 +18,61 @@ import time
 import zipfile
 from pathlib import Path
 
+from isal import igzip_lib
+
 from kernelyard.audit import audit
 from tests.audit.kit import RPATH, Kit
 
-SYMBOLS = 200
+SYMBOLS, PIECE = 200, 1 << 18
 
 
-def measure(*arguments):
-    """A Python module's wall seconds, CPU seconds and peak resident megabytes."""
-    start, quiet = time.perf_counter(), subprocess.DEVNULL
-    process = subprocess.Popen([sys.executable, "-m", *arguments], stdout=quiet, stderr=quiet)
+def measure(command, *arguments):
+    """An installed command's wall seconds, CPU seconds and peak resident megabytes."""
+    program, quiet = Path(sys.executable).with_name(command), subprocess.DEVNULL
+    # An installed tool has its bytecode.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    start = time.perf_counter()
+    process = subprocess.Popen([program, *arguments], stdout=quiet, stderr=quiet, env=env)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in (0, 1):
-        sys.exit(f"{arguments} exited with {process.returncode}")
+        sys.exit(f"{command} {arguments} exited with {process.returncode}")
     return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1000
 
 
-def inflate(wheel):
-    start = time.perf_counter()
-    with zipfile.ZipFile(wheel) as archive:
-        archive.testzip()
-    return time.perf_counter() - start
+def floor(wheel):
+    """CPU seconds, so that a busy machine does not flatter the audit. It keeps and checks nothing."""
+    start = time.process_time()
+    with wheel.open("rb") as file, zipfile.ZipFile(file) as archive:
+        for info in archive.infolist():
+            file.seek(info.header_offset + 26)
+            file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
+            inflater, running = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE), hashlib.sha256()
+            for left in range(info.compress_size, 0, -PIECE):
+                piece = file.read(min(left, PIECE))
+                running.update(inflater.decompress(piece) if info.compress_type else piece)
+            running.digest()
+    return time.process_time() - start
 
 
-def compare(wheels, peer):
-    print("| wheel | audit s | CPU s | MB | auditwheel s | CPU s | MB | zipfile s |")
-    totals = [0.0, 0.0]
+def compare(wheels, peer, runs):
+    print("| Wheel | Floor s | Audit s | Of the floor | CPU s | Peak MB | `auditwheel show` s |")
+    print("| --- " * 7 + "|")
+    rows = []
+    measure("kernelyard", "audit", wheels[0])
     for wheel in wheels:
-        ours = measure("kernelyard", "audit", wheel)
-        theirs = measure("auditwheel", "show", wheel) if peer else (0, 0, 0)
-        totals = [totals[0] + ours[0], totals[1] + theirs[0]]
-        cells = (f"{wall:.2f} | {cpu:.2f} | {peak:.0f}" for wall, cpu, peak in (ours, theirs))
-        name = " ".join(wheel.name.split("-")[:2])
-        print(f"| {name} | {' | '.join(cells)} | {inflate(wheel) if peer else 0:.2f} |", flush=True)
-    print(f"total: {totals[0]:.2f} s against {totals[1]:.2f} s; load {os.getloadavg()[0]:.1f}")
+        interleaved = [(floor(wheel), *measure("kernelyard", "audit", wheel)) for _ in range(runs)]
+        medians = map(statistics.median, zip(*interleaved, strict=True))
+        rows.append((*medians, measure("auditwheel", "show", wheel)[0] if peer else 0))
+        show(" ".join(wheel.name.split("-")[:2]), *rows[-1])
+    least, wall, cpu, peak, theirs = zip(*rows, strict=True)
+    show("all", sum(least), sum(wall), sum(cpu), max(peak), sum(theirs))
+    print(f"\nload average: {os.getloadavg()[0]:.1f}")
+
+
+def show(name, least, wall, cpu, peak, theirs):
+    ours = f"{least:.2f} | {wall:.2f} | {wall / least:.2f} | {cpu:.2f} | {peak:.0f}"
+    print(f"| {name} | {ours} | {f'{theirs:.1f}' if theirs else ''} |", flush=True)
 
 
 def growth():
@@ -80,9 +105,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("wheels", nargs="*", type=Path)
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--growth", action="store_true")
     options = parser.parse_args()
     if options.growth:
         growth()
     else:
-        compare(options.wheels, not options.no_peer)
+        compare(options.wheels, not options.no_peer, options.runs)
