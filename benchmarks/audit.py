@@ -41,13 +41,16 @@ def measure(command, *arguments):
 
 
 def floor(wheel):
-    """CPU seconds, so that a busy machine does not flatter the audit. It keeps and checks nothing."""
+    """In CPU seconds, so that a busy machine does not flatter the audit."""
     start = time.process_time()
     with wheel.open("rb") as file, zipfile.ZipFile(file) as archive:
         for info in archive.infolist():
             file.seek(info.header_offset + 26)
             file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
-            inflater, running = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE), hashlib.sha256()
+            inflater, running = (
+                igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE),
+                hashlib.sha256(),
+            )
             for left in range(info.compress_size, 0, -PIECE):
                 piece = file.read(min(left, PIECE))
                 running.update(inflater.decompress(piece) if info.compress_type else piece)

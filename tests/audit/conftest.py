@@ -1,8 +1,10 @@
+import shutil
 from functools import partial
 
 import pytest
 
 from tests.audit.kit import Kit
+from tests.support.commands import run
 
 
 @pytest.fixture
@@ -14,3 +16,13 @@ def kit(tmp_path):
 def pack(request, kit):
     """Makes a package, in each format in turn."""
     return kit.wheel if request.param == ".whl" else partial(kit.conda, suffix=request.param)
+
+
+@pytest.fixture(scope="session")
+def wine_prefix(tmp_path_factory):
+    prefix = tmp_path_factory.mktemp("wine")
+    yield prefix
+    # Only the server of this prefix ends.
+    if server := shutil.which("wineserver"):
+        run(server, "--kill", env={"WINEPREFIX": prefix}, code=None)
+    shutil.rmtree(prefix, ignore_errors=True)

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from kernelyard.audit import audit
-from tests.audit.kit import Kit
+from tests.audit.kit import LINUX, Kit
 from tests.support.commands import program, run
 
 SLOTS = 5
@@ -61,14 +61,26 @@ class Outcome:
         return list(dict.fromkeys(str((base / each).resolve()) for each in files))
 
 
+def musl_judge(kit):
+    out = kit.fresh("judge")
+    run(program("musl-gcc"), kit.text("judge.c", JUDGE), "-o", out)
+    return out
+
+
 class Graphs:
     """Objects are assembled once, and each graph only links them."""
 
-    def __init__(self, folder):
-        self.kit, self.ld = Kit(folder), program("ld")
-        self.judge = self.kit.program(JUDGE, "-ldl")
-        self.libc = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
+    def __init__(self, folder, *, musl=False):
+        self.kit, self.ld, self.musl = Kit(folder), program("ld"), musl
         self.object, self.stub = cache(self._object), cache(self._stub)
+        if musl:
+            self.judge = musl_judge(self.kit)
+            self.libc = self._link(
+                self.kit.fresh("c"), "-soname=libc.musl-x86_64.so.1", self.object("")
+            )
+        else:
+            self.judge = self.kit.program(JUDGE, "-ldl")
+            self.libc = run("gcc", "-print-file-name=libc.so.6").stdout.strip()
         self.script = cache(lambda text: self.kit.text("versions", text))
 
     def _object(self, assembly):
@@ -95,7 +107,7 @@ class Graphs:
 
     def make(self, seed):
         chance, top = random.Random(seed), self.kit.fresh("graph")
-        size, in_wheels = chance.randint(2, SLOTS), seed % 3 == 0
+        size, in_wheels = chance.randint(2, SLOTS), seed % 3 == 0 or self.musl
         homes = [chance.choice(FOLDERS[: 2 if slot == 0 else 4]) for slot in range(size)]
         plan = [chance.choice(("none", "none", "V1", "V2")) for _ in range(size)]
         for slot, home in enumerate(homes):
@@ -119,7 +131,8 @@ class Graphs:
         if in_wheels:
             files = {str(each.relative_to(top)): each for each in sorted(top.rglob("*.so"))}
             own = {f"{homes[0]}/lib0.so": files.pop(f"{homes[0]}/lib0.so")}
-            wheels = (self.kit.wheel(own), self.kit.wheel(files, name="rest"))
+            tag = "py3-none-musllinux_1_2_x86_64" if self.musl else LINUX
+            wheels = (self.kit.wheel(own, tag=tag), self.kit.wheel(files, name="rest", tag=tag))
         return Outcome(seed, root, None if result.returncode else real, result.stderr, wheels)
 
     def _library(self, chance, path, top, slot, homes, plan):

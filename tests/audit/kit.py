@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from kernelyard.audit import audit
+from kernelyard.audit import abi_diff, audit
+from kernelyard.errors import InputError
 from kernelyard.plumbing.compression import zstd
 from tests.support.commands import program, run
 
@@ -86,13 +87,15 @@ class Kit:
         own = ("-install_name", install_name or f"@rpath/{name}", "-undefined", "dynamic_lookup")
         return self.cross(f"{arch}-apple-macos{macos}", source, name, *platform, *own, *flags)
 
-    def wheel(self, files, *, name="pkg", version="1", tag=LINUX, requires=(), edit=str):
+    def wheel(self, files, *, name="pkg", version="1", tag=LINUX, requires=(), python="", edit=str):
         """`edit` changes the text of RECORD."""
         info = f"{name}-{version}.dist-info"
-        about = "".join(f"Requires-Dist: {each}\n" for each in requires)
+        about = f"Name: {name}\nVersion: {version}\n"
+        about += "".join(f"Requires-Dist: {each}\n" for each in requires)
+        about += f"Requires-Python: {python}\n" if python else ""
         contents = {file: _content(each) for file, each in files.items()} | {
-            f"{info}/METADATA": f"Name: {name}\nVersion: {version}\n{about}".encode(),
-            f"{info}/WHEEL": f"Wheel-Version: 1.0\nTag: {tag}\n".encode(),
+            f"{info}/METADATA": f"Metadata-Version: 2.1\n{about}".encode(),
+            f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n".encode(),
         }
         rows = [f"{file},{record_digest(data)},{len(data)}\n" for file, data in contents.items()]
         contents[f"{info}/RECORD"] = edit("".join(rows) + f"{info}/RECORD,,\n").encode()
@@ -218,3 +221,25 @@ def dlopen(path):
     """What the real loader says of a library: nothing, if it loads."""
     code = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
     return run(sys.executable, "-IS", "-c", code, path, code=None).stderr
+
+
+def installed(kit, *wheels):
+    site = kit.fresh("site")
+    for wheel in wheels:
+        with zipfile.ZipFile(wheel) as archive:
+            archive.extractall(site)
+    return site
+
+
+def survive(path, variants, original=None, **options):
+    """Any exception but a refusal fails the test. The damage must be noticed sometimes."""
+    refused = 0
+    for data in variants:
+        path.write_bytes(data)
+        try:
+            audit([path], explain=True, **options).to_json()
+            if original:
+                abi_diff(original, path)
+        except InputError:
+            refused += 1
+    assert refused

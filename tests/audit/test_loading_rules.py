@@ -1,19 +1,21 @@
 """Each fault beside a sound look-alike. Where this machine's loader can judge, it does."""
 
 import shutil
-import zipfile
 
 import pytest
 
-from tests.audit.kit import DEFINES, MODULE, RPATH, RUNPATH, USES, Link, dlopen, findings, verdict
-
-
-def installed(kit, *wheels):
-    site = kit.fresh("site")
-    for wheel in wheels:
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(site)
-    return site
+from tests.audit.kit import (
+    DEFINES,
+    MODULE,
+    RPATH,
+    RUNPATH,
+    USES,
+    Link,
+    dlopen,
+    findings,
+    installed,
+    verdict,
+)
 
 
 @pytest.mark.parametrize(

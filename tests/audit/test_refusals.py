@@ -10,9 +10,19 @@ from contextlib import suppress
 
 import pytest
 
-from kernelyard.audit import abi_diff, audit
+from kernelyard.audit import audit
 from kernelyard.errors import InputError
-from tests.audit.kit import DEFINES, RPATH, USES, Link, hip_bundle, holding, manifest, mutations
+from tests.audit.kit import (
+    DEFINES,
+    RPATH,
+    USES,
+    Link,
+    hip_bundle,
+    holding,
+    manifest,
+    mutations,
+    survive,
+)
 from tests.support.commands import failure, kernelyard
 
 ROUNDS = 400
@@ -89,20 +99,6 @@ def test_nothing_is_run_and_nothing_is_left(kit, tmp_path):
     kernelyard("audit", wheel, "--cpu-level", "x86-64", cwd=scratch, env=bare)
     assert not marker.exists()
     assert not any(scratch.iterdir())
-
-
-def survive(path, variants, original=None, **options):
-    """Any exception but a refusal fails the test. The damage must be noticed sometimes."""
-    refused = 0
-    for data in variants:
-        path.write_bytes(data)
-        try:
-            audit([path], explain=True, **options).to_json()
-            if original:
-                abi_diff(original, path)
-        except InputError:
-            refused += 1
-    assert refused
 
 
 def test_fuzzed_elf(kit):

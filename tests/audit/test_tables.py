@@ -1,7 +1,8 @@
 """The audit's tables, beside the sources that they were generated from."""
 
 from benchmarks.audit_manylinux import policies
-from kernelyard.audit import host
+from benchmarks.audit_tables import abi3
+from kernelyard.audit import host, tables
 
 
 def test_the_manylinux_table_agrees_with_auditwheel_on_the_policies_in_wide_use():
@@ -13,3 +14,10 @@ def test_the_manylinux_table_agrees_with_auditwheel_on_the_policies_in_wide_use(
             assert allowed == known[glibc][machine] & versions
         assert all(host.provides(each, "linux", glibc) for each in known[glibc]["libraries"])
     assert not host.provides("libexpat.so.1", "linux", (2, 5))
+
+
+def test_the_stable_abi_agrees_with_abi3info():
+    _, _, since = abi3()
+    # A later abi3info only adds to it.
+    assert tables.by_name("abi3").items() <= since.items()
+    assert tables.by_name("abi3")["PyType_GetName"] == "3.11"

@@ -1,21 +1,21 @@
 """Will an artifact load on every machine that it promises to? Answered without running it."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
-from kernelyard.audit.report import RULES, ArtifactReport, BinaryReport, Finding, Report
 from kernelyard.audit.run import audit
 
 if TYPE_CHECKING:
     from kernelyard.audit.abi.diff import AbiDiff, Change, abi_diff
+    from kernelyard.audit.report import RULES, ArtifactReport, BinaryReport, Finding, Report
 else:
 
     def __getattr__(name):
-        """An audit should not wait for these to be imported."""
-        if name not in ("AbiDiff", "Change", "abi_diff"):
+        """An audit starts to read before these are imported."""
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from kernelyard.audit.abi import diff
-
-        return getattr(diff, name)
+        home = "abi.diff" if name in ("AbiDiff", "Change", "abi_diff") else "report"
+        return getattr(import_module(f"{__name__}.{home}"), name)
 
 
 __all__ = [

@@ -6,10 +6,11 @@ from functools import cache
 from kernelyard.audit import tables
 from kernelyard.audit.read.binary import numbers
 from kernelyard.audit.read.package import Distribution
+from kernelyard.plumbing.patterns import pattern
 
 API = ("Py", "_Py")
-LIBRARY = re.compile(r"(.*/)?(libpython[23][\w.-]*\.(so[0-9.]*|dylib)|PythonT?3?\.framework/.*)")
-DLL = re.compile(r"python(3[0-9]*)(t?)(_d)?\.dll")
+LIBRARY = pattern(r"(.*/)?(libpython[23][\w.-]*\.(so[0-9.]*|dylib)|PythonT?3?\.framework/.*)")
+DLL = pattern(r"python(3[0-9]*)(t?)(_d)?\.dll")
 
 
 def builds() -> list[str]:

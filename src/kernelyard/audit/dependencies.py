@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kernelyard.audit.read.metadata import canonical
 from kernelyard.audit.read.package import Distribution
+from kernelyard.plumbing.patterns import pattern
 
-_NAME = re.compile(r"[\w.-]+")
-_EXTRA = re.compile(r"""extra *== *['"]([^'"]*)""")
+_NAME = pattern(r"[\w.-]+")
+_EXTRA = pattern(r"""extra *== *['"]([^'"]*)""")
 _MAX_MARKER = 1000
 _SYSTEMS = {
     "macos": ("darwin", "Darwin", "posix"),
@@ -16,8 +17,7 @@ _SYSTEMS = {
 }
 
 
-@dataclass(frozen=True)
-class Absent:
+class Absent(NamedTuple):
     required: list[str]
     optional: list[str]
     """Those of the extras that were not asked for."""

@@ -1,17 +1,19 @@
 """What every host provides. It comes from tables, so the answer is the same on any machine."""
 
 import re
+from collections.abc import KeysView
 from functools import cache, lru_cache
 
 from kernelyard.audit import tables
 from kernelyard.audit.read.binary import numbers
+from kernelyard.plumbing.patterns import pattern
 
 MACOS_FOLDERS = ("/usr/lib/", "/System/Library/")
-GLIBC = re.compile(
+GLIBC = pattern(
     r"ld-linux[\w-]*\.so\.[0-9]|ld64\.so\.[12]"
     r"|lib(c|m|mvec|dl|rt|pthread|util|anl|nsl|resolv)\.so\.[0-9]"
 )
-MUSL = re.compile(r"lib(c|pthread|rt|m|dl|util|xnet)\.|ld-musl-\w+\.so\.1")
+MUSL = pattern(r"lib(c|pthread|rt|m|dl|util|xnet)\.|ld-musl-\w+\.so\.1")
 """The starts of the names that musl's loader takes to mean itself."""
 IN_PYTHON = ("libc.so.6", "libm.so.6")
 """Loaded before any package is."""
@@ -29,14 +31,14 @@ NOT_IN_SLIM_IMAGES = {
     "libXrender.so.1": "libxrender1",
 }
 """The manylinux policy's libraries that Debian's base system lacks, and their packages."""
-KNOWN_DLLS = re.compile(
+KNOWN_DLLS = pattern(
     r"((api|ext)-ms-.*|advapi32|gdi32|kernel(32|base)|msvcrt|ntdll|ole32|oleaut32|rpcrt4|shell32"
     r"|ucrtbase|user32|ws2_32)\.dll"
 )
 """Windows takes these from its own folder, whatever is beside the importer."""
-WITH_PYTHON = re.compile(r"(vcruntime140(_1)?|python3[0-9]*t?(_d)?)\.dll")
-REDISTRIBUTABLE = re.compile(r"(msvc[pr]|vcomp|concrt|vccorlib|vcamp|mfc|vcruntime)[0-9]+\w*\.dll")
-DEBUG_CRT = re.compile(r"(ucrtbase|(msvc[pr]|vcomp|concrt|vcruntime)[0-9_]+)d\.dll")
+WITH_PYTHON = pattern(r"(vcruntime140(_1)?|python3[0-9]*t?(_d)?)\.dll")
+REDISTRIBUTABLE = pattern(r"(msvc[pr]|vcomp|concrt|vccorlib|vcamp|mfc|vcruntime)[0-9]+\w*\.dll")
+DEBUG_CRT = pattern(r"(ucrtbase|(msvc[pr]|vcomp|concrt|vcruntime)[0-9_]+)d\.dll")
 _FAMILIES = ("CXXABI", "GCC", "GLIBC", "GLIBCXX", "LIBATOMIC", "ZLIB")
 
 # What the policy's other libraries export, for references that carry no version.
@@ -106,6 +108,10 @@ def oldest_glibc(versions: list[str], machine: str) -> tuple[int, ...] | None:
 def first_version(symbol: str) -> str | None:
     """The version in which glibc or libgcc first exported a symbol."""
     return tables.by_name("glibc").get(symbol)
+
+
+def versioned_names() -> KeysView[str]:
+    return tables.by_name("glibc").keys()
 
 
 def first_musl(symbol: str, machine: str) -> tuple[int, ...] | None:

@@ -13,12 +13,13 @@ from kernelyard.audit.read.member import Member, read_file
 from kernelyard.audit.read.package import Distribution
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import REFETCH
+from kernelyard.plumbing.patterns import pattern
 
 PREFIX = "/<prefix>"
 
 _MAX_LINKS, _MAX_REMEMBERED = 40, 20_000
-_SCHEME = re.compile(r"[^/]+\.data/(purelib|platlib|scripts|headers|data)/(.+)", re.DOTALL)
-_SITE = re.compile(r"(lib/python3\.[0-9]+t?|Lib)/site-packages(?=/)")
+_SCHEME = pattern(r"[^/]+\.data/(purelib|platlib|scripts|headers|data)/(.+)", re.DOTALL)
+_SITE = pattern(r"(lib/python3\.[0-9]+t?|Lib)/site-packages(?=/)")
 
 
 @dataclass(eq=False, slots=True)

@@ -1,7 +1,6 @@
 """A model of how glibc's loader finds the libraries that a binary needs. Others derive from it."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -11,14 +10,14 @@ from typing import Literal, NamedTuple
 from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
 from kernelyard.audit.read.binary import MAX_NEEDED, ObjectFile
-from kernelyard.runtime.cpu import LEVELS
+from kernelyard.plumbing.patterns import pattern
 
-ORIGIN = re.compile(r"\$(ORIGIN\b|\{ORIGIN\})|@loader_path\b")
-HWCAPS = re.compile(r"/glibc-hwcaps/(x86-64-v[234])(?=/[^/]+$)")
-GRAFTED = re.compile(r"(^|/)([^/]*\.libs|\.dylibs)/")
+ORIGIN = pattern(r"\$(ORIGIN\b|\{ORIGIN\})|@loader_path\b")
+HWCAPS = pattern(r"/glibc-hwcaps/(x86-64-v[234])(?=/[^/]+$)")
+GRAFTED = pattern(r"(^|/)([^/]*\.libs|\.dylibs)/")
 """Where a repair tool puts the libraries that it bundles."""
 
-HASH = re.compile(r"(-[0-9a-f]{8}|-[0-9a-f]{32})+(?=[.-])")
+HASH = pattern(r"(-[0-9a-f]{8}|-[0-9a-f]{32})+(?=[.-])")
 """What a repair tool adds to their names."""
 
 Outcome = Literal["found", "loaded", "system", "external", "optional", "unloadable", "missing"]
@@ -158,7 +157,7 @@ class Loader:
             return
         # A build for a CPU level is loaded only where the builds up to that level are searched.
         level = HWCAPS.search(load.root.file.path)
-        levels = LEVELS[LEVELS.index(level[1]) : 0 : -1] if level else ()
+        levels = [f"x86-64-v{n}" for n in range(int(level[1][-1]), 1, -1)] if level else ()
         for folder in folders:
             for subfolder in (*(f"glibc-hwcaps/{each}/" for each in levels), ""):
                 yield f"{folder.path}/{subfolder}{name}", f"by {folder.source}"

@@ -1,14 +1,13 @@
 """What may be in a process before a library is opened. It turns errors into warnings."""
 
-import re
-
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import Load, Node
 from kernelyard.audit.read.binary import Import
 from kernelyard.audit.report import some
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
-_PLUGINS = re.compile(r"(?i)/(plugins?|qml)/")
+_PLUGINS = pattern(r"(?i)/(plugins?|qml)/")
 
 
 def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:

@@ -1,19 +1,18 @@
 """An audit from start to end: check the call, read the packages, judge each."""
 
 import re
-import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from kernelyard.audit.read.metadata import canonical
-from kernelyard.audit.read.package import read_packages
-from kernelyard.audit.report import RULES, Report
+from kernelyard.audit.read.paths import read_packages
 from kernelyard.errors import InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED
-from kernelyard.runtime.cpu import LEVELS
-from kernelyard.runtime.devices import NAME, named_in
+
+if TYPE_CHECKING:
+    from kernelyard.audit.report import Report
 
 
 def audit(
@@ -29,19 +28,23 @@ def audit(
     strict: bool = False,
     explain: bool = False,
     max_unpacked: int = MAX_UNPACKED,
-) -> Report:
+) -> "Report":
     """Audit wheels, conda packages, binaries and folders of them.
 
     `waivers` maps a rule, or `rule:glob` for some files, to the reason for accepting it.
     `extras` are those that are installed with it. `strict` makes what is undecided an error.
     Raises `InputError` for a wrong argument and for input that is damaged or past a limit.
     """
-    devices = [device for each in devices for device in named_in(each) or [each]]
-    _validate(paths, cpu_level, devices, waivers or {})
-    # The rules take a while to import, and inflating has no use for the interpreter meanwhile.
-    threading.Thread(target=import_module, args=["kernelyard.audit.judge"]).start()
-    packages, given = read_packages(paths, max_unpacked), read_packages(with_, max_unpacked)
+    if not paths:
+        raise InputError("there is nothing to audit", "Name at least one artifact.")
+    if cpu_level is not None or devices or waivers:
+        devices = _validate(cpu_level, devices, waivers or {})
+    # Importing the rules takes as long as inflating 40 MB, so the two go on side by side.
+    packages = read_packages(paths, max_unpacked, partial(import_module, "kernelyard.audit.judge"))
+    given = read_packages(with_, max_unpacked)
     from kernelyard.audit.judge import judge
+    from kernelyard.audit.read.metadata import canonical
+    from kernelyard.audit.report import Report
 
     verdict = partial(
         judge,
@@ -58,10 +61,14 @@ def audit(
 
 
 def _validate(
-    paths: Sequence[Path], cpu_level: str | None, devices: Sequence[str], waivers: Mapping[str, str]
-) -> None:
-    if not paths:
-        raise InputError("there is nothing to audit", "Name at least one artifact.")
+    cpu_level: str | None, devices: Sequence[str], waivers: Mapping[str, str]
+) -> list[str]:
+    """Returns the devices, one by one and as the rules spell them."""
+    from kernelyard.audit.report import RULES
+    from kernelyard.runtime.cpu import LEVELS
+    from kernelyard.runtime.devices import NAME, named_in
+
+    devices = [device for each in devices for device in named_in(each) or [each]]
     if cpu_level not in (None, *LEVELS):
         raise InputError(f"{cpu_level!r} is no CPU level", f"Choose from {', '.join(LEVELS)}.")
     for device in devices:
@@ -72,3 +79,4 @@ def _validate(
             raise InputError(f"{rule!r} is no rule", f"Choose from {', '.join(sorted(RULES))}.")
         if not reason.strip():
             raise InputError(f"the waiver of {rule} has no reason", "Write RULE=REASON.")
+    return devices

@@ -63,13 +63,12 @@ def _add_max_unpacked(parser: argparse.ArgumentParser) -> None:
 
 def audit(options: Options) -> int:
     """Check, without running it, that a package or binary loads wherever it promises to."""
-    from kernelyard import audit as stage
-    from kernelyard.cli import audit_output
-
     # Symbol tables are millions of objects that live to the end: collecting finds nothing.
     gc.disable()
     # A thread that inflates needs the GIL between chunks, and by default waits 5 ms for it.
     sys.setswitchinterval(1e-4)
+    from kernelyard import audit as stage
+
     report = stage.audit(
         options.paths,
         with_=[Path(each) for each in options.with_],
@@ -83,6 +82,10 @@ def audit(options: Options) -> int:
         explain=options.explain,
         max_unpacked=options.max_unpacked,
     )
+    # Nor is there any use in the collection that Python makes as it exits.
+    gc.freeze()
+    from kernelyard.cli import audit_output
+
     if options.format == "json":
         shared.print_json(report.to_json())
     elif options.format == "github":

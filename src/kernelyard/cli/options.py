@@ -4,7 +4,6 @@ Every command module is imported at start-up, so each imports its stages inside 
 """
 
 import argparse
-import json
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,7 +12,6 @@ from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import urlsplit
 
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.model.platforms import PLATFORMS, host_platform
 from kernelyard.plumbing import sizes
 
 if TYPE_CHECKING:
@@ -65,6 +63,8 @@ def add_library(parser: argparse.ArgumentParser, meaning: str) -> None:
 
 
 def add_selectors(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
+    from kernelyard.model.platforms import PLATFORMS
+
     selectors = parser.add_argument(
         "selectors",
         nargs="+" if required else "*",
@@ -166,16 +166,22 @@ def own_repository(options: Options) -> "Repository":
 
 def cells_here(options: Options) -> list["Cell"]:
     """The selected cells, for --platform or else for this machine's."""
+    from kernelyard.model.platforms import PLATFORMS, host_platform
+
     platform = PLATFORMS[options.platform] if options.platform else host_platform()
     return repository(options).select(options.selectors, platform)
 
 
 def cells(options: Options) -> list["Cell"]:
     """The selected cells, for --platform or else for every platform."""
+    from kernelyard.model.platforms import PLATFORMS
+
     return repository(options).select(options.selectors, PLATFORMS.get(options.platform))
 
 
 def print_json(value: object) -> None:
+    import json
+
     print(json.dumps(value, indent=2))
 
 

@@ -55,12 +55,17 @@ def scan(
     visit: Callable[[Entry], T],
     wanted: Callable[[str], Any] = bool,
     max_unpacked: int = MAX_UNPACKED,
+    *,
+    meanwhile: Callable[[], object] | None = None,
 ) -> list[T]:
-    """Visit each wanted file, in no fixed order and perhaps on several threads."""
+    """Visit each wanted file, in no fixed order and perhaps on several threads.
+
+    If other threads are at work, this one first does `meanwhile`.
+    """
     allowance = Allowance(path, max_unpacked)
     with path.open("rb") as file, _refusing(path):
         if path.name.endswith((".whl", ".zip")):
-            return scan_zip(file, visit, wanted, allowance)
+            return scan_zip(file, visit, wanted, allowance, meanwhile)
         from kernelyard.plumbing.tars import scan_conda
 
         return scan_conda(path, file, visit, wanted, allowance)

@@ -1,12 +1,12 @@
 """A member of an archive, and the limits that every archive is held to."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from kernelyard.errors import InputError
+from kernelyard.plumbing.patterns import pattern
 
 CHUNK = 1 << 20
 MAX_MEMBERS = 500_000
@@ -15,7 +15,7 @@ MAX_NAMES = 64 << 20
 """The characters of all names and link targets together."""
 
 # A name that is absolute, or has an empty, `.` or `..` part, or that Windows reads differently.
-_UNUSUAL = re.compile(r"^[./]|/[./]|/$|[\\:]|^$")
+_UNUSUAL = pattern(r"^[./]|/[./]|/$|[\\:]|^$")
 
 
 class Entry(NamedTuple):

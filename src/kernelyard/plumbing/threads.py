@@ -19,8 +19,13 @@ def cores() -> int:
     return min(_MAX_THREADS, len(allowed(0)) if allowed else os.cpu_count() or 1)
 
 
-def spread(work: Callable[[S], T], own: Sequence[S], shared: Sequence[S]) -> list[T]:
-    """Do `own` on this thread, and `shared` in order on whichever thread is free."""
+def spread(
+    work: Callable[[S], T],
+    own: Sequence[S],
+    shared: Sequence[S],
+    meanwhile: Callable[[], object] | None,
+) -> list[T]:
+    """Do `meanwhile` and `own` on this thread, and `shared` in order on whichever is free."""
     waiting = deque(shared)
     results: list[T] = []
     failures: list[BaseException] = []
@@ -40,6 +45,8 @@ def spread(work: Callable[[S], T], own: Sequence[S], shared: Sequence[S]) -> lis
     threads = [threading.Thread(target=drain, args=(waiting,), daemon=True) for _ in range(count)]
     for thread in threads:
         thread.start()
+    if threads and meanwhile:
+        meanwhile()
     drain(deque(own))
     drain(waiting)
     for thread in threads:

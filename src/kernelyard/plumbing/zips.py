@@ -114,7 +114,11 @@ def _lzma(start: bytes, size: int) -> lzma.LZMADecompressor:
 
 
 def scan_zip(
-    file: IO[bytes], visit: Callable[[Entry], T], wanted: Callable[[str], Any], allowance: Allowance
+    file: IO[bytes],
+    visit: Callable[[Entry], T],
+    wanted: Callable[[str], Any],
+    allowance: Allowance,
+    meanwhile: Callable[[], object] | None,
 ) -> list[T]:
     archive = Zip(file, allowance)
     members = [
@@ -135,4 +139,4 @@ def scan_zip(
     # Small files are bound by the interpreter, so they stay on this thread.
     small = [each for each in members if each[1].file_size <= _SMALL]
     large = [each for each in members if each[1].file_size > _SMALL]
-    return spread(work, small, sorted(large, key=lambda each: -each[1].file_size))
+    return spread(work, small, sorted(large, key=lambda each: -each[1].file_size), meanwhile)

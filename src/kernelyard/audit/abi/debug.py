@@ -1,6 +1,5 @@
 """Finding DWARF: in the binary, in a debug file of its package, or in a debug archive."""
 
-import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from kernelyard.audit.read.member import debug_sections
 from kernelyard.audit.read.package import Distribution
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import REFETCH, Entry, scan
+from kernelyard.plumbing.patterns import pattern
 
 MAX_DWARF = 256 << 20
 """The most bytes of one binary's DWARF, unpacked, that are read."""
@@ -21,7 +21,7 @@ _WANTED = (
     *("info", "abbrev", "str", "str_offsets", "line", "line_str", "types"),
     *("addr", "rnglists", "loclists"),
 )
-_DEBUG_FILE = re.compile(r".*\.(debug|dbg)|.*\.dSYM/Contents/Resources/DWARF/[^/]+")
+_DEBUG_FILE = pattern(r".*\.(debug|dbg)|.*\.dSYM/Contents/Resources/DWARF/[^/]+")
 _ZLIB, _ZSTD = 1, 2
 
 Dwarf = tuple[DebugSections, dict[str, bytes]]

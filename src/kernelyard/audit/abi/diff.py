@@ -12,19 +12,21 @@ from kernelyard.audit.abi import debug
 from kernelyard.audit.loader import GRAFTED, HWCAPS
 from kernelyard.audit.read.binary import Export, ObjectFile, dotted, numbers
 from kernelyard.audit.read.device import ordered
-from kernelyard.audit.read.package import Distribution, read_packages
+from kernelyard.audit.read.package import Distribution
+from kernelyard.audit.read.paths import read_packages
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import FORMAT
 from kernelyard.errors import InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH
+from kernelyard.plumbing.patterns import pattern
 
 # What changes in a file's path from one release to the next.
-_RELEASE = re.compile(
+_RELEASE = pattern(
     r"^[^/]+\.data/|python3\.[0-9]+t?|\.(cpython-[^/.]+|abi3)|-[0-9a-f]{8}(?=[-.])"
     r"|(?<=\.so)(\.[0-9]+)+$|[-.][0-9.]+(?=\.(so|dylib))"
 )
-_HEADER = re.compile(r"\.(h|hh|hpp|hxx|cuh|inc|inl)$")
-_RUNTIME = re.compile(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
+_HEADER = pattern(r"\.(h|hh|hpp|hxx|cuh|inc|inl)$")
+_RUNTIME = pattern(r"(GLIBC|GLIBCXX|CXXABI|GCC)_[0-9.]+")
 
 
 @dataclass(frozen=True)

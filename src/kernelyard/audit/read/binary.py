@@ -131,6 +131,11 @@ class ObjectFile:
         text = "\n" + "\n".join(self.exports) if is_module else ""
         return re.findall(r"\n(Py(?:Init|ModExport)U?_.*)", text)
 
+    @cached_property
+    def unversioned(self) -> set[str]:
+        """The imports that must be found, and that name no version or library."""
+        return {name for name, _, library, weak in self.imports if not (library or weak)}
+
     @property
     def is_extension(self) -> bool:
         return bool(self.init_functions)

@@ -4,12 +4,13 @@ That is what linking with -ffast-math, -Ofast, -mpc32 or -mpc64 adds: a few inst
 the control register. A constructor that does so in a function that it calls is not seen.
 """
 
-import re
 import struct
 from collections.abc import Iterable
 
+from kernelyard.plumbing.patterns import pattern
+
 # STMXCSR or FNSTCW on the stack, which such a function starts with: a quick test before decoding.
-_READS_MODE = re.compile(rb"\x0f\xae[\x1c\x5c\x5d]|\xf8\xae[\x1c\x5c\x5d]|\xd9[\x3c\x7c\x7d]")
+_READS_MODE = pattern(rb"\x0f\xae[\x1c\x5c\x5d]|\xf8\xae[\x1c\x5c\x5d]|\xd9[\x3c\x7c\x7d]")
 _MSR_FPCR, _RET = 0xD51B4400, 0xD65F03C0
 
 

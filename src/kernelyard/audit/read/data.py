@@ -3,6 +3,7 @@
 import mmap
 import os
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,7 +12,8 @@ from typing import IO, TypeAlias
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import Entry
 
-IN_MEMORY = 96 << 20
+IN_MEMORY = 384 << 20
+"""What the binaries that are being read may take together. Others go through a file."""
 MAX_TABLE = 256 << 20
 
 _HUGE_PAGE = 2 << 20
@@ -40,6 +42,20 @@ class OnDisk:
 
 
 Data: TypeAlias = bytes | mmap.mmap | OnDisk
+
+
+class _MemoryShare:
+    def __init__(self) -> None:
+        self._used, self._lock = 0, threading.Lock()
+
+    def take(self, size: int) -> bool:
+        with self._lock:
+            fits = size < 0 or self._used + size <= IN_MEMORY
+            self._used += size * fits
+            return fits
+
+
+_memory = _MemoryShare()
 
 
 def span(data: Data, offset: int, size: int, what: str) -> bytes:
@@ -81,11 +97,14 @@ def contents(entry: Entry) -> Iterator[Data]:
     """A member's bytes. A very large one goes through a nameless temporary file."""
     if entry.size <= _HUGE_PAGE:
         yield b"".join(entry.chunks)
-    elif entry.size <= IN_MEMORY:
-        with _anonymous(entry.size) as data:
-            for chunk in entry.chunks:
-                data.write(chunk)
-            yield data
+    elif _memory.take(entry.size):
+        try:
+            with _anonymous(entry.size) as data:
+                for chunk in entry.chunks:
+                    data.write(chunk)
+                yield data
+        finally:
+            _memory.take(-entry.size)
     else:
         import tempfile
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from kernelyard.audit.read.binary import numbers
 from kernelyard.audit.read.data import Data, search, span
 from kernelyard.errors import DamagedError
+from kernelyard.plumbing.patterns import pattern
 
 ANY_ASCEND = "ascend"
 """Ascend code whose section names no SoC."""
@@ -16,11 +17,11 @@ _FATBIN = b"\x50\xed\x55\xba"
 _FATBIN_KINDS = {1: "compute", 2: "sm"}
 _SUFFIXES = {0: "", 1: "a", 2: "f", 3: "a"}
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
-_BUNDLE_START = re.compile(_BUNDLE + rb"|CCOB[\x01-\x03]\x00[\x00\x01]\x00")
+_BUNDLE_START = pattern(_BUNDLE + rb"|CCOB[\x01-\x03]\x00[\x00\x01]\x00")
 # By version: the header's length, and the layout of the total size in it.
 _COMPRESSED = {1: (20, None), 2: (24, "<I"), 3: (32, "<Q")}
 _BUNDLE_TABLE_BYTES = 1 << 16
-_GFX = re.compile(rb"amdgcn-amd-amdhsa-[a-z]{0,16}-(gfx[0-9a-f]{1,5}(?:(?:-[0-9])?-generic)?)")
+_GFX = pattern(rb"amdgcn-amd-amdhsa-[a-z]{0,16}-(gfx[0-9a-f]{1,5}(?:(?:-[0-9])?-generic)?)")
 
 
 def in_sections(data: Data, sections: Iterable[tuple[str, int, int]]) -> list[str]:

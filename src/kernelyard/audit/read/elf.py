@@ -10,6 +10,7 @@ from kernelyard.audit.read.binary import DebugSections, ObjectFile, Segment, Str
 from kernelyard.audit.read.data import Data, span
 from kernelyard.audit.read.elf_dynamic import Image, read_dynamic
 from kernelyard.errors import DamagedError
+from kernelyard.plumbing.patterns import pattern
 
 # By e_machine, word size and byte order, as wheel tags spell them.
 _MACHINES = {
@@ -28,7 +29,7 @@ _ET_REL, _ET_EXEC, _ET_DYN, _ET_CORE = 1, 2, 3, 4
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_TLS = 1, 2, 3, 7
 _PT_GNU_STACK, _PT_GNU_PROPERTY = 0x6474E551, 0x6474E553
 _SHT_NOBITS, _SHF_EXECINSTR, _SHF_COMPRESSED, _PF_X = 8, 4, 0x800, 1
-_ISA_NEEDED = re.compile(rb"\x02\x80\x00\xc0\x04\x00\x00\x00(.)", re.DOTALL)
+_ISA_NEEDED = pattern(rb"\x02\x80\x00\xc0\x04\x00\x00\x00(.)", re.DOTALL)
 
 
 class _Header(NamedTuple):

@@ -4,10 +4,9 @@ import struct
 import sys
 from array import array
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import compress, islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from kernelyard.audit.read.binary import (
     MAX_NEEDED,
@@ -45,8 +44,7 @@ _IRELATIVE = {"x86_64": 37, "aarch64": 1032, "i686": 42}
 _COPY = {"x86_64": 5, "aarch64": 1024, "i686": 5}
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(NamedTuple):
     """The file, by the addresses at which it is loaded."""
 
     data: Data

@@ -1,37 +1,36 @@
 """One file of a package: its digest, and the binaries or metadata in it."""
 
 import hashlib
-import re
 import stat
 from collections.abc import Iterator
-from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from kernelyard.audit.read import build_files
-from kernelyard.audit.read.binary import DebugSections, ObjectFile
 from kernelyard.audit.read.data import Data, contents, opened
 from kernelyard.errors import DamagedError
-from kernelyard.model.names import MANIFEST
 from kernelyard.plumbing.archive import Entry
+from kernelyard.plumbing.patterns import pattern
+
+if TYPE_CHECKING:
+    from kernelyard.audit.read.binary import DebugSections, ObjectFile
 
 MAX_METADATA = 128 << 20
 MAX_KEPT = 640 << 20
 """What one package's metadata and symbol tables may take in memory."""
-LIBRARY = re.compile(r"\.(so(\.[0-9]+)*|dylib|(?i:dll|pyd))$")
-MODULE = re.compile(
+LIBRARY = pattern(r"\.(so(\.[0-9]+)*|dylib|(?i:dll|pyd))$")
+MODULE = pattern(
     r"(?:^|/)([^/.]+)(\.(?:cpython-[^/.]+|pypy[^/.]+|abi3t?)\.so|(?:\.[^/.]+)?\.(?i:pyd))$"
 )
 """A name that only an extension module has: the module's own, and then the suffix."""
 
-_METADATA = re.compile(
-    rf"[^/]+\.dist-info/(METADATA|RECORD)|info/(index\.json|paths\.json)|{MANIFEST.pattern}"
-)
+_METADATA = pattern(r"[^/]+\.dist-info/(METADATA|RECORD)|info/(index\.json|paths\.json)")
 _PLAIN = (".py", ".pyi", ".h", ".hpp", ".pxd", ".txt")
 _MAGICS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba")
 _LFS = b"version https://git-lfs"
-_LINKER_SCRIPT = re.compile(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
+_LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
 # Every module that uses NumPy's C API holds the first. Only NumPy 2's headers add the second.
 _USES_NUMPY, _NUMPY_2 = b"module compiled against ABI version", b"numpy._core._multiarray_umath"
 _BYTES_A_SYMBOL = 200
@@ -39,25 +38,29 @@ _BYTES_A_SYMBOL = 200
 Impostor = Literal["link", "lfs", "empty", "text"]
 
 
-@dataclass(eq=False, slots=True)
 class Member:
-    """A reader fills it in, and nothing changes it afterwards."""
+    """A reader fills it in. It is no dataclass, since importing that module would delay reading."""
 
-    name: str
-    size: int = 0
-    sha256: bytes = b""
-    binaries: tuple[ObjectFile, ...] = ()
-    content: bytes = b""
+    sha256 = b""
+    binaries: tuple["ObjectFile", ...] = ()
+    content = b""
     """Kept for metadata alone."""
     symlink: str | None = None
     hardlink: str | None = None
-    mode: int = 0
-    is_script: bool = False
+    is_script = False
     impostor: Impostor | None = None
     """What it is, in place of the file that its name promises."""
     absolute_paths: tuple[str, ...] = ()
     """Those that it names, if it is a file for CMake, pkg-config or libtool."""
-    adds_dll_folders: bool = False
+    adds_dll_folders = False
+
+    def __init__(self, name: str, size: int = 0, mode: int = 0, symlink: str | None = None) -> None:
+        self.name, self.size, self.mode, self.symlink = name, size, mode, symlink
+
+    def renamed(self, name: str) -> "Member":
+        other = Member(name)
+        vars(other).update(vars(self), name=name)
+        return other
 
 
 class MemberReader:
@@ -69,7 +72,9 @@ class MemberReader:
     def read(self, entry: Entry) -> Member:
         name, size, chunks = entry.name, entry.size, entry.chunks
         if entry.symlink is not None or entry.hardlink is not None:
-            return Member(name, symlink=entry.symlink, hardlink=entry.hardlink)
+            link = Member(name, symlink=entry.symlink)
+            link.hardlink = entry.hardlink
+            return link
         head = next(chunks, b"")
         member, running = Member(name, size, mode=entry.mode), hashlib.sha256(head)
 
@@ -79,12 +84,12 @@ class MemberReader:
                 running.update(chunk)
                 yield chunk
 
-        if head.startswith(_MAGICS) and _reader(head):
+        if head.startswith(_MAGICS) and _format(head):
             with contents(Entry(name, size, hashed())) as data:
                 member.binaries = self._parse(name, data)
         elif name.endswith(_PLAIN):
             member.adds_dll_folders = self._for_windows and b"add_dll_directory" in head
-        elif _METADATA.fullmatch(name):
+        elif _METADATA.fullmatch(name) or is_manifest(name):
             if size > MAX_METADATA:
                 raise DamagedError(f"{name} is larger than {MAX_METADATA >> 20} MiB")
             self._keep(size)
@@ -105,11 +110,11 @@ class MemberReader:
     def read_file(self, path: Path, name: str) -> Member:
         """A file on disk, which has no record to be compared with and so needs no digest."""
         with opened(path) as data:
-            if not _reader(data[:4096]):
-                return Member(name)
-            return Member(name, len(data), binaries=self._parse(name, data))
+            member = Member(name, len(data))
+            member.binaries = self._parse(name, data)
+            return member
 
-    def _parse(self, name: str, data: Data) -> tuple[ObjectFile, ...]:
+    def _parse(self, name: str, data: Data) -> tuple["ObjectFile", ...]:
         reader = _reader(data[:4096])
         try:
             binaries: tuple[ObjectFile, ...] = tuple(reader.read(data)) if reader else ()
@@ -129,38 +134,40 @@ class MemberReader:
             raise DamagedError(f"its metadata and symbols would take over {MAX_KEPT >> 20} MiB")
 
 
+def is_manifest(name: str) -> bool:
+    if not name.endswith("/manifest.json"):
+        return False
+    from kernelyard.model.names import MANIFEST
+
+    return bool(MANIFEST.fullmatch(name))
+
+
 def read_file(path: Path, name: str) -> Member:
     return MemberReader().read_file(path, name)
 
 
-def debug_sections(data: Data) -> list[DebugSections]:
+def debug_sections(data: Data) -> list["DebugSections"]:
     found = reader.debug_sections(data) if (reader := _reader(data[:4096])) else []
     return [each for each in found if "info" in each.sections]
 
 
 def _reader(head: bytes) -> ModuleType | None:
     """The module for a file's format. Each is imported only if it is met."""
-    if head.startswith(b"\x7fELF"):
-        from kernelyard.audit.read import elf
+    name = _format(head)
+    return import_module(f"kernelyard.audit.read.{name}") if name else None
 
-        return elf
+
+def _format(head: bytes) -> str | None:
+    if head.startswith(b"\x7fELF"):
+        return "elf"
     if head.startswith(b"MZ"):
         # Any text may start with MZ, and a DOS program has no PE header.
         at = int.from_bytes(head[60:64], "little")
-        if head[at : at + 4] != b"PE\0\0":
-            return None
-        from kernelyard.audit.read import pe
-
-        return pe
-    # A Java class has a universal file's magic, followed by a version of 45 or more.
-    is_universal = head[:4] in (b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")
-    if (head[1:4] == b"\xfa\xed\xfe" and head[0] in (0xCE, 0xCF)) or (
-        is_universal and 0 < int.from_bytes(head[4:8], "big") <= 20
-    ):
-        from kernelyard.audit.read import macho
-
-        return macho
-    return None
+        return "pe" if head[at : at + 4] == b"PE\0\0" else None
+    if head.startswith((b"\xca\xfe\xba\xbe", b"\xca\xfe\xba\xbf")):
+        # A Java class has a universal file's magic, followed by a version of 45 or more.
+        return "macho" if 0 < int.from_bytes(head[4:8], "big") <= 20 else None
+    return "macho" if head.startswith((b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")) else None
 
 
 def _impostor(name: str, head: bytes) -> Impostor | None:

@@ -1,17 +1,14 @@
 """What a package says of itself: its tags, its dependencies and its manifest."""
 
-import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kernelyard.audit.read.binary import numbers
-from kernelyard.audit.read.member import Member
+from kernelyard.audit.read.member import Member, is_manifest
 from kernelyard.errors import DamagedError
-from kernelyard.model.names import MANIFEST
-from kernelyard.runtime.cpu import LEVELS
+from kernelyard.plumbing.patterns import pattern
 
 T = TypeVar("T")
 
@@ -19,7 +16,7 @@ _MANIFEST_FORMAT = 1
 _MAX_VALUES, MAX_REQUIREMENTS = 5_000_000, 10_000
 _WINDOWS = {"win32": "i686", "win_amd64": "x86_64", "win_arm64": "aarch64"}
 _LEGACY = {"manylinux1": "2_5", "manylinux2010": "2_12", "manylinux2014": "2_17"}
-_PLATFORM = re.compile(r"(manylinux|musllinux|macosx)_([0-9]+_[0-9]+)_(\w+)|(linux)()_(\w+)")
+_PLATFORM = pattern(r"(manylinux|musllinux|macosx)_([0-9]+_[0-9]+)_(\w+)|(linux)()_(\w+)")
 _MACHINES = {
     "32": ["i686"],
     "64": ["x86_64"],
@@ -30,8 +27,7 @@ _MACHINES = {
 }
 
 
-@dataclass(frozen=True)
-class Tags:
+class Tags(NamedTuple):
     platform: str = ""
     """As the package spells it."""
     system: str | None = None
@@ -45,22 +41,20 @@ class Tags:
     """Such as cp311 or py3."""
 
 
-@dataclass(frozen=True)
-class BinaryClaims:
+class BinaryClaims(NamedTuple):
     cpu_level: str | None
     devices: list[str]
     dispatches: bool
 
 
-@dataclass(frozen=True)
-class ManifestClaims:
+class ManifestClaims(NamedTuple):
     """The parts of a manifest that the audit checks, with files named as in the archive."""
 
-    binaries: dict[str, BinaryClaims] = field(default_factory=dict)
-    external: list[str] = field(default_factory=list)
-    from_dependencies: dict[str, str] = field(default_factory=dict)
-    opens: list[str] = field(default_factory=list)
-    waivers: dict[str, str] = field(default_factory=dict)
+    binaries: dict[str, BinaryClaims]
+    external: list[str]
+    from_dependencies: dict[str, str]
+    opens: list[str]
+    waivers: dict[str, str]
 
 
 def canonical(name: str) -> str:
@@ -93,8 +87,8 @@ def wheel_tags(file_name: str) -> Tags:
 def wheel_fields(metadata: bytes, name: str) -> list[str]:
     """The values of one of METADATA's headers."""
     ends = [at for blank in (b"\n\n", b"\n\r\n") if (at := metadata.find(blank)) >= 0]
-    pattern = re.compile(rb"(?i)\n%b:[ \t]*(\S[^\r\n]{0,4095})" % name.encode())
-    found = pattern.finditer(b"\n" + metadata[: min(ends, default=None)])
+    header = re.compile(rb"(?i)\n%b:[ \t]*(\S[^\r\n]{0,4095})" % name.encode())
+    found = header.finditer(b"\n" + metadata[: min(ends, default=None)])
     return [each[1].decode(errors="replace") for each in islice(found, MAX_REQUIREMENTS + 1)]
 
 
@@ -115,9 +109,11 @@ def conda_tags(index: Mapping[str, Any]) -> Tags:
 
 def read_claims(members: Mapping[str, Member]) -> ManifestClaims | None:
     """Keys that the audit does not use are ignored, so a newer manifest stays readable."""
-    name = next(filter(MANIFEST.fullmatch, members), None)
+    name = next(filter(is_manifest, members), None)
     if name is None:
         return None
+    from kernelyard.runtime.cpu import LEVELS
+
     data = read_json(members[name])
     if typed(data, "format", _MANIFEST_FORMAT) > _MANIFEST_FORMAT:
         raise DamagedError(f"{name} is in a later format, which needs a newer kernelyard")
@@ -146,6 +142,8 @@ def read_json(member: Member) -> dict[str, Any]:
         > _MAX_VALUES
     ):
         raise DamagedError(f"{member.name} holds over {_MAX_VALUES:,} values")
+    import json
+
     try:
         data = json.loads(member.content)
     except (ValueError, RecursionError) as error:

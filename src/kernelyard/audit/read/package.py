@@ -2,27 +2,27 @@
 
 import csv
 import io
-import os
-import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from kernelyard.audit.read import metadata, x86
+from kernelyard.audit.read import metadata
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.read.data import contents, opened
-from kernelyard.audit.read.member import Member, MemberReader, read_file
+from kernelyard.audit.read.member import Member
 from kernelyard.audit.read.metadata import ManifestClaims, Tags
-from kernelyard.audit.read.python import PythonCode, Script
-from kernelyard.errors import DamagedError, InputError
-from kernelyard.plumbing.archive import MAX_MEMBERS, MAX_UNPACKED, REFETCH, SUFFIXES, Entry, scan
+from kernelyard.errors import DamagedError
+from kernelyard.plumbing.archive import MAX_MEMBERS, MAX_UNPACKED, Entry, scan
+from kernelyard.plumbing.patterns import pattern
 
-_KINDS = "Name a wheel, a .conda or .tar.bz2 package, a binary, or a folder of them."
-_INFO = re.compile(r"[^/]+\.dist-info/")
-_FROM_CONDA = re.compile(r"(?!info/)|info/(index|paths)\.json$")
+if TYPE_CHECKING:
+    from kernelyard.audit.read import x86
+    from kernelyard.audit.read.python import PythonCode, Script
+
+_INFO = pattern(r"[^/]+\.dist-info/")
 
 
 class Listed(NamedTuple):
@@ -64,22 +64,26 @@ class Distribution:
             scan(self.path, visit, names.__contains__, self.max_unpacked)
 
     @cached_property
-    def python(self) -> PythonCode:
+    def python(self) -> "PythonCode":
         return self._code({name for name in self.members if name.endswith((".py", ".pth"))})
 
     @cached_property
-    def dll_scripts(self) -> list[Script]:
+    def dll_scripts(self) -> list["Script"]:
         """The files that call `os.add_dll_directory`, which are known without reading the rest."""
         return self._code({n for n, m in self.members.items() if m.adds_dll_folders}).scripts
 
-    def _code(self, names: Collection[str]) -> PythonCode:
+    def _code(self, names: Collection[str]) -> "PythonCode":
+        from kernelyard.audit.read.python import PythonCode
+
         code = PythonCode()
         self.revisit(code.add, names if self.format != "loose" else ())
         code.scripts.sort(key=lambda each: each.name)
         return code
 
-    def instructions(self, names: Collection[str]) -> dict[str, x86.Usage]:
+    def instructions(self, names: Collection[str]) -> dict[str, "x86.Usage"]:
         """What the x86-64 binaries among these files use."""
+        from kernelyard.audit.read import x86
+
         chosen = {n: b for n, b in self.binaries() if n in names and b.machine == "x86_64"}
         found = {}
 
@@ -97,70 +101,16 @@ class Distribution:
         return found
 
 
-def read_packages(paths: Sequence[Path], max_unpacked: int = MAX_UNPACKED) -> list[Distribution]:
-    """A folder stands for the archives under it, and one package of its loose binaries."""
-    packages = []
-    for path in dict.fromkeys(map(Path, paths)):
-        try:
-            packages += _read_path(path, max_unpacked)
-        except DamagedError as error:
-            raise InputError(f"{path} is damaged: {error}", REFETCH) from error
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}", _KINDS) from error
-    return packages
-
-
-def _read_path(path: Path, max_unpacked: int) -> list[Distribution]:
-    if path.is_dir():
-        found = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
-        files = [each for each in found if each.is_file()]
-        archives = [each for each in files if each.name.endswith(SUFFIXES)]
-        packages = read_packages(archives, max_unpacked) + _read_folder(path, files)
-    elif not path.is_file():
-        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}", _KINDS)
-    elif path.name.endswith(SUFFIXES):
-        packages = [_read_archive(path, max_unpacked)]
-    else:
-        packages = _read_bare(path)
-    if not packages:
-        raise InputError(f"{path} holds no package and no loadable binary", _KINDS)
-    return packages
-
-
-def _read_folder(path: Path, files: list[Path]) -> list[Distribution]:
-    members, reader = {}, MemberReader()
-    for file in files:
-        name = file.relative_to(path).as_posix()
-        if file.is_symlink():
-            members[name] = Member(name, symlink=os.readlink(file))
-        elif (member := reader.read_file(file, name)).binaries:
-            members[name] = member
-    package = Distribution(path, "loose", str(path), members, folder=path.resolve())
-    return [package] if any(package.binaries()) else []
-
-
-def _read_bare(path: Path) -> list[Distribution]:
-    member = read_file(path, path.name)
-    if not member.binaries:
-        return []
-    # A link to a program does not change its $ORIGIN, and a link to a library does.
-    file = path.resolve() if member.binaries[0].kind == "program" else path
-    members = {file.name: replace(member, name=file.name)}
-    return [Distribution(path, "loose", str(path), members, folder=file.parent.resolve())]
-
-
-def _read_archive(path: Path, max_unpacked: int) -> Distribution:
+def from_archive(path: Path, found: list[Member], max_unpacked: int) -> Distribution:
     members: dict[str, Member] = {}
-    wanted = bool if path.suffix == ".whl" else _FROM_CONDA.match
-    reader = MemberReader(for_windows=path.suffix != ".whl" or "-win" in path.name)
-    for member in sorted(scan(path, reader.read, wanted, max_unpacked), key=attrgetter("name")):
+    for member in sorted(found, key=attrgetter("name")):
         if members.setdefault(member.name, member).sha256 != member.sha256:
             raise DamagedError(f"it holds two different files named {member.name!r}")
     for name, member in members.items():
         if member.hardlink is not None:
             if member.hardlink not in members:
                 raise DamagedError(f"{name!r} is a hard link to nothing")
-            members[name] = replace(members[member.hardlink], name=name)
+            members[name] = members[member.hardlink].renamed(name)
     package = _wheel(path, members) if path.suffix == ".whl" else _conda(path, members)
     if len(package.requires) > metadata.MAX_REQUIREMENTS:
         raise DamagedError(f"it has over {metadata.MAX_REQUIREMENTS:,} requirements")

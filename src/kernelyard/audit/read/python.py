@@ -3,27 +3,27 @@
 import posixpath
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from kernelyard.plumbing.archive import Entry
+from kernelyard.plumbing.patterns import pattern
 
-_FROM = re.compile(rb"from ([\w.]{1,200}) import[ \t]*(\([\w\s,#]{1,2000}|[\w, ]{0,200})")
+_FROM = pattern(rb"from ([\w.]{1,200}) import[ \t]*(\([\w\s,#]{1,2000}|[\w, ]{0,200})")
 # Also __import__("a") and import_module("a"). Both start with a literal, which is found quickest.
-_IMPORT = re.compile(rb"import[ \t(_'\"]+(?:module\(['\"])?([\w., ]{1,200})")
+_IMPORT = pattern(rb"import[ \t(_'\"]+(?:module\(['\"])?([\w., ]{1,200})")
 _LOADERS = (
     *(b"CDLL(", b"WinDLL(", b"LoadLibrary", b"load_library(", b"dlopen(", b"_dynamic_lib("),
     *(b"setdlopenflags(", b"cdll["),
 )
 _MARKERS = (*_LOADERS, b"add_dll_directory", b"LD_PRELOAD", b"chmod")
 # Strings are matched too, so that a # inside one is not taken for a comment.
-_PROSE = re.compile(rb"""(?s)\"\"\".*?\"\"\"|'''.*?'''|("[^"\n]*"|'[^'\n]*')|#[^\n]*""")
-_NAME, _WORD = re.compile(rb"\w+"), re.compile(rb"[A-Za-z0-9]+")
+_PROSE = pattern(rb"""(?s)\"\"\".*?\"\"\"|'''.*?'''|("[^"\n]*"|'[^'\n]*')|#[^\n]*""")
+_NAME, _WORD = pattern(rb"\w+"), pattern(rb"[A-Za-z0-9]+")
 _LISTS_FOLDERS = {b"glob", b"iglob", b"rglob", b"listdir", b"iterdir", b"scandir", b"walk"}
 _MAX_CODE, _MAX_NAMES = 16 << 20, 1_000_000
 
 
-@dataclass(frozen=True)
-class Script:
+class Script(NamedTuple):
     """A file that has to do with libraries, without its comments and docstrings."""
 
     name: str
@@ -59,12 +59,12 @@ class Script:
         return bool(found and any(loader in self.code[: found.start()] for loader in _LOADERS))
 
 
-@dataclass
 class PythonCode:
-    imported: set[bytes] = field(default_factory=set)
-    """The names in its import statements, in lower case."""
-    scripts: list[Script] = field(default_factory=list)
-    _kept: int = 0
+    def __init__(self) -> None:
+        self.imported: set[bytes] = set()
+        """The names in its import statements, in lower case."""
+        self.scripts: list[Script] = []
+        self._kept = 0
 
     def add(self, entry: Entry) -> None:
         for source in entry.chunks:

@@ -1,8 +1,8 @@
 """The x86-64 level that a binary's instructions need."""
 
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.read.data import Data
@@ -23,8 +23,7 @@ _BATCH = 1 << 18
 _LEVEL_OF = {name: level for level, names in _ADDED.items() for name in names.split()}
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(NamedTuple):
     features: dict[str, int]
     """Each feature above the baseline, with its level."""
 

@@ -10,10 +10,11 @@ from kernelyard.audit.preload import global_definer
 from kernelyard.audit.read.binary import Import, ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
 _MAX_FORWARDS = 16
 # What macOS itself probably defines. There is no table of that, so glibc's stands in for the rest.
-_FROM_MACOS = re.compile(r"_[a-z_A-Y]|dyld_|objc_|OBJC_|dispatch_|mach_|os_|sysctl|k?CF|NS|Sec")
+_FROM_MACOS = pattern(r"_[a-z_A-Y]|dyld_|objc_|OBJC_|dispatch_|mach_|os_|sysctl|k?CF|NS|Sec")
 _CXX_RUNTIME = frozenset(["libstdc++.so.6"])
 
 

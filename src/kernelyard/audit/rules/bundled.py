@@ -11,6 +11,7 @@ from kernelyard.audit.loader import GRAFTED, HASH, HWCAPS
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
 
 class _Owned(NamedTuple):
@@ -44,7 +45,7 @@ _OWNED = (
     ),
     _Owned("TensorFlow", r"tensorflow_(framework|cc)", (), r"(lib)?tensorflow.*|tf-nightly.*"),
 )
-_STEM = re.compile(r"(?:lib|(?=.*dll$))(.+?)(-[0-9a-f]{6,32})*(\.[0-9]+)*\.(so|dylib|dll)\b.*")
+_STEM = pattern(r"(?:lib|(?=.*dll$))(.+?)(-[0-9a-f]{6,32})*(\.[0-9]+)*\.(so|dylib|dll)\b.*")
 
 
 def vendored(subject: Subject) -> Iterator[Finding]:

@@ -69,13 +69,17 @@ def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[
         if not n.endswith("/")
     }
     unlisted = {package.record_name + suffix for suffix in ("", ".jws", ".p7s")}
-    algorithms = {name: each.digest.partition("=")[0] for name, each in listed.items()}
+    algorithms = {
+        name: each.digest.partition("=")[0]
+        for name, each in listed.items()
+        if not each.digest.startswith("sha256=")
+    }
     others = {}
 
     def rehash(entry: Entry) -> None:
         others[entry.name] = digest(entry, algorithms[entry.name])
 
-    package.revisit(rehash, {name for name in listed if algorithms[name] in _OTHER_ALGORITHMS})
+    package.revisit(rehash, {name for name in algorithms if algorithms[name] in _OTHER_ALGORITHMS})
     for name in sorted(listed.keys() - package.members.keys()):
         if not name.startswith("info/") or package.format == "wheel":
             yield name, "lists what the archive lacks:"

@@ -1,6 +1,5 @@
 """file-type and build-paths: files that are of no use once they are installed."""
 
-import re
 import stat
 from collections.abc import Iterator
 
@@ -9,6 +8,7 @@ from kernelyard.audit.loaders import is_loadable
 from kernelyard.audit.read.member import LIBRARY, Member
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
 _IMPOSTORS = {
     "link": (
@@ -22,7 +22,7 @@ _IMPOSTORS = {
         "Ship the library itself, once, under the name that is needed.",
     ),
 }
-_BUILT = re.compile(r"\.(a|lib|exe|cubin|fatbin|hsaco|metallib)$|(^|/)(bin|scripts)/")
+_BUILT = pattern(r"\.(a|lib|exe|cubin|fatbin|hsaco|metallib)$|(^|/)(bin|scripts)/")
 
 
 def types(subject: Subject) -> Iterator[Finding]:

@@ -10,9 +10,10 @@ from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.read.member import MODULE
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
 _MAKES_A_MODULE = {"PyModule_Create2", "PyModuleDef_Init", "PyModule_FromDefAndSpec2"}
-_PLAIN = re.compile(r"(?:^|/)([^/.]+)\.(so|dylib|(?i:dll))$")
+_PLAIN = pattern(r"(?:^|/)([^/.]+)\.(so|dylib|(?i:dll))$")
 # The end of a versioned suffix on each system. Python says `musl` from 3.11 on.
 _SUFFIXES = {"linux": r"-linux-gnu\w*\.so", "musl": r"-linux-musl\w*\.so", "macos": r"-darwin\.so"}
 _WINDOWS = {"x86_64": "win_amd64", "i686": "win32", "aarch64": "win_arm64"}

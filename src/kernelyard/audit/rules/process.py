@@ -1,7 +1,6 @@
 """soname-shadowed, runtime-clash and fp-mode: what one library does to others in its process."""
 
 import posixpath
-import re
 from collections.abc import Iterator
 
 from kernelyard.audit.layout import File
@@ -9,10 +8,11 @@ from kernelyard.audit.loader import HWCAPS, Load, Node
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
-_OPENMP = re.compile(r"(?i)(lib)?(gomp|omp|iomp5|vcomp)[\d_.-]|libiomp5md")
+_OPENMP = pattern(r"(?i)(lib)?(gomp|omp|iomp5|vcomp)[\d_.-]|libiomp5md")
 _OPENMP_EXPORTS = ("GOMP_parallel", "GOMP_parallel_start", "__kmpc_fork_call", "_vcomp_fork")
-_CXX = re.compile(r"lib(stdc|c)\+\+")
+_CXX = pattern(r"lib(stdc|c)\+\+")
 # Not templates, which every C++ library instantiates, but the runtime's own state.
 _CXX_EXPORTS = (
     *("__cxa_throw", "__cxa_get_globals", "_ZSt9terminatev", "_ZSt4cout"),

@@ -33,11 +33,7 @@ def symbols(subject: Subject) -> Iterator[Finding]:
 
 
 def _wanted(load: Load, node: Node, *, is_new: bool) -> set[str]:
-    names = {
-        name
-        for name, version, library, is_weak in node.binary.imports
-        if name.startswith(cpython.API) and not (version or library or is_weak)
-    }
+    names = {name for name in node.binary.unversioned if name.startswith(cpython.API)}
     # Other libraries name their functions so too: PySide_init, say.
     for binary in load.nodes if names else ():
         names -= binary.exports.keys() & names

@@ -10,13 +10,14 @@ from kernelyard.audit.read.binary import numbers
 from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.report import Finding
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
 if TYPE_CHECKING:
     from packaging.specifiers import SpecifierSet
 
-_TORCH_LIBRARY = re.compile(r"(.*/)?(lib)?(c10|torch)(_(cpu|cuda|hip|python))?\.(so|dylib|dll)")
+_TORCH_LIBRARY = pattern(r"(.*/)?(lib)?(c10|torch)(_(cpu|cuda|hip|python))?\.(so|dylib|dll)")
 # torch's C++ namespaces, as GCC and MSVC mangle them. Its stable ABI is plain C.
-_TORCH_CXX = re.compile(r"_Z\w{0,4}N\w?(3c10|2at|5torch)|\?.*@(c10|at|torch)@@")
+_TORCH_CXX = pattern(r"_Z\w{0,4}N\w?(3c10|2at|5torch)|\?.*@(c10|at|torch)@@")
 _MAX_RANGE = 1000
 
 
@@ -68,11 +69,11 @@ def floors(subject: Subject) -> Iterator[Finding]:
                 users.setdefault(owner, {})[node.file.name] = None
     for owner, files in users.items():
         asked, checked = _range(subject, owner.name), numbers(owner.version.partition("+")[0])
-        # Without any floor, the author has made no claim about older releases to dispute.
         stated = [numbers(e.version) for e in asked or () if e.operator in (">=", ">", "~=", "==")]
-        floor = max(stated, default=None)
+        # With no floor, it admits everything back to a first release.
+        floor = max(stated, default=(1, 0) if checked >= (1,) else (0, 1))
         # A patch release adds no symbols.
-        if checked and floor is not None and (*floor, 0, 0)[:2] < (*checked, 0)[:2]:
+        if asked is not None and (*floor, 0, 0)[:2] < (*checked, 0, 0)[:2]:
             message = (
                 f"it was checked against {owner.name} {owner.version}, but `{owner.name}{asked}` "
                 "admits older releases, which may lack what it uses"

@@ -1,6 +1,5 @@
 """symbol-undefined and cxx11-abi."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -11,10 +10,11 @@ from kernelyard.audit.read.binary import Import, ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.rules.tags import is_for_glibc
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
 _SUBSTITUTION = r"S[0-9A-Z]*_"
 # What differs between one function's mangled names under the two string ABIs.
-_ABI_NOISE = re.compile(
+_ABI_NOISE = pattern(
     rf"(12basic_string|Sb)I[cw](St11char_traitsI[cw]E|{_SUBSTITUTION})(SaI[cw]E|{_SUBSTITUTION})"
     rf"|B5cxx11|7__cxx11|{_SUBSTITUTION}|S[st]|[NE]"
 )
@@ -27,21 +27,9 @@ Groups = dict[Key, list[Import]]
 def undefined(subject: Subject) -> Iterator[Finding]:
     loads = [load for load in subject.loads if load.system == "linux"]
     loaded = {binary for load in loads for binary in load.nodes}
-    # Most imports are Python's, or have a version that names a library of the host.
     held = {name for load in loads for name in load.names}
     programs = subject.in_programs
-    open_to_doubt = {
-        binary: [
-            each
-            for each in binary.imports
-            if (
-                each.library in held or not host.provides(each.library, "linux", None)
-                if each.library
-                else binary in programs or not each.name.startswith(cpython.API)
-            )
-        ]
-        for binary in loaded
-    }
+    open_to_doubt = {binary: _doubtful(binary, held, binary in programs) for binary in loaded}
     wanted = {each.name for imports in open_to_doubt.values() for each in imports}
     definers: dict[str, list[ObjectFile]] = {}
     for binary in loaded:
@@ -70,6 +58,17 @@ def undefined(subject: Subject) -> Iterator[Finding]:
             yield from _Scope(subject, load, abi_keys).findings(groups)
         elif load.system == "musl":
             yield from _Scope(subject, load, abi_keys).on_musl()
+
+
+def _doubtful(binary: ObjectFile, held: set[str], in_program: bool) -> list[Import]:
+    """Most imports are Python's, or have a version that names a library of the host."""
+    of_host = {n for n in binary.needed if n not in held and host.provides(n, "linux", None)}
+    starts = () if in_program else cpython.API
+    return [
+        each
+        for each in binary.imports
+        if (each.library not in of_host if each.library else not each.name.startswith(starts))
+    ]
 
 
 class _Scope:

@@ -4,20 +4,21 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from kernelyard.audit import cpython, host
+from kernelyard.audit import host
 from kernelyard.audit.dependencies import declared
 from kernelyard.audit.loader import relocated
 from kernelyard.audit.loaders import FORMATS
 from kernelyard.audit.read.binary import ObjectFile, dotted, numbers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
+from kernelyard.plumbing.patterns import pattern
 
 _CONDA_GLIBC = (2, 17)
 """What conda-forge assumes where a package states no bound."""
 _COMMON_MUSL = (1, 2, 3)
 """A tag cannot name a patch release, so what came after this one is only a warning."""
 _FIRST_ARM_MACOS = (11, 0)
-_CPYTHON = re.compile(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
+_CPYTHON = pattern(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
 _SYSTEMS = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}
 _LOADERS = {
     "linux": r"/lib(64)?/ld(-linux[\w-]*|64)?\.so\.[0-9]",
@@ -102,6 +103,7 @@ def _too_new(
     file: str, binary: ObjectFile, late: dict[str, str], promised: str | None, is_conda: bool
 ) -> Finding:
     newest = {v.partition("_")[0]: v for v in sorted(late, key=numbers)}.values()
+    late = late | {i.version: i.name for i in binary.imports if i.version and i.version in late}
     needs = some(f"{each} (for {late[each]})" if late[each] else each for each in newest)
     fix = "Build against an older sysroot (a manylinux image), or link libstdc++ statically"
     if honest := host.oldest_glibc(list(late), binary.machine):
@@ -124,14 +126,9 @@ def _host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
                 continue
             asked = binary.needed_versions
             versions = found[binary] = {v: "" for n in asked if n in system for v in asked[n]}
-            for name, version, _, is_weak in binary.imports:
-                if version:
-                    if version in versions:
-                        versions[version] = name
-                elif not (is_weak or name.startswith(cpython.API)):
-                    first = host.first_version(name)
-                    if first and not any(name in other.exports for other in load.nodes):
-                        versions.setdefault(first, name)
+            for name in sorted(host.versioned_names() & binary.unversioned):
+                if not any(name in other.exports for other in load.nodes):
+                    versions.setdefault(host.first_version(name) or "", name)
     return found
 
 

@@ -1,0 +1,87 @@
+"""From the paths that were named to the packages in them.
+
+This imports little, so that inflating starts early. The rest is imported while that goes on.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kernelyard.audit.read.member import Member, MemberReader
+from kernelyard.errors import DamagedError, InputError
+from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH, SUFFIXES, scan
+from kernelyard.plumbing.patterns import pattern
+
+if TYPE_CHECKING:
+    from kernelyard.audit.read.package import Distribution
+
+_KINDS = "Name a wheel, a .conda or .tar.bz2 package, a binary, or a folder of them."
+_FROM_CONDA = pattern(r"(?!info/)|info/(index|paths)\.json$")
+
+
+def read_packages(
+    paths: Sequence[Path],
+    max_unpacked: int = MAX_UNPACKED,
+    meanwhile: Callable[[], object] | None = None,
+) -> list["Distribution"]:
+    """A folder stands for the archives under it, and one package of its loose binaries."""
+    packages = []
+    for path in dict.fromkeys(map(Path, paths)):
+        try:
+            packages += _read_path(path, max_unpacked, meanwhile)
+        except DamagedError as error:
+            raise InputError(f"{path} is damaged: {error}", REFETCH) from error
+        except OSError as error:
+            raise InputError(f"cannot read {error.filename}: {error.strerror}", _KINDS) from error
+    return packages
+
+
+def _read_path(
+    path: Path, max_unpacked: int, meanwhile: Callable[[], object] | None
+) -> list["Distribution"]:
+    if path.name.endswith(SUFFIXES) and path.is_file():
+        is_wheel = path.suffix == ".whl"
+        reader = MemberReader(for_windows=not is_wheel or "-win" in path.name)
+        wanted = bool if is_wheel else _FROM_CONDA.match
+        members = scan(path, reader.read, wanted, max_unpacked, meanwhile=meanwhile)
+        from kernelyard.audit.read.package import from_archive
+
+        return [from_archive(path, members, max_unpacked)]
+    if path.is_dir():
+        found = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
+        files = [each for each in found if each.is_file()]
+        archives = [each for each in files if each.name.endswith(SUFFIXES)]
+        packages = read_packages(archives, max_unpacked, meanwhile) + _read_folder(path, files)
+    elif path.is_file():
+        packages = _read_bare(path)
+    else:
+        raise InputError(f"{path} {'is not a file' if path.exists() else 'does not exist'}", _KINDS)
+    if not packages:
+        raise InputError(f"{path} holds no package and no loadable binary", _KINDS)
+    return packages
+
+
+def _read_folder(path: Path, files: list[Path]) -> list["Distribution"]:
+    members, reader = {}, MemberReader()
+    for file in files:
+        name = file.relative_to(path).as_posix()
+        if file.is_symlink():
+            members[name] = Member(name, symlink=os.readlink(file))
+        elif (member := reader.read_file(file, name)).binaries:
+            members[name] = member
+    return _loose(path, members, path)
+
+
+def _read_bare(path: Path) -> list["Distribution"]:
+    member = MemberReader().read_file(path, path.name)
+    # A link to a program does not change its $ORIGIN, and a link to a library does.
+    file = path.resolve() if any(each.kind == "program" for each in member.binaries) else path
+    return _loose(path, {file.name: member.renamed(file.name)}, file.parent)
+
+
+def _loose(path: Path, members: dict[str, Member], folder: Path) -> list["Distribution"]:
+    from kernelyard.audit.read.package import Distribution
+
+    package = Distribution(path, "loose", str(path), members, folder=folder.resolve())
+    return [package] if any(package.binaries()) else []

@@ -1,0 +1,58 @@
+"""musllinux wheels, with musl's own loader as the judge."""
+
+import pytest
+
+from tests.audit.graphs import Graphs, musl_judge
+from tests.audit.kit import findings, verdict
+from tests.support.commands import run
+
+TLS = '__thread int t __attribute__((tls_model("{}"))); int f(void) {{ return t; }}'
+IFUNC = 'static void *pick(void) { return 0; } void f(void) __attribute__((ifunc("pick")));'
+CALLS = "int {0}(); int f(void) {{ return {0}(); }}"
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "expected"),
+    [
+        (TLS.format("initial-exec"), [], ["static-tls"]),
+        (TLS.format("global-dynamic"), [], []),
+        (CALLS.format("getpid"), [], []),
+        (CALLS.format("backtrace"), [], ["symbol-undefined"]),
+        (CALLS.format("__memcpy_chk"), [], ["symbol-undefined"]),
+        (f"{IFUNC} void g(void) {{ f(); }}", [], ["tag-libc"]),
+        (CALLS.format("getpid"), ["-Wl,-z,execstack"], ["exec-stack?"]),
+    ],
+)
+def test_faults_as_musl_sees_them(kit, source, flags, expected):
+    library = kit.library(source, "-nostdlib", "-w", "-fno-builtin", *flags)
+    wheel = kit.wheel({"p/libdep.so": library}, tag="py3-none-musllinux_1_2_x86_64")
+    assert verdict(wheel) == expected
+    loads = run(musl_judge(kit), library, code=None).returncode == 0
+    assert loads == all(each.endswith("?") for each in expected)
+
+
+def test_a_musl_host_has_less(kit):
+    def wheel(library, version="1_2"):
+        return kit.wheel({"p/a.so": library}, tag=f"py3-none-musllinux_{version}_x86_64")
+
+    newer = kit.library(CALLS.format("qsort_r"), "-nostdlib")
+    assert (verdict(wheel(newer)), verdict(wheel(newer, "1_1"))) == ([], ["tag-libc"])
+    for name, expected in (("libgcc_s.so.1", ["needed-unresolved"]), ("libc.musl-x86_64.so.1", [])):
+        stub = kit.library("", "-nostdlib", name=name)
+        assert verdict(wheel(kit.library("", "-nostdlib", stub))) == expected
+
+
+def test_a_program_names_its_loader(kit):
+    nix = kit.program("int main(void) {}", "-Wl,--dynamic-linker=/nix/store/a/ld-linux-x86-64.so.2")
+    (finding,) = findings(kit.wheel({"p/main": nix}))
+    assert (finding.rule, finding.fails) == ("tag-libc", True)
+    with pytest.raises(FileNotFoundError):
+        run(nix)
+
+
+def test_random_graphs_agree_with_musls_dlopen(tmp_path):
+    graphs = Graphs(tmp_path, musl=True)
+    outcomes = [graphs.make(seed) for seed in range(150)]
+    assert 0.3 <= sum(each.real is not None for each in outcomes) / len(outcomes) <= 0.8
+    for each in outcomes:
+        assert each.modelled() == each.real, each

@@ -1,0 +1,189 @@
+"""Extension modules: each fault beside a sound look-alike, and real interpreters as the judge."""
+
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from kernelyard.audit import cpython
+from tests.audit.kit import RPATH, findings, installed, verdict
+from tests.support.commands import run
+from tests.support.conda import conda_prefix
+
+HERE = f"cp3{sys.version_info.minor}"
+SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+PLATFORM = "manylinux_2_36_x86_64"
+SOURCE = """
+#include <Python.h>
+static struct PyModuleDef definition = {{PyModuleDef_HEAD_INIT, "m"}};
+{extra}
+{declaration}(void) {{ return PyModule_Create(&definition); }}
+"""
+LIMITED = "-DPy_LIMITED_API=0x03090000"
+
+
+def module(kit, *flags, uses="", declaration="PyMODINIT_FUNC PyInit_m", include=None, **options):
+    extra = f'extern char used __asm__("{uses}"); char *user = &used;' if uses else ""
+    headers = f"-I{include or sysconfig.get_path('include')}"
+    source = SOURCE.format(extra=extra, declaration=declaration)
+    return kit.library(source, headers, *flags, **options)
+
+
+def wheel(kit, library, name=f"m{SUFFIX}", tag=f"{HERE}-{HERE}", code="", **options):
+    files = {f"p/{name}": library, "p/__init__.py": code}
+    return kit.wheel(files, tag=f"{tag}-{PLATFORM}", **options)
+
+
+def imports(kit, package, python=sys.executable, name="p.m"):
+    env = {"PYTHONPATH": installed(kit, package)}
+    return run(python, "-Sc", f"import {name}", env=env, code=None).returncode == 0
+
+
+def interpreter(build):
+    abi = f"*_cp3{build[2:]}" if build >= "3.13" and len(build) > 3 else "*"
+    return conda_prefix(f"python {build.rstrip('t')}.* {abi}") / "bin/python"
+
+
+@pytest.mark.parametrize(
+    ("flags", "options", "name", "expected"),
+    [
+        ([], {}, f"m{SUFFIX}", []),
+        ([], {}, "m.so", []),
+        (["-fvisibility=hidden"], {}, f"m{SUFFIX}", []),
+        (["-fvisibility=hidden"], {"declaration": "PyObject *PyInit_m"}, "m.so", ["module-init"]),
+        ([], {"declaration": "PyMODINIT_FUNC PyInit_other"}, f"m{SUFFIX}", ["module-init"]),
+        ([], {"declaration": "PyObject *PyInit_m", "language": "cc"}, "m.abi3.so", ["module-init"]),
+        ([], {}, "m" + SUFFIX.replace("gnu", "musl"), ["module-init"]),
+        ([], {"uses": "PyString_FromString"}, f"m{SUFFIX}", ["python-api"]),
+        ([], {"uses": "_Py_RefTotal"}, f"m{SUFFIX}", ["python-api"]),
+        ([], {"uses": "_Py_DecRefShared"}, f"m{SUFFIX}", ["python-api"]),
+        ([], {"uses": "PyFrame_New"}, f"m{SUFFIX}", []),
+    ],
+)
+def test_modules_as_this_python_imports_them(kit, flags, options, name, expected):
+    package = wheel(kit, module(kit, *flags, **options), name)
+    assert verdict(package) == expected
+    assert imports(kit, package) == (not expected)
+
+
+def test_a_library_may_be_named_like_a_module(kit):
+    library = kit.library()
+    assert verdict(wheel(kit, library, code="import ctypes; ctypes.CDLL(find('m'))")) == []
+    assert verdict(wheel(kit, library, code="from . import m")) == ["module-init"]
+    assert verdict(wheel(kit, library, code="from .other import m; CDLL(x)")) == []
+
+
+@pytest.mark.parametrize(
+    ("uses", "tag", "complaint"),
+    [
+        ("PyList_New", "cp39-abi3", None),
+        ("PyType_GetName", "cp311-abi3", None),
+        ("PyType_GetName", "cp39-abi3", "does not load in Python 3.9, 3.10"),
+        ("_PyUnicode_Ready", "cp39-abi3", "does not load in Python 3.12"),
+        ("PyFrame_New", "cp39-abi3", "outside the stable ABI"),
+        ("PyObject_GetBuffer", "cp39-abi3", "in the stable ABI only from 3.11"),
+    ],
+)
+def test_abi3(kit, uses, tag, complaint):
+    found = findings(wheel(kit, module(kit, LIMITED, uses=uses), "m.abi3.so", tag))
+    assert [(each.rule, complaint in each.message) for each in found] == [
+        ("python-api", True)
+    ] * bool(complaint)
+
+
+def test_requires_python_narrows_the_tag(kit):
+    library = module(kit, LIMITED, uses="PyType_GetName")
+    assert verdict(wheel(kit, library, "m.abi3.so", "cp39-abi3", python=">=3.11")) == []
+    assert verdict(wheel(kit, library, "m.so", "py3-none", python=">=3.11,<3.13")) == []
+    assert verdict(wheel(kit, library, "m.so", "py3-none", python=">=3.11")) == ["tag-python"]
+
+
+@pytest.mark.parametrize(
+    ("tag", "expected"),
+    [
+        ("py3-none", ["tag-python"]),
+        ("cp313-none", ["tag-python"]),
+        ("cp312-none", []),
+        ("cp313-cp313", []),
+    ],
+)
+def test_abi_none_admits_free_threaded_builds(kit, tag, expected):
+    assert verdict(wheel(kit, module(kit, LIMITED), "m.so", tag)) == expected
+
+
+@pytest.mark.slow
+def test_other_interpreters_agree(kit):
+    private = wheel(kit, module(kit, LIMITED, uses="_PyUnicode_Ready"), "m.abi3.so", "cp39-abi3")
+    late = wheel(kit, module(kit, LIMITED, uses="PyType_GetName"), "m.abi3.so", "cp39-abi3")
+    gil = wheel(kit, module(kit, LIMITED), "m.so", "py3-none")
+    for build in ("3.10", "3.13", "3.14t"):
+        python = interpreter(build)
+        for package in (gil,) if build.endswith("t") else (private, late, gil):
+            (finding,) = findings(package)
+            refused = build in finding.message.replace(",", " ").split()
+            assert imports(kit, package, python) != refused, (build, finding)
+    free = interpreter("3.14t")
+    library = module(kit, include=free.parents[1] / "include/python3.14t")
+    sound = wheel(kit, library, "m.cpython-314t-x86_64-linux-gnu.so", "cp314-cp314t")
+    assert (verdict(sound), imports(kit, sound, free)) == ([], True)
+
+
+def test_the_table_agrees_with_this_interpreter():
+    import ctypes
+
+    build = f"3.{sys.version_info.minor}"
+    public = {n for each in cpython.builds() for n in cpython.exported_by(each) if n[0] == "P"}
+    assert {n for n in public if hasattr(ctypes.pythonapi, n)} == public & cpython.exported_by(
+        build
+    )
+
+
+def test_the_advice_for_libpython_is_to_unlink_it(kit):
+    libpython = kit.library("void Py_Initialize(void) {}", name="libpython3.11.so.1.0")
+    library = module(kit, libpython, RPATH + "$ORIGIN")
+    bundled = kit.wheel({"p/m.so": library, f"p/{libpython.name}": libpython})
+    for package in (wheel(kit, library, requires=["other"]), bundled):
+        (finding,) = findings(package)
+        assert finding.fails
+        assert finding.fix.startswith("Unlink it")
+
+
+def numpy_module(kit, include):
+    source = "#include <Python.h>\n#include <numpy/arrayobject.h>\n"
+    source += 'static PyModuleDef d = {PyModuleDef_HEAD_INIT, "m"};'
+    source += "PyMODINIT_FUNC PyInit_m(void) { import_array(); return PyModule_Create(&d); }"
+    return kit.library(source, "-w", f"-I{sysconfig.get_path('include')}", f"-I{include}")
+
+
+def test_a_module_for_numpy_2_may_admit_any(kit):
+    import numpy
+
+    assert verdict(wheel(kit, numpy_module(kit, numpy.get_include()), requires=["numpy"])) == []
+
+
+@pytest.mark.slow
+def test_a_module_for_numpy_1_must_not_admit_2(kit):
+    import numpy
+
+    old = kit.fresh("site")
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "-q",
+        "--no-compile",
+        "--target",
+        old,
+        "numpy==1.26.4",
+    )
+    library = numpy_module(kit, old / "numpy/core/include")
+    package = wheel(kit, library, requires=["numpy>=1.21"])
+    assert verdict(package) == ["dependency-range?"]
+    assert verdict(wheel(kit, library, requires=["numpy>=1.21,<2"])) == []
+    for version, site in (("1.26.4", old), (numpy.__version__, Path(numpy.__file__).parents[1])):
+        env = {"PYTHONPATH": f"{installed(kit, package)}:{site}"}
+        fails = bool(run(sys.executable, "-Sc", "import p.m", env=env, code=None).returncode)
+        found = findings(package, with_=[kit.wheel({}, name="numpy", version=version)])
+        assert [each.fails for each in found] == [fails] == [version != "1.26.4"]
