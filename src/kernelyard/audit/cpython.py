@@ -1,6 +1,7 @@
 """Which builds of CPython a package admits, and what each of them exports."""
 
 import re
+from collections.abc import Mapping
 from functools import cache
 
 from kernelyard.audit import tables
@@ -25,8 +26,13 @@ def exported_by(build: str) -> frozenset[str]:
     return frozenset(name for row in rows if row[0][column] == "y" for name in row[1:])
 
 
+def known() -> Mapping[str, str]:
+    """What any of them exports."""
+    return tables.by_name("cpython")
+
+
 def is_known(symbol: str) -> bool:
-    return symbol in tables.by_name("cpython")
+    return symbol in known()
 
 
 def stable_since(symbol: str) -> tuple[int, ...] | None:

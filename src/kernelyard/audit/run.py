@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelyard.audit.read.paths import read_packages
+from kernelyard.audit.read.paths import read_packages, refusing
 from kernelyard.errors import InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED
 
@@ -40,7 +40,7 @@ def audit(
     if cpu_level is not None or devices or waivers:
         devices = _validate(cpu_level, devices, waivers or {})
     # Importing the rules takes as long as inflating 40 MB, so the two go on side by side.
-    packages = read_packages(paths, max_unpacked, partial(import_module, "kernelyard.audit.judge"))
+    packages = read_packages(paths, max_unpacked, _prepare)
     given = read_packages(with_, max_unpacked)
     from kernelyard.audit.judge import judge
     from kernelyard.audit.read.metadata import canonical
@@ -57,7 +57,19 @@ def audit(
         strict=strict,
         explain=explain,
     )
-    return Report([verdict(package, given, packages) for package in packages])
+    reports = []
+    for package in packages:
+        # A large table of symbols is read only as it is needed.
+        with refusing(package.path):
+            reports.append(verdict(package, given, packages))
+    return Report(reports)
+
+
+def _prepare() -> None:
+    import_module("kernelyard.audit.judge")
+    tables = import_module("kernelyard.audit.tables")
+    for name in ("cpython", "glibc"):
+        tables.by_name(name)
 
 
 def _validate(

@@ -63,6 +63,7 @@ def make_parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    is_process = arguments is None
     arguments = sys.argv[1:] if arguments is None else arguments
     is_auditing = bool(arguments) and arguments[0] in _AUDITING
     parser = make_parser(["auditing"] if is_auditing else _GROUPS)
@@ -77,7 +78,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with ExitStack() as stack:
             if not is_auditing:
                 _prepare(stack, holds_cache=options.holds_cache)
-            return int(options.run(options) or 0)
+            code = int(options.run(options) or 0)
+        if is_auditing and is_process:
+            # Nothing is left to clean up, and taking the interpreter apart takes 10 ms.
+            sys.stdout.flush()
+            os._exit(code)
+        return code
     except KernelyardError as error:
         return _report(error)
     except BrokenPipeError:

@@ -67,6 +67,8 @@ def audit(options: Options) -> int:
     gc.disable()
     # A thread that inflates needs the GIL between chunks, and by default waits 5 ms for it.
     sys.setswitchinterval(1e-4)
+    # glibc maps each large block afresh, at a fault a page, until a larger one has been freed.
+    bytes(16 << 20)
     from kernelyard import audit as stage
 
     report = stage.audit(
@@ -82,8 +84,6 @@ def audit(options: Options) -> int:
         explain=options.explain,
         max_unpacked=options.max_unpacked,
     )
-    # Nor is there any use in the collection that Python makes as it exits.
-    gc.freeze()
     from kernelyard.cli import audit_output
 
     if options.format == "json":

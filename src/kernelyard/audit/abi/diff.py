@@ -13,7 +13,7 @@ from kernelyard.audit.loader import GRAFTED, HWCAPS
 from kernelyard.audit.read.binary import Export, ObjectFile, dotted, numbers
 from kernelyard.audit.read.device import ordered
 from kernelyard.audit.read.package import Distribution
-from kernelyard.audit.read.paths import read_packages
+from kernelyard.audit.read.paths import read_packages, refusing
 from kernelyard.audit.read.x86 import level_name, level_number
 from kernelyard.audit.report import FORMAT
 from kernelyard.errors import InputError
@@ -104,6 +104,9 @@ def _one(path: Path, max_unpacked: int) -> Distribution:
     packages = read_packages([path], max_unpacked)
     if len(packages) > 1:
         raise InputError(f"{path} holds {len(packages)} artifacts", "Name one of them.")
+    with refusing(path):
+        for _, binary in packages[0].binaries():
+            binary.exports = dict(binary.exports.items())
     return packages[0]
 
 

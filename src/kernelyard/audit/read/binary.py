@@ -1,7 +1,7 @@
 """What the audit knows about a binary, whatever its format."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import repeat
@@ -13,6 +13,8 @@ from kernelyard.errors import DamagedError
 MAX_SYMBOLS = 1_000_000
 MAX_NEEDED = 4096
 """The most libraries and folders that one binary may name."""
+
+INIT_FUNCTION = r"Py(?:Init|ModExport)U?_[^\0]{0,500}"
 
 _MAX_NAME_SHARING = 16
 _BATCH = 256
@@ -79,7 +81,7 @@ class ObjectFile:
     """Those of `needed` that are linked weakly or, on Windows, loaded at their first use."""
     rpath: list[str] = field(default_factory=list)
     rpath_kind: Literal["RPATH", "RUNPATH", "LC_RPATH"] | None = None
-    exports: dict[str, tuple[Export, ...]] = field(default_factory=dict)
+    exports: Mapping[str, tuple[Export, ...]] = field(default_factory=dict)
     imports: list[Import] = field(default_factory=list)
     versions: list[str] = field(default_factory=list)
     """The symbol versions that it defines."""
@@ -99,6 +101,9 @@ class ObjectFile:
     build_id: str = ""
     """What pairs it with its debug file, in hex."""
     has_dwarf: bool = False
+    symbol_count: int = 0
+    starts: list[str] | None = None
+    """Its init functions, if the parser has found them without listing every export."""
     text_size: int = 0
     """The characters of all its names."""
     constants: list[tuple[int, int]] = field(default_factory=list)
@@ -128,13 +133,20 @@ class ObjectFile:
         """Its exports by which Python could start a module."""
         # libpython exports those of its built-in modules. One search beats a look at each name.
         is_module = self.kind == "library" and "Py_Initialize" not in self.exports
-        text = "\n" + "\n".join(self.exports) if is_module else ""
-        return re.findall(r"\n(Py(?:Init|ModExport)U?_.*)", text)
+        if not is_module or self.starts is not None:
+            return (self.starts or []) if is_module else []
+        return re.findall(f"\0({INIT_FUNCTION})", "\0" + "\0".join(self.exports))
 
     @cached_property
     def unversioned(self) -> set[str]:
         """The imports that must be found, and that name no version or library."""
         return {name for name, _, library, weak in self.imports if not (library or weak)}
+
+    def defined(self, names: set[str]) -> set[str]:
+        """Those of these that it exports."""
+        if not isinstance(self.exports, dict) and len(names) > self.symbol_count // 4:
+            return names.intersection(self.exports)
+        return set(self.exports.keys() & names)
 
     @property
     def is_extension(self) -> bool:
@@ -148,6 +160,14 @@ class Strings:
         self._text, self._is_ascii = table.decode("latin-1"), table.isascii()
         self._limit = min(_MAX_NAME_SHARING * len(table) + (1 << 20), MAX_TABLE)
         self.used = 0
+
+    def check(self, offset: int) -> None:
+        """Refuse the last offset now, for a table whose names are read later."""
+        if self._text.find("\0", offset) < 0:
+            raise DamagedError("a name lies outside its string table")
+
+    def search(self, source: str) -> list[str]:
+        return re.findall(source, self._text)[:MAX_NEEDED]
 
     def at(self, offset: int) -> str:
         return self.each([offset])[0]

@@ -4,7 +4,7 @@ import mmap
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -41,7 +41,35 @@ class OnDisk:
         return -1
 
 
-Data: TypeAlias = bytes | mmap.mmap | OnDisk
+class HoleError(Exception):
+    """These bytes were not kept."""
+
+
+class Sparse:
+    """A file of which some stretches were not kept."""
+
+    def __init__(self, data: mmap.mmap | OnDisk, holes: Sequence[tuple[int, int]]) -> None:
+        self._data, self._holes = data, holes
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __getitem__(self, part: slice) -> bytes:
+        self._check(part.start or 0, part.stop)
+        return self._data[part]
+
+    def find(self, wanted: bytes, start: int, end: int) -> int:
+        found = self._data.find(wanted, start, end)
+        self._check(start, end if found < 0 else found + len(wanted))
+        return found
+
+    def _check(self, start: int, end: int) -> None:
+        for low, high in self._holes:
+            if start < high and low < end:
+                raise HoleError
+
+
+Data: TypeAlias = bytes | mmap.mmap | OnDisk | Sparse
 
 
 class _MemoryShare:
@@ -93,16 +121,16 @@ def opened(path: Path) -> Iterator[Data]:
 
 
 @contextmanager
-def contents(entry: Entry) -> Iterator[Data]:
-    """A member's bytes. A very large one goes through a nameless temporary file."""
+def contents(entry: Entry, holes: Sequence[tuple[int, int]] = ()) -> Iterator[Data]:
+    """A member's bytes, but for `holes`. A very large one goes through a nameless file."""
     if entry.size <= _HUGE_PAGE:
         yield b"".join(entry.chunks)
     elif _memory.take(entry.size):
         try:
             with _anonymous(entry.size) as data:
-                for chunk in entry.chunks:
-                    data.write(chunk)
-                yield data
+                for at, chunk in _kept(entry, holes):
+                    data[at : at + len(chunk)] = chunk
+                yield Sparse(data, holes) if holes else data
         finally:
             _memory.take(-entry.size)
     else:
@@ -111,11 +139,22 @@ def contents(entry: Entry) -> Iterator[Data]:
         with _needing_room(entry):
             file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         with file:
-            for chunk in entry.chunks:
+            for at, chunk in _kept(entry, holes):
                 with _needing_room(entry):
+                    file.seek(at)
                     while chunk:
                         chunk = chunk[file.write(chunk) :]
-            yield OnDisk(file)
+            yield Sparse(OnDisk(file), holes)
+
+
+def _kept(entry: Entry, holes: Sequence[tuple[int, int]]) -> Iterator[tuple[int, bytes]]:
+    """The chunks that are not wholly in a hole, with their offsets. The last gives the length."""
+    at = 0
+    for chunk in entry.chunks:
+        end = at + len(chunk)
+        if end == entry.size or not any(low <= at and end <= high for low, high in holes):
+            yield at, chunk
+        at = end
 
 
 def _anonymous(size: int) -> mmap.mmap:

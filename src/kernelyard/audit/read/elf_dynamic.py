@@ -4,40 +4,39 @@ import struct
 import sys
 from array import array
 from collections.abc import Iterator
-from functools import cache
-from itertools import compress, islice
-from typing import Any, Literal, NamedTuple
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 from kernelyard.audit.read.binary import (
+    INIT_FUNCTION,
     MAX_NEEDED,
     MAX_SYMBOLS,
-    Export,
     Import,
     ObjectFile,
     Segment,
     Strings,
 )
 from kernelyard.audit.read.constructors import sets_fp_mode
-from kernelyard.audit.read.data import Data, span
+from kernelyard.audit.read.data import Data, HoleError, span
+from kernelyard.audit.read.elf_exports import (
+    HIDDEN,
+    UNVERSIONED,
+    GnuHash,
+    HashedExports,
+    SymbolTable,
+)
 from kernelyard.errors import DamagedError
+
+FEW_SYMBOLS = 1000
+"""Up to this many exports are simply listed."""
 
 _NEEDED, _PLTRELSZ, _HASH, _STRTAB, _SYMTAB, _RELA, _RELASZ, _STRSZ = 1, 2, 4, 5, 6, 7, 8, 10
 _SONAME, _RPATH, _REL, _RELSZ, _PLTREL, _DEBUG, _JMPREL, _RUNPATH = 14, 15, 17, 18, 20, 21, 23, 29
 _GNU_HASH, _VERSYM, _RELACOUNT, _FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFF9, 0x6FFFFFFB
 _VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
-_DF_1_PIE, _HIDDEN, _STB_WEAK, _VER_FLG_BASE, _VER_FLG_WEAK = 0x08000000, 0x8000, 2, 1, 2
-_SHN_ABS, _STT_TLS, _CODE = 0xFFF1, 6, (2, 10)
+_DF_1_PIE, _STB_WEAK, _VER_FLG_BASE, _VER_FLG_WEAK = 0x08000000, 2, 1, 2
 _INIT_ARRAY, _INIT_ARRAYSZ, _STT_IFUNC = 25, 27, 10
-_MAX_VERSIONS, _CONSTRUCTOR_BYTES = 64, 96
-_UNVERSIONED = (None, None)
-_KINDS: dict[int, Literal["code", "data", "thread-local data", "untyped"]] = {
-    0: "untyped",
-    1: "data",
-    2: "code",
-    5: "data",
-    6: "thread-local data",
-    10: "code",
-}
+_CONSTRUCTOR_BYTES = 96
 # Relocation types, by machine.
 _INITIAL_EXEC = {"x86_64": (18, 23), "aarch64": (1030,), "i686": (14, 37), "ppc64le": (73,)}
 _IRELATIVE = {"x86_64": 37, "aarch64": 1032, "i686": 42}
@@ -52,6 +51,10 @@ class Image(NamedTuple):
     bits: int
     segments: list[Segment]
 
+    @property
+    def is_foreign(self) -> bool:
+        return (self.order == "<") != (sys.byteorder == "little")
+
     def read(self, address: int, size: int) -> bytes:
         if size == 0:
             return b""
@@ -62,18 +65,19 @@ class Image(NamedTuple):
         raise DamagedError("a dynamic table lies outside its segments")
 
     def code(self, address: int) -> bytes:
-        """The start of a function. Nothing if the address is not in the file."""
+        """The start of a function. Nothing if that is not in the file, or was not kept."""
         for segment in self.segments:
             if 0 <= address - segment.address < segment.size:
                 start = segment.offset + address - segment.address
-                return self.data[start : start + _CONSTRUCTOR_BYTES]
+                with suppress(HoleError):
+                    return self.data[start : start + _CONSTRUCTOR_BYTES]
         return b""
 
     def words(self, code: str, address: int, size: int) -> "array[int]":
         """A table as numbers of one width. A slice of it is a column, at no cost for each row."""
         words = array(code)
         words.frombytes(self.read(address, size - size % words.itemsize))
-        if (self.order == "<") != (sys.byteorder == "little"):
+        if self.is_foreign:
             words.byteswap()
         return words
 
@@ -118,7 +122,7 @@ def read_dynamic(binary: ObjectFile, image: Image, address: int, size: int) -> N
     if tags.get(_FLAGS_1, 0) & _DF_1_PIE or is_old_pie:
         binary.kind = "program"
     _read_symbols(binary, image, tags, strings)
-    binary.text_size = strings.used
+    binary.text_size = strings.used + 2 * tags[_STRSZ]
     if binary.kind == "library":
         starts = map(image.code, _constructors(image, tags))
         binary.sets_fp_mode = sets_fp_mode(binary.machine, starts)
@@ -148,9 +152,9 @@ def _read_versions(
     table: dict[int, tuple[str | None, str | None]] = {}
 
     def add(index: int, name: str | None, library: str | None) -> None:
-        if index & ~_HIDDEN in table:
+        if index & ~HIDDEN in table:
             raise DamagedError("two symbol versions share an index")
-        table[index & ~_HIDDEN] = (name, library)
+        table[index & ~HIDDEN] = (name, library)
 
     if _VERDEF in tags:
         for at, (flags, index, aux, _) in image.chain("2xHH2x4xII", tags[_VERDEF]):
@@ -214,58 +218,41 @@ def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], string
     count = max(findable.stop, max(used, default=0) + 1)
     if count > MAX_SYMBOLS:
         raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
-    if image.bits == 64:
-        symbols = list(image.rows("IBxHQQ", tags[_SYMTAB], 24 * count))
-    else:
-        narrow = image.rows("IIIBxH", tags[_SYMTAB], 16 * count)
-        symbols = [(name, info, where, value, size) for name, value, size, info, where in narrow]
-    marks = image.row(f"{count}H", tags[_VERSYM]) if binary.has_version_table else (1,) * count
-    names = strings.each([each[0] for each in symbols])
+    packed = image.read(tags[_SYMTAB], count * (24 if image.bits == 64 else 16))
+    marks = array("H", [1]) * count
+    if binary.has_version_table:
+        marks = image.words("H", tags[_VERSYM], 2 * count)
+    symbols = SymbolTable(packed, (image.order, image.bits), marks, table, strings)
+    infos, offsets = symbols.infos, symbols.column("I", 0, swap=image.is_foreign)
+    sections = symbols.column("H", 6 if image.bits == 64 else 14, swap=False)
+    strings.check(max(offsets))
 
-    imported = [i for i in used if (not symbols[i][2] or i in copied) and symbols[i][1] >> 4]
-    imported.sort()
+    imported = sorted([i for i in used if (not sections[i] or i in copied) and infos[i] >> 4])
+    names = strings.each([offsets[i] for i in imported])
+    version = {
+        mark: table.get(mark & ~HIDDEN, UNVERSIONED) for mark in {marks[i] for i in imported}
+    }
     binary.imports = [
-        Import(
-            names[i], *table.get(marks[i] & ~_HIDDEN, _UNVERSIONED), symbols[i][1] >> 4 == _STB_WEAK
-        )
-        for i in imported
+        # Twice as quick as calling the class.
+        tuple.__new__(Import, (name, *version[marks[i]], infos[i] >> 4 == _STB_WEAK))
+        for name, i in zip(names, imported, strict=True)
     ]
     if fixed:
-        foreign = fixed.intersection(imported)
-        binary.initial_exec = {names[index] if index in foreign else "" for index in fixed}
+        foreign = dict(zip(imported, names, strict=True))
+        binary.initial_exec = {foreign.get(index, "") for index in fixed}
+    is_indirect = (bind << 4 | _STT_IFUNC in infos for bind in (1, 2))
+    binary.has_ifuncs = any(is_indirect) or _IRELATIVE.get(binary.machine) in relocations
 
-    # Most symbols are described alike, so they share one description.
-    @cache
-    def describe(info: int, mark: int, size: int) -> tuple[Export, ...]:
-        if not info >> 4 or info & 15 not in _KINDS:
-            return ()
-        binary.has_ifuncs |= info & 15 == _STT_IFUNC
-        version = table.get(mark & ~_HIDDEN, _UNVERSIONED)[0]
-        return (Export(version, mark >= _HIDDEN, mark & ~_HIDDEN < 3, _KINDS[info & 15], size),)
-
-    binary.has_ifuncs = _IRELATIVE.get(binary.machine) in relocations
-    described = [
-        describe(info, mark, 0 if info & 15 in _CODE else size)
-        if section and (value or info & 15 == _STT_TLS or section == _SHN_ABS)
-        else ()
-        for (_, info, section, value, size), mark in islice(
-            zip(symbols, marks, strict=True), findable.start, findable.stop
-        )
-    ]
-    for index in copied:
-        if index in findable:
-            described[index - findable.start] = ()
-    _fill_exports(binary, names[findable.start : findable.stop], described)
+    binary.symbol_count = count
+    if len(findable) > FEW_SYMBOLS and _GNU_HASH in tags and not copied:
+        binary.exports = HashedExports(symbols, findable, _gnu_hash(image, tags, findable))
+        binary.starts = [name for name in strings.search(INIT_FUNCTION) if name in binary.exports]
+    else:
+        binary.exports = symbols.exports(findable, copied)
 
 
-def _fill_exports(binary: ObjectFile, names: list[str], found: list[tuple[Export, ...]]) -> None:
-    exports = binary.exports = dict(compress(zip(names, found, strict=True), found))
-    if len(exports) + found.count(()) < len(found):
-        # Some name has several versions.
-        exports.clear()
-        for name, each in compress(zip(names, found, strict=True), found):
-            exports[name] = exports.get(name, ())[:_MAX_VERSIONS] + each
-    # The linker adds a symbol for each version's own name.
-    for version in binary.versions:
-        if version in exports and exports[version][0].version == version:
-            del exports[version]
+def _gnu_hash(image: Image, tags: dict[int, int], findable: range) -> GnuHash:
+    count, _, bloom = image.row("III", tags[_GNU_HASH])
+    buckets = tags[_GNU_HASH] + 16 + bloom * image.bits // 8
+    chain = image.words("I", buckets + 4 * count, 4 * len(findable))
+    return GnuHash(image.words("I", buckets, 4 * count), chain)

@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Literal
 
-from kernelyard.audit.read import build_files
-from kernelyard.audit.read.data import Data, contents, opened
+from kernelyard.audit.read import build_files, holes
+from kernelyard.audit.read.data import Data, HoleError, contents, opened
 from kernelyard.errors import DamagedError
-from kernelyard.plumbing.archive import Entry
+from kernelyard.plumbing.archive import CHUNK, Entry
 from kernelyard.plumbing.patterns import pattern
 
 if TYPE_CHECKING:
@@ -67,7 +67,13 @@ class MemberReader:
     """Reads one package's members, on any thread, and bounds what is kept of them."""
 
     def __init__(self, *, for_windows: bool = False) -> None:
-        self._for_windows, self._kept = for_windows, 0
+        self._for_windows, self._kept, self._skips = for_windows, 0, True
+        self.misread: set[str] = set()
+        """The binaries of which too little was kept. `reread` is for them."""
+
+    def reread(self, entry: Entry) -> Member:
+        self._skips = False
+        return self.read(entry)
 
     def read(self, entry: Entry) -> Member:
         name, size, chunks = entry.name, entry.size, entry.chunks
@@ -85,8 +91,12 @@ class MemberReader:
                 yield chunk
 
         if head.startswith(_MAGICS) and _format(head):
-            with contents(Entry(name, size, hashed())) as data:
-                member.binaries = self._parse(name, data)
+            skipped = holes.unread(head) if self._skips and size > 2 * CHUNK else []
+            with contents(Entry(name, size, hashed()), skipped) as data:
+                try:
+                    member.binaries = self._parse(name, data)
+                except HoleError:
+                    self.misread.add(name)
         elif name.endswith(_PLAIN):
             member.adds_dll_folders = self._for_windows and b"add_dll_directory" in head
         elif _METADATA.fullmatch(name) or is_manifest(name):
@@ -121,7 +131,12 @@ class MemberReader:
         except DamagedError as error:
             raise DamagedError(f"in the binary {name!r}, {error}") from error
         for each in binaries:
-            symbols = len(each.exports) + len(each.imports) + len(each.ordinals) + len(each.code)
+            symbols = (
+                (each.symbol_count or len(each.exports))
+                + len(each.imports)
+                + len(each.ordinals)
+                + len(each.code)
+            )
             self._keep(_BYTES_A_SYMBOL * (symbols + len(each.segments) + 16) + each.text_size)
             for start, end in each.constants if each.is_extension else ():
                 if data.find(_USES_NUMPY, start, end) >= 0:

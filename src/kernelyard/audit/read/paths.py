@@ -4,7 +4,8 @@ This imports little, so that inflating starts early. The rest is imported while 
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,13 +29,19 @@ def read_packages(
     """A folder stands for the archives under it, and one package of its loose binaries."""
     packages = []
     for path in dict.fromkeys(map(Path, paths)):
-        try:
+        with refusing(path):
             packages += _read_path(path, max_unpacked, meanwhile)
-        except DamagedError as error:
-            raise InputError(f"{path} is damaged: {error}", REFETCH) from error
-        except OSError as error:
-            raise InputError(f"cannot read {error.filename}: {error.strerror}", _KINDS) from error
     return packages
+
+
+@contextmanager
+def refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except DamagedError as error:
+        raise InputError(f"{path} is damaged: {error}", REFETCH) from error
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}", _KINDS) from error
 
 
 def _read_path(
@@ -45,6 +52,9 @@ def _read_path(
         reader = MemberReader(for_windows=not is_wheel or "-win" in path.name)
         wanted = bool if is_wheel else _FROM_CONDA.match
         members = scan(path, reader.read, wanted, max_unpacked, meanwhile=meanwhile)
+        if reader.misread:
+            members = [each for each in members if each.name not in reader.misread]
+            members += scan(path, reader.reread, reader.misread.__contains__, max_unpacked)
         from kernelyard.audit.read.package import from_archive
 
         return [from_archive(path, members, max_unpacked)]

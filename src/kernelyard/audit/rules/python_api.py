@@ -35,8 +35,12 @@ def symbols(subject: Subject) -> Iterator[Finding]:
 def _wanted(load: Load, node: Node, *, is_new: bool) -> set[str]:
     names = {name for name in node.binary.unversioned if name.startswith(cpython.API)}
     # Other libraries name their functions so too: PySide_init, say.
-    for binary in load.nodes if names else ():
-        names -= binary.exports.keys() & names
+    foreign = names.difference(cpython.known())
+    for binary in load.nodes if foreign else ():
+        names -= binary.defined(foreign)
+    # A program that embeds Python brings its own.
+    if any("Py_Initialize" in binary.exports for binary in load.nodes):
+        return set()
     is_unsure = load.is_incomplete or any(e.outcome == "external" for _, e in load.edges())
     return set() if is_new else set(filter(cpython.is_known, names)) if is_unsure else names
 

@@ -41,7 +41,7 @@ def static_tls(subject: Subject) -> Iterator[Finding]:
         users: list[Node] = [
             node
             for binary, node in load.nodes.items()
-            if binary.tls_size and ("" in binary.initial_exec or binary.exports.keys() & reached)
+            if binary.tls_size and ("" in binary.initial_exec or binary.defined(reached))
         ]
         total = sum(node.binary.tls_size for node in users)
         if total > (0 if load.system == "musl" else SPARE_TLS):

@@ -33,7 +33,7 @@ def undefined(subject: Subject) -> Iterator[Finding]:
     wanted = {each.name for imports in open_to_doubt.values() for each in imports}
     definers: dict[str, list[ObjectFile]] = {}
     for binary in loaded:
-        for name in binary.exports.keys() & wanted:
+        for name in binary.defined(wanted):
             definers.setdefault(name, []).append(binary)
 
     @cache
