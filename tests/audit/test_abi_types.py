@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from kernelyard.audit import abi_diff
-from kernelyard.audit.abi import debug
+from kernelyard.audit.abi import debug, dwarf
 from kernelyard.errors import InputError
 from tests.audit.kit import mutations
 from tests.support.commands import kernelyard, program, run
@@ -75,6 +75,7 @@ def split(kit, library, archive):
         ("char tag;", "char tag, more;", "in struct tensor, more is new, at byte 73"),
         ("F16, Q4", "Q4, F16", "in enum kind, F16 changed from 1 to 2"),
         (", Q4", "", "in enum kind, Q4 is gone"),
+        ("struct tensor *next", "range *next", "next changed from struct tensor * to range *"),
         ("Q4", "Q4, Q8", None),
         ("int axis", "const int dimension", None),
         ("char tag", "char label", None),
@@ -176,6 +177,17 @@ def test_debug_information_is_limited(kit, monkeypatch):
     monkeypatch.setattr(debug, "MAX_DWARF", 100)
     with pytest.raises(InputError, match="MiB of debug information"):
         abi_diff(library, library)
+
+
+def test_forgetting_parsed_entries_changes_no_answer(kit, monkeypatch):
+    source = "#include <map>\n#include <string>\nstruct S { std::map<int, std::string> m; %s x; };"
+    old, new = (
+        kit.library(source % kind + "void f(S *) {}", "-g", language="cc")
+        for kind in ("int", "float")
+    )
+    assert breaks(old, new) == ["in struct S, x changed from int to float"]
+    monkeypatch.setattr(dwarf, "MAX_PARSED", 0)
+    assert breaks(old, new) == ["in struct S, x changed from int to float"]
 
 
 def test_fuzzed_dwarf(kit):

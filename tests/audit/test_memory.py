@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 
-from kernelyard.audit import audit
+from kernelyard.audit import audit, loader
 from kernelyard.audit.read import data, member
 from kernelyard.errors import InputError
-from tests.audit.kit import holding, mutations, survive, verdict
+from tests.audit.kit import RPATH, holding, mutations, survive, verdict
 from tests.support.commands import KERNELYARD, run
 
 
@@ -87,3 +87,12 @@ def test_metadata_that_would_swell_is_refused(kit):
     ):
         with pytest.raises(InputError, match=complaint):
             audit([package])
+
+
+def test_the_loaders_work_is_limited(kit, monkeypatch):
+    rpath = ":".join(f"$ORIGIN/{n}" for n in range(200))
+    wheel = kit.wheel({"p/libtop.so": kit.top(kit.library(), RPATH + rpath)})
+    assert verdict(wheel) == ["needed-unresolved"]
+    monkeypatch.setattr(loader, "MAX_STEPS", 100)
+    with pytest.raises(InputError, match="over 100 steps"):
+        audit([wheel])

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
 from kernelyard.audit.read.binary import MAX_NEEDED, ObjectFile
+from kernelyard.errors import InputError
 from kernelyard.plumbing.patterns import pattern
 
 ORIGIN = pattern(r"\$(ORIGIN\b|\{ORIGIN\})|@loader_path\b")
@@ -19,6 +20,9 @@ GRAFTED = pattern(r"(^|/)([^/]*\.libs|\.dylibs)/")
 
 HASH = pattern(r"(-[0-9a-f]{8}|-[0-9a-f]{32})+(?=[.-])")
 """What a repair tool adds to their names."""
+
+MAX_STEPS = 3_000_000
+"""For all of a package's loads. A step is a look for a file, or some 200 bytes that are kept."""
 
 Outcome = Literal["found", "loaded", "system", "external", "optional", "unloadable", "missing"]
 
@@ -83,6 +87,7 @@ class Loader:
 
     def __init__(self, layout: Layout, external: Sequence[str]) -> None:
         self.layout, self.external = layout, external
+        self._steps = 0
 
     def load(self, file: File, binary: ObjectFile) -> Load:
         root = Node(file, binary, posixpath.dirname(file.path))
@@ -92,6 +97,7 @@ class Loader:
         load.names.update(dict.fromkeys(filter(None, self.aliases(None, root)), root))
         queue = [root]
         for node in queue:
+            self._spend(len(node.binary.rpath) * (1 + len(node.origin) // 100))
             folders = self.own_folders(node, root)
             handed_down = node.inherited
             if self.inherits(node.binary):
@@ -99,6 +105,7 @@ class Loader:
                 for folder in (*folders, *node.inherited):
                     unique.setdefault(folder.path, folder)
                 folders = handed_down = tuple(unique.values())[:MAX_NEEDED]
+            self._spend(3 + len(node.binary.needed) + len(folders) // 8)
             for name in node.binary.needed:
                 known = len(load.nodes)
                 node.edges.append(edge := self._find(load, node, name, folders))
@@ -106,6 +113,14 @@ class Loader:
                     edge.target.inherited = handed_down
                     queue.append(edge.target)
         return load
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            cause = (
+                f"loading the binaries of {self.layout.package.path} takes over {MAX_STEPS:,} steps"
+            )
+            raise InputError(cause, "Split it into smaller packages.")
 
     def key(self, name: str) -> str:
         """A name as the loader compares it."""
@@ -168,6 +183,7 @@ class Loader:
         if self.is_preloaded(load, name):
             return Edge(name, "system", how="from the system")
         for path, how in self.candidates(load, node, name, folders):
+            self._spend(1)
             if (file := self.resolve(path)) is None:
                 continue
             binary = _fitting(file, node.binary)

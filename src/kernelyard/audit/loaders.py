@@ -10,11 +10,8 @@ from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
 from kernelyard.audit.loader import Folder, Load, Loader, Node
 from kernelyard.audit.read.binary import ObjectFile
-from kernelyard.errors import InputError
 
 FORMATS = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
-MAX_EDGES = 2_000_000
-"""Of all a package's loads together."""
 
 
 class MuslLoader(Loader):
@@ -156,15 +153,10 @@ def load_all(layout: Layout, external: Sequence[str]) -> list[Load]:
 
     loaders: dict[type[Loader], Loader] = {}
     reached: set[ObjectFile] = set()
-    size = 0
     for name, binary in sorted(own, key=lambda each: rank(*each)):
         if binary not in reached or rank(name, binary) == 0:
             kind = loader_for(layout, binary)
             loader = loaders.get(kind) or loaders.setdefault(kind, kind(layout, external))
             loads.append(load := loader.load(layout.own[name], binary))
             reached.update(load.nodes)
-            size += sum(2 + len(n.edges) + len(n.inherited) // 8 for n in load.nodes.values())
-            if size > MAX_EDGES:
-                cause = f"loading the binaries of {package.path} takes over {MAX_EDGES:,} steps"
-                raise InputError(cause, "Split it into smaller packages.")
     return loads

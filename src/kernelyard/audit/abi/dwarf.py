@@ -4,7 +4,7 @@ import io
 import posixpath
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
+from typing import Any, cast
 
 from elftools.dwarf.die import DIE
 from elftools.dwarf.dwarfinfo import DebugSectionDescriptor, DwarfConfig, DWARFInfo
@@ -15,6 +15,8 @@ from kernelyard.errors import DamagedError
 RECORDS = ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type")
 ENUM = "DW_TAG_enumeration_type"
 MAX_NESTING = 64
+MAX_PARSED = 250_000
+"""The entries that stay parsed, at about a kilobyte each."""
 
 # What names or qualifies a type without changing how it is passed or laid out.
 _TRANSPARENT = tuple(
@@ -39,27 +41,40 @@ class TypeIndex:
         ]
         self._info = DWARFInfo(config, *described)
         self._files: dict[int, list[str]] = {}
-        self._signed: dict[int, DIE] = {}
+        self._signed: dict[int, tuple[Any, int]] = {}
         self._typed_units: set[int] = set()
         self._exports = exports
         self.symbols: dict[str, DIE] = {}
         self.definitions: dict[str, DIE] = {}
         """Records and enums, by qualified name. An unnamed one goes by its typedef's."""
         units: list[Any] = [*self._info.iter_CUs(), *self._info.iter_TUs()]
+        self._units, self._steps = units, 0
         for unit in units:
             # A type unit holds one type, which others refer to by its signature.
             if signature := unit.header.get("type_signature") or unit.header.get("signature"):
                 start = getattr(unit, "tu_offset", None) or unit.cu_offset
-                self._signed[signature] = unit._get_cached_DIE(start + unit["type_offset"])
+                self._signed[signature] = (unit, start + unit["type_offset"])
         for unit in units:
             self._index(unit.get_top_DIE(), 0)
         # -g1 describes functions without their types, which would read as `void f()`.
         self.symbols = {n: die for n, die in self.symbols.items() if self._is_typed(die)}
 
+    def relieve(self) -> None:
+        """pyelftools keeps every entry that it has parsed, and has no way to ask it not to.
+
+        An entry that is held past this must know its parent already: it cannot find it later.
+        """
+        self._steps += 1
+        if self._steps % 256 or sum(len(unit._dielist) for unit in self._units) <= MAX_PARSED:
+            return
+        for unit in self._units:
+            del unit._dielist[1:], unit._diemap[1:]
+
     def _index(self, scope: DIE, depth: int) -> None:
         if depth > MAX_NESTING:
             raise DamagedError(f"its namespaces are nested over {MAX_NESTING} deep")
         for die in scope.iter_children():
+            self.relieve()
             if die.tag == "DW_TAG_namespace":
                 self._index(die, depth + 1)
             elif die.tag in ("DW_TAG_subprogram", "DW_TAG_variable"):
@@ -69,6 +84,7 @@ class TypeIndex:
                 body = self.target(die) if die.tag == "DW_TAG_typedef" else die
                 defines = body and body.tag in (*RECORDS, ENUM) and not is_declaration(body)
                 if body and defines and name_of(die) and (body is die or not name_of(body)):
+                    body.get_parent()
                     self.definitions.setdefault(qualified(die), body)
 
     def _index_symbol(self, die: DIE) -> None:
@@ -102,7 +118,8 @@ class TypeIndex:
         if (attribute := die.attributes.get(key)) is None:
             return None
         if attribute.form == "DW_FORM_ref_sig8":
-            return self._signed[attribute.value]
+            unit, offset = self._signed[attribute.value]
+            return cast(DIE, unit._get_cached_DIE(offset))
         return die.get_DIE_from_attribute(key)
 
     def type_of(self, die: DIE) -> DIE | None:

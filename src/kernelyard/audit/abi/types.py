@@ -31,15 +31,16 @@ class TypeComparison:
 
     def __init__(self, old: TypeIndex, new: TypeIndex, headers: Collection[str]) -> None:
         self._old, self._new, self._headers = old, new, headers
-        self._pending: deque[tuple[DIE, DIE, str]] = deque()
+        self._pending: deque[tuple[DIE, DIE, str, str]] = deque()
         self._seen: set[object] = set()
-        self._alike: dict[tuple[DIE, DIE, bool], bool] = {}
+        self._alike: dict[object, bool] = {}
         self._user = ""
 
     def changes(self) -> Messages:
         old, new = self._old, self._new
         for name in sorted(old.symbols.keys() & new.symbols.keys()):
             self._user = name
+            self._relieve()
             yield from ((True, each) for each in self._symbol(old.symbols[name], new.symbols[name]))
         yield from self._drain()
         # A header's enum is often passed as an int, and its struct through a void pointer.
@@ -48,6 +49,10 @@ class TypeComparison:
             if self._headers and old.header(old.definitions[name]) in self._headers:
                 self._same(old.definitions[name], new.definitions[name], label=name)
         yield from self._drain()
+
+    def _relieve(self) -> None:
+        self._old.relieve()
+        self._new.relieve()
 
     def _symbol(self, was: DIE, now: DIE) -> Iterator[str]:
         old, new, name = self._old, self._new, self._user
@@ -88,6 +93,10 @@ class TypeComparison:
         if (a.tag in RECORDS and b.tag in RECORDS) or a.tag == b.tag == ENUM:
             if is_declaration(a) or is_declaration(b):
                 return qualified(a) == qualified(b)
+            # Under another name it is the same type only if it looks it.
+            is_renamed = not label and spelled(self._old, was) != spelled(self._new, now)
+            if is_renamed and _outline(self._old, a) != _outline(self._new, b):
+                return False
             if not (pointed and self._headers and self._old.header(a) not in self._headers):
                 self._queue(
                     a,
@@ -95,7 +104,7 @@ class TypeComparison:
                     spelled(self._old, was) if qualified(a) else label or spelled(self._old, was),
                 )
             return True
-        if (key := (a, b, pointed)) not in self._alike:
+        if (key := (*_places(a, b), pointed)) not in self._alike:
             self._alike[key] = self._same_shape(a, b, depth + 1, pointed)
         return self._alike[key]
 
@@ -123,14 +132,14 @@ class TypeComparison:
     def _queue(self, a: DIE, b: DIE, label: str) -> None:
         # Every unit that includes a header has its own copy of each type.
         names = (qualified(a), qualified(b), self._old.header(a))
-        if (key := names if all(names[:2]) else (a, b)) not in self._seen:
+        if (key := names if all(names[:2]) else _places(a, b)) not in self._seen:
             self._seen.add(key)
-            self._pending.append((a, b, label + "\0" + self._user))
+            self._pending.append((a, b, label, self._user))
 
     def _drain(self) -> Messages:
         while self._pending:
-            a, b, about = self._pending.popleft()
-            label, _, self._user = about.partition("\0")
+            self._relieve()
+            a, b, label, self._user = self._pending.popleft()
             used = f" (used by {self._user})" if self._user else ""
             sizes = [value(each, "DW_AT_byte_size") for each in (a, b)]
             if sizes[0] != sizes[1]:
@@ -174,6 +183,15 @@ class TypeComparison:
             # The tables of users' own subclasses are too short for it.
             if symbol not in old_slots and slot not in {each[1] for each in old_slots.values()}:
                 yield True, f"the virtual function {name} is new, in slot {slot}"
+
+
+def _outline(index: TypeIndex, die: DIE) -> tuple[object, ...]:
+    return value(die, "DW_AT_byte_size"), [each.bit for each in layouts.fields(index, die).values()]
+
+
+def _places(a: DIE, b: DIE) -> tuple[object, ...]:
+    """What tells a pair apart, without keeping it in memory."""
+    return a.cu, a.offset, b.cu, b.offset
 
 
 def _enumerators(a: DIE, b: DIE) -> Messages:

@@ -137,7 +137,11 @@ class MemberReader:
                 + len(each.ordinals)
                 + len(each.code)
             )
-            self._keep(_BYTES_A_SYMBOL * (symbols + len(each.segments) + 16) + each.text_size)
+            self._keep(
+                _BYTES_A_SYMBOL
+                * (symbols + len(each.segments) + len(each.needed) + len(each.rpath) + 16)
+                + each.text_size
+            )
             for start, end in each.constants if each.is_extension else ():
                 if data.find(_USES_NUMPY, start, end) >= 0:
                     each.numpy_abi = 2 if data.find(_NUMPY_2, start, end) >= 0 else 1
