@@ -45,6 +45,14 @@ function(kernelyard_library target)
     target_link_options(${target} PRIVATE "LINKER:--exclude-libs=libstdc++.a"
       "$<$<LINK_LANGUAGE:CXX>:LINKER:--push-state,--no-as-needed,-lgcc_s,--pop-state>")
   endif()
+  if(NOT APPLE AND IS_DIRECTORY "${KY_CACHE}/debug")
+    target_link_options(${target} PRIVATE "LINKER:--build-id=sha1")
+    set(tools "${KY_TOOLCHAIN}/bin/${KY_TRIPLET}")
+    install(CODE "execute_process(COMMAND [[${CMAKE_COMMAND}]] [[-DLIBRARY=$<TARGET_FILE:${target}>]]
+      [[-DREADELF=${tools}-readelf]] [[-DOBJCOPY=${tools}-objcopy]] [[-DTO=${KY_CACHE}/debug]]
+      -P [[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/keep-debug.cmake]] COMMAND_ERROR_IS_FATAL ANY)"
+      COMPONENT libraries)
+  endif()
   install(TARGETS ${target} LIBRARY DESTINATION "${KY_LIBDIR}" COMPONENT libraries)
 endfunction()
 

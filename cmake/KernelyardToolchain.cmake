@@ -17,8 +17,13 @@ set(KY_CCACHE "${KY_TOOLCHAIN}/bin/ccache" "cache_dir=${KY_CACHE}/ccache"
   "base_dir=${CMAKE_BINARY_DIR}" "compiler_check=string:${toolchain_id}" sloppiness=locale)
 foreach(language C CXX)
   set(CMAKE_${language}_COMPILER_LAUNCHER ${KY_CCACHE})
-  set(CMAKE_${language}_FLAGS_INIT
-    "-ffile-prefix-map=${KY_SOURCE}=upstream -ffile-prefix-map=${KY_TOOLCHAIN}=toolchain")
+  # Debug information is split off later. The build id covers it, so it must name no real folder.
+  # Of the maps that match a path, the last counts.
+  set(CMAKE_${language}_FLAGS_INIT "-g")
+  foreach(map "${KY_CACHE}=cache" "${KY_ROOT}=recipes" "${CMAKE_BINARY_DIR}=."
+      "${KY_SOURCE}=upstream" "${KY_TOOLCHAIN}=toolchain")
+    string(APPEND CMAKE_${language}_FLAGS_INIT " \"-ffile-prefix-map=${map}\"")
+  endforeach()
   if(KY_CPU_LEVEL)
     string(APPEND CMAKE_${language}_FLAGS_INIT " -march=${KY_CPU_LEVEL}")
   endif()

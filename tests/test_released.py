@@ -6,12 +6,14 @@ import subprocess
 import sys
 import tarfile
 import venv
+from textwrap import dedent
 
 import pytest
 
 from kernelyard.plumbing import files
-from tests.publish.support import PUBLISH, answer, install, listed
+from tests.publish.support import PUBLISH, answer, edit_json, install, listed
 from tests.support.commands import CHECKOUT, kernelyard, run
+from tests.support.tiny import Tiny
 
 RELEASE = "adcfc72"
 SOURCE = {
@@ -37,6 +39,8 @@ def stored(tmp_path_factory):
     where = "import kernelyard; print(kernelyard.__file__)"
     assert run(sys.executable, "-c", where, **options).stdout.startswith(str(tool))
     kernelyard("new", "tiny", "--path", "../upstream", "--cpu-levels", "x86-64", **options)
+    smoke = dedent(Tiny.files["wheels/tiny/smoke/test_tiny.py"])
+    (folder / "work/wheels/tiny/smoke/test_tiny.py").write_text(smoke)
     kernelyard("release", "tiny", "--to", "site", **options)
     kernelyard("docs", "--record", "dist", **options)
     return folder
@@ -72,3 +76,17 @@ def test_its_recipes_add_a_release_to_its_site(work, tmp_path):
         came = install("pip", (work / "site/simple").as_uri(), wanted, env)
         assert f"kernelyard_tiny_cpu-{version}" in came
         assert answer(env) == 42
+
+
+def test_a_yank_on_its_site_takes_the_front_that_pins_the_target(work, tmp_path):
+    kernelyard("yank", "tiny-cpu", "1.0", "--to", "site", cwd=work)
+    index = (work / "site/simple").as_uri()
+    assert not install("pip", index, "kernelyard-tiny[cpu]", tmp_path / "env", code=1)
+
+
+def test_its_site_is_whole_and_a_lost_record_of_it_is_restored(work):
+    kernelyard("verify", "site", cwd=work)
+    before = listed(work / "site")
+    edit_json(work / "site/catalogue.json", lambda record: record.update(entries=[]))
+    kernelyard("verify", "site", "--repair", cwd=work)
+    assert listed(work / "site") == before

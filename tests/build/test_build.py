@@ -17,7 +17,7 @@ def test_the_second_format_reuses_the_first_ones_objects(tiny, tmp_path):
 
     calls = [call for call in (tmp_path / "stats").read_text().split("# ") if "/tiny.c" in call]
     assert ["cache_hit" in call for call in calls] == [False, True]
-    assert tiny.wheel().name == "kernelyard_tiny_cpu-1.2-3-py3-none-manylinux_2_28_x86_64.whl"
+    assert tiny.wheel().name == "kernelyard_tiny_cpu-1.2.post3-3-py3-none-manylinux_2_28_x86_64.whl"
     package = Artifact(tiny.dist / "conda/linux-64/kernelyard-tiny-cpu-1.2-cpu_3.conda")
     info = package.members(lambda name: name.startswith("info/"))
     assert json.loads(info["info/about.json"])["summary"].startswith(AWKWARD)

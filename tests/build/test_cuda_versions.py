@@ -51,6 +51,8 @@ def root(tmp_path_factory):
     kernelyard(
         "new", "tiny", "--path", "../upstream", "--sm", "90", "--cuda", "13.0,12.9", cwd=root
     )
+    smoke = dedent(TinyCuda.files["wheels/tiny/smoke/test_tiny.py"])
+    (root / "wheels/tiny/smoke/test_tiny.py").write_text(smoke)
     kernelyard("release", "tiny", "--to", "site", cwd=root)
     return root
 

@@ -39,6 +39,18 @@ def rebuild(tiny, version):
     smoke(tiny)
 
 
+def set_build_number(tiny, number):
+    text = re.sub(r"build-number = \d+\n", "", tiny.recipe.read_text())
+    tiny.recipe.write_text(text.replace("summary", f"build-number = {number}\nsummary"))
+
+
+def rebuild_number(tiny, number):
+    """Build and test the same version again, beside what `dist` has."""
+    set_build_number(tiny, number)
+    tiny.kernelyard("build", "tiny-cpu", "--format", "wheel")
+    smoke(tiny)
+
+
 def repack(wheel, suffix, change, to=None):
     """Change the member whose name ends in `suffix`, and keep RECORD true."""
     with zipfile.ZipFile(wheel) as old:

@@ -1,5 +1,7 @@
 import json
 import shutil
+import sys
+import venv
 import zipfile
 
 import pytest
@@ -20,6 +22,7 @@ from tests.publish.support import (
     install,
     listed,
     rebuild,
+    rebuild_number,
     repack,
     smoke,
     state,
@@ -103,9 +106,105 @@ def test_an_audit_error_is_refused_though_the_tests_pass(built_tiny):
     assert "audit error, record-mismatch" in refusal(built_tiny)
 
 
-def test_a_source_that_has_changed_since_the_build_is_refused(built_tiny):
-    built_tiny.edit("upstream/tiny.c", "helper", "aide")
-    assert "source has changed" in refusal(built_tiny)
+@pytest.mark.parametrize(
+    ("name", "old", "new", "said"),
+    [
+        ("upstream/tiny.c", "helper", "aide", "source has changed"),
+        ("recipes/tiny/package.toml", "= 42", "= 43", "recipe changed"),
+        (
+            "recipes/tiny/package.toml",
+            "defines",
+            'external = ["libz.so"]\ndefines',
+            "recipe changed",
+        ),
+        (
+            "recipes/tiny/toolchain.lock",
+            '    "linux-64/gxx_linux',
+            '#   "linux-64/gxx',
+            "lock changed",
+        ),
+        ("wheels/tiny/CMakeLists.txt", "tiny_*", "tiny_answer", "wrapper changed"),
+        ("wheels/tiny/front/kernelyard_tiny/__init__.py", "load =", "get =", "__init__.py changed"),
+        ("wheels/tiny/smoke/test_tiny.py", "== 42", "== 43", "smoke tests changed"),
+    ],
+)
+def test_an_input_that_has_changed_since_is_refused(built_tiny, name, old, new, said):
+    built_tiny.edit(name, old, new)
+    built_tiny.edit(built_tiny.recipe, *WAIVER)
+    assert said in refusal(built_tiny)
+
+
+def test_a_receipt_is_for_the_bytes_that_were_installed(built_tiny):
+    # The test itself replaces the wheel in the dist folder, as a build beside it would.
+    tiny, tested = built_tiny, Artifact(built_tiny.wheel()).sha256
+    repack(tiny.wheel(), "RECORD", lambda same: same, to=tiny.root / "other")
+    swap = f"import shutil; shutil.copy({str(tiny.root / 'other')!r}, {str(tiny.wheel())!r})"
+    tiny.edit("wheels/tiny/smoke/test_tiny.py", "import kernelyard", f"{swap}\nimport kernelyard")
+    smoke(tiny)
+    assert {receipt.sha256 for receipt in receipts_in(tiny.dist)} == {tested}
+    assert "these exact bytes" in refusal(tiny)
+
+
+def test_no_waiver_covers_a_front_that_fails_or_could_have_been_tested(built_tiny):
+    tiny = built_tiny
+    tiny.edit(tiny.recipe, *WAIVER)
+    tiny.kernelyard(*PUBLISH)
+    tiny.edit("wheels/tiny/front/kernelyard_tiny/__init__.py", "from", "import nothing\nfrom")
+    tiny.build_wheel()
+    assert "raise `front-revision`" in refusal(tiny)
+    tiny.edit(tiny.recipe, "summary", "front-revision = 1\nsummary")
+    tiny.build_wheel()
+    assert "no smoke run" in refusal(tiny)
+    said = tiny.failure("smoke", "tiny", "--python", sys.executable, code=1)
+    assert "No module named 'nothing'" in said
+    assert "post1-py3-none-any.whl: its smoke tests failed" in refusal(tiny)
+
+
+def test_a_failure_of_the_interpreters_making_does_not_block_for_good(built_tiny, tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    bare = ("smoke", "tiny", "--python", tmp_path / "bare/bin/python")
+    assert "has no pytest" in built_tiny.failure(*bare, code=2)
+    (next(tmp_path.glob("bare/lib/*/site-packages")) / "pytest.py").write_text("raise OSError")
+    built_tiny.failure(*bare, code=1)
+    assert "its smoke tests failed" in refusal(built_tiny)
+    built_tiny.kernelyard("smoke", "tiny")
+    built_tiny.kernelyard(*PUBLISH)
+
+
+def test_a_forgotten_build_number_is_reported_before_the_build_and_blocks_nothing(built_tiny):
+    tiny = built_tiny
+    tiny.kernelyard(*PUBLISH)
+    tiny.edit("upstream/tiny.c", "return 0", "return 1")
+    said = tiny.kernelyard("release", "tiny", "--format", "wheel", "--to", "site", code=1).stderr
+    assert "raise `build-number`" in said
+    assert "Build" not in said
+    tiny.build_wheel()
+    assert "other bytes" in refusal(tiny)
+    rebuild_number(tiny, 1)
+    said = tiny.kernelyard(*PUBLISH).stdout
+    assert f"left out {CPU_WHEEL.format('1.2')}" in said
+    assert "2 added" in said
+
+
+def test_an_edit_that_changes_no_installed_file_needs_no_new_number(built_tiny):
+    built_tiny.kernelyard(*PUBLISH)
+    built_tiny.edit("wheels/tiny/CMakeLists.txt", "project", "# A comment\nproject")
+    built_tiny.build_wheel()
+    assert "0 added, 3 already" in built_tiny.kernelyard(*PUBLISH).stdout
+
+
+def test_a_changed_struct_is_an_abi_break(tiny):
+    code = "struct box { int a; }; int tiny_first(struct box b) { return b.a; }\nint helper"
+    tiny.edit("upstream/tiny.c", "int helper", code)
+    rebuild(tiny, "1.2")
+    tiny.kernelyard(*PUBLISH)
+    library = Artifact(tiny.wheel()).member(r".*/libtiny\.so")
+    assert b".debug_info" not in library
+    (debug,) = tiny.root.glob("site/debug/*.zip")
+    assert zipfile.ZipFile(debug).namelist()[0].startswith(".build-id/")
+    tiny.edit("upstream/tiny.c", "int a;", "long z; int a;")
+    rebuild(tiny, "1.3")
+    assert "box" in refusal(tiny)
 
 
 def test_a_published_file_never_changes(built_tiny):
@@ -169,15 +268,17 @@ def test_a_conda_front_is_refused_without_its_target(gk_release, tmp_path):
 
 def test_a_front_offers_only_the_published_targets_and_widens_with_them(built_tiny, tmp_path):
     tiny, site = built_tiny, built_tiny.root / "site"
+    tiny.edit(tiny.recipe, '["linux-x86_64"]', '["linux-x86_64", "linux-aarch64"]')
     add_target(tiny, "other")
     rebuild(tiny, "1.2")
+    tiny.kernelyard("smoke", "tiny-cpu")
     tiny.kernelyard(*PUBLISH)
     (narrow,) = site.glob("simple/kernelyard-tiny/*.whl")
-    assert "other" not in narrow.with_suffix(".whl.metadata").read_text()
-    (tested,) = tiny.dist.glob("kernelyard_tiny-*")
-    ours, theirs = zipfile.ZipFile(narrow), zipfile.ZipFile(tested)
-    differing = {n.rpartition("/")[2] for n in theirs.namelist() if ours.read(n) != theirs.read(n)}
-    assert differing == {"METADATA", "RECORD", "WHEEL"}
+    metadata = narrow.with_suffix(".whl.metadata").read_text()
+    assert "other" not in metadata
+    assert "aarch64" not in metadata
+    tested = {sha256 for r in receipts_in(tiny.dist) for sha256 in r.installed_with.values()}
+    assert Artifact(narrow).sha256 in tested
     index = (site / "simple").as_uri()
     install("pip", index, "kernelyard-tiny[cpu]", tmp_path / "first")
     assert answer(tmp_path / "first") == 42
@@ -186,7 +287,8 @@ def test_a_front_offers_only_the_published_targets_and_widens_with_them(built_ti
     smoke(tiny, "tiny-other")
     assert "2 added" in tiny.kernelyard(*PUBLISH).stdout
     assert "0 added" in tiny.kernelyard(*PUBLISH).stdout
-    assert narrow.name in listed(site)
+    fronts = {name.split("-")[1] for name in listed(site) if name.startswith("kernelyard_tiny-")}
+    assert fronts == {"1.2", "1.2.post1"}
     for installer in ("pip", "uv"):
         came = install(installer, index, "kernelyard-tiny[other]", tmp_path / installer)
         assert "kernelyard_tiny_other-1.2" in came

@@ -11,8 +11,18 @@ from urllib.parse import quote
 import pytest
 from passlib.apache import HtpasswdFile
 
-from kernelyard.publish.index import Index, _Listing
-from tests.publish.support import CPU_WHEEL, answer, install, repack, smoke, state
+from kernelyard.plumbing.cache import Cache
+from kernelyard.publish.listing import Listing
+from tests.publish.support import (
+    CPU_WHEEL,
+    add_target,
+    answer,
+    install,
+    rebuild_number,
+    repack,
+    smoke,
+    state,
+)
 from tests.support.server import dead_url, serve
 
 PASSWORD = "corr3ct h@rse/[b]"
@@ -46,7 +56,7 @@ def upload(tiny, url, *more, code=0, env=LOGIN):
         "publish", "--repository-url", url, *more, code=code, env=env | keyring
     )
     said = result.stdout + result.stderr
-    logs = [Path(each.split(")")[0].split("\n")[0]) for each in result.stderr.split("log: ")[1:]]
+    logs = sorted(Cache.default().root.glob("logs/*-publish-to-http-127-*"))[-20:]
     assert logs
     written = said + "".join(log.read_text() for log in logs)
     password = env["TWINE_PASSWORD"] or PASSWORD
@@ -128,4 +138,42 @@ def test_an_empty_address_never_reaches_twine(tmp_path, tiny):
     ],
 )
 def test_where_a_warehouse_lists_its_files(upload_url, root):
-    assert _Listing(None, Index.at(upload_url), None).find_root() == root
+    assert Listing(upload_url, None, None).find_root() == root
+
+
+@pytest.mark.parametrize(
+    ("mishap", "said"),
+    [
+        ("signs-in-to-list", "such as a sign-in page"),
+        ("redirects-to-sign-in", "a redirect to"),
+        ("cuts-listings", "cut short"),
+        ("signs-in-to-upload", "does not list their bytes"),
+    ],
+)
+def test_an_index_is_not_taken_at_its_word(built_tiny, packages, mishap, said):
+    with pypiserver(packages, mishap) as url:
+        assert said in upload(built_tiny, url, code=1)
+    assert not state(packages)
+
+
+def test_a_release_that_has_closed_is_followed_by_a_new_one(built_tiny, packages, tmp_path):
+    tiny = built_tiny
+    add_target(tiny, "other")
+    with pypiserver(packages, "closes") as url:
+        where = (f"{url}legacy/", "--index-url", f"{url}simple")
+        assert "3 added" in upload(tiny, *where)
+        install("pip", f"{url}simple", "kernelyard-tiny[cpu]", tmp_path / "env")
+        # A wider front is a new release by itself, and so is a rebuild.
+        tiny.kernelyard("build", "tiny-other", "--format", "wheel")
+        smoke(tiny, "tiny-other")
+        assert "added kernelyard_tiny-1.2.post1" in upload(tiny, *where)
+        rebuild_number(tiny, 1)
+        assert "added kernelyard_tiny-1.2.post2" in upload(tiny, *where)
+        came = install("uv", f"{url}simple", "kernelyard-tiny[cpu,other]", tmp_path / "both")
+        assert {"kernelyard_tiny_cpu-1.2.post1", "kernelyard_tiny_other-1.2"} < came
+
+        (wheel,) = packages.glob("kernelyard_tiny_cpu-1.2.post1-*")
+        wheel.rename(wheel.with_name(wheel.name.replace("x86_64", "aarch64")))
+        said = upload(tiny, *where, code=1)
+    assert "took no more files" in said
+    assert "raise `build-number`" in said

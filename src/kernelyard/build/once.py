@@ -62,5 +62,7 @@ def build_once(
         copy = dist / built.location
         if not copy.is_file() or files.sha256_file(copy) != built.sha256:
             files.copy(built.path, copy)
+        if built.debug_archive.exists():
+            files.copy(built.debug_archive, Artifact(copy).debug_archive)
         delivered.append(Artifact(copy))
     return delivered

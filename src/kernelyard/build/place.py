@@ -34,6 +34,7 @@ def place(cache: Cache, cell: Cell, root: Path, locked: Toolchain | None = None)
     host = environment(cache, f"the libraries of {cell}", cell.platform.subdir, locked.host)
     if cell.settings.libraries:
         texts |= licences.of_libraries(cell, host, local_channel(cache, locked.host))
+    cache.folder("debug")  # cmake/keep-debug.cmake fills it.
     files.symlink(root / ".kernelyard/cache", cache.root)
     files.symlink(root / ".kernelyard/tools", tools(cache))
     files.symlink(folder / "toolchain", compilers)

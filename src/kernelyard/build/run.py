@@ -9,10 +9,10 @@ from typing import Literal
 from kernelyard.build import wheel
 from kernelyard.build.check import check_all
 from kernelyard.build.conda import build_conda
+from kernelyard.build.debug import keep_debug_files
 from kernelyard.build.once import build_once
 from kernelyard.build.place import place
-from kernelyard.errors import InputError
-from kernelyard.fetch.source import source_key
+from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL, Format
 from kernelyard.plumbing import files
@@ -21,10 +21,10 @@ from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.repository import shared_cmake
 from kernelyard.render import pure, render_package
+from kernelyard.render.inputs import wrapper_files
 from kernelyard.render.manifest import manifest, records
 from kernelyard.render.pure import PurePackage
 from kernelyard.toolchain.compilers import Toolchain, repackages, require_buildable, toolchain
-from kernelyard.toolchain.install import pins_key
 from kernelyard.toolchain.tools import tools, tools_pins
 
 Builder = Literal["native", "cibuildwheel"]
@@ -102,21 +102,23 @@ def build_cell(
     require_buildable(cell, in_image=in_image)
     if repackages(cell, in_image=in_image):
         return _repackaged(cache, cell, form, dist)
-    tree, locked = _project_tree(cell), toolchain(cell, in_image=in_image)
+    locked = toolchain(cell, in_image=in_image)
+    described, tree = manifest(cell, locked), _project_tree(cell)
 
     def make(root: Path, out: Path) -> None:
         place(cache, cell, root, locked)
+        # The key was worked out before the files were read.
+        if manifest(cell, locked) != described:
+            raise KernelyardError(f"the files of {cell} changed as they were read", "Run it again.")
         with step(cache, f"Build {cell} {form}") as current:
             _BACKENDS[form].binary(cache, current, cell, locked, in_image, root, out)
             check_all(out)
+            keep_debug_files(cache, out)
 
     inputs = (
         form.name,
-        records(manifest(cell, locked), cell),
-        [source_key(cell.library, each) for each in cell.recipe.headers.values()],
+        records(described, cell),
         locked.variables,
-        cell.recipe.package.license_files,
-        [pins_key(pins) for pins in (locked.host, locked.python)],
         wheel.cibuildwheel_settings() if in_image else None,
     )
     return build_once(cache, tree, inputs, make, dist)
@@ -162,11 +164,5 @@ def _project_tree(cell: Cell) -> dict[str, bytes]:
     """Every file of the repository that the target's build can see."""
     library = cell.library
     _require(library.wrapper_dir / "CMakeLists.txt")
-    unrelated = {"front", "smoke", *(each.name for each in library.cells())}
-    wrapper = {
-        f"wheels/{library.name}/{name}": content
-        for name, content in files.read_tree(library.wrapper_dir).items()
-        if name.partition("/")[0] not in unrelated
-    }
     shared = files.read_tree(shared_cmake(library.root), "cmake")
-    return shared | wrapper | render_package(cell)
+    return shared | wrapper_files(cell) | render_package(cell)

@@ -29,7 +29,7 @@ def collect(repository: Repository, built: Path, dist: Path) -> list[plan.Job]:
         folder = built / job.cell.id
         if job.is_released:
             for artifact in artifacts_in(folder):
-                files.copy(artifact.path, dist / artifact.location)
+                artifact.copied(dist)
             for receipt in folder.glob("receipts/*.json"):
                 files.copy(receipt, dist / "receipts" / receipt.name)
     return [job for job in planned if not job.is_released]

@@ -20,6 +20,7 @@ _GROUPS = (
     "building",
     "auditing",
     "publishing",
+    "sites",
     "workflows",
     "manual",
     "upkeep",
@@ -115,7 +116,7 @@ def _report(error: KernelyardError) -> int:
     from kernelyard.plumbing.steps import new_log, redact
 
     print(redact(f"error: {error.cause}\nfix: {error.remedy}"), file=sys.stderr)
-    with suppress(OSError):
+    with suppress(OSError, KernelyardError):
         log = error.log or new_log(Cache.default(), "error")
         with log.open("a", encoding="utf-8") as file:
             file.write(redact(traceback.format_exc()))

@@ -16,6 +16,9 @@ def register(commands: Commands) -> None:
         commands, "doctor", doctor, "", "--json", "--python .venv", holds_cache=False
     )
     shared.add_json(parser)
+    parser.add_argument(
+        "--index", metavar="URL", help="where to look for yanks (default: where each came from)"
+    )
     machine.add_arguments(parser)
     shared.add_repo(parser)
 
@@ -23,8 +26,10 @@ def register(commands: Commands) -> None:
 def doctor(options: Options) -> int:
     """Describe this machine, say which targets fit it, and check those that are installed."""
     from kernelyard.doctor.report import examine
+    from kernelyard.install.site import Site
 
-    report = examine(shared.repository(options).root, machine.environment(options))
+    index = Site(shared.as_url(options.index)) if options.index else None
+    report = examine(shared.repository(options).root, machine.environment(options), index)
     if options.json:
         shared.print_json(dataclasses.asdict(report))
     else:

@@ -20,7 +20,7 @@ def _line(record: logging.LogRecord) -> str:
     if step is None:
         return record.getMessage()
     if getattr(record, "state", None) == "started":
-        return f"{step.title} (log: {step.log})"
+        return step.title
     return f"{record.getMessage()} in {time.monotonic() - step.started:.1f} s"
 
 

@@ -13,11 +13,12 @@ from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 
 if TYPE_CHECKING:
-    from kernelyard.model.artifact import Artifact
+    from kernelyard.publish.gate import Outcome
+    from kernelyard.publish.release import Destination
 
 
 def register(commands: Commands) -> None:
-    examples = ("--to site", "--repository-url https://index.example/")
+    examples: tuple[str, ...] = ("--to site", "--repository-url https://index.example/")
     parser = shared.command(commands, "publish", publish, *examples)
     shared.add_repo(parser)
     shared.add_dist(parser)
@@ -27,11 +28,18 @@ def register(commands: Commands) -> None:
     building.add_build_arguments(parser)
     _add_destination(parser)
 
-    examples = ("gk 0.9.7 --to site --reason 'Wrong results'", "gk-cpu 0.9.7 --to site --undo")
+    examples = (
+        "gk 0.9.7 --to site --reason 'Wrong results'",
+        "gk-cpu 0.9.7 --build-number 1 --to site",
+        "gk-cpu 0.9.7 --to site --undo",
+    )
     parser = shared.command(commands, "yank", yank, *examples)
     parser.add_argument("name", metavar="NAME", help="a library, one target, or `runtime`")
     parser.add_argument("version", metavar="VERSION", help="it covers its .postN revisions too")
     parser.add_argument("--to", type=Path, required=True, metavar="SITE", help="the site's folder")
+    parser.add_argument(
+        "--build-number", "--build", type=int, metavar="N", help="only this build of the version"
+    )
     why = parser.add_mutually_exclusive_group()
     why.add_argument("--reason", default="", help="what installers and the site will show")
     why.add_argument("--undo", action="store_true", help="restore the release")
@@ -94,59 +102,75 @@ def _check_destination(options: Options) -> None:
 def publish(options: Options) -> None:
     """Send what passes the gate to a static pip index and conda channel, or to a package index."""
     from kernelyard.model.artifact import artifacts_in
+    from kernelyard.model.formats import WHEEL
+    from kernelyard.publish.batch import batch_of
 
     _check_destination(options)
-    _publish(options, artifacts_in(options.dist))
-
-
-def _publish(options: Options, found: list["Artifact"]) -> None:
-    from kernelyard.model.formats import WHEEL
-    from kernelyard.model.receipt import receipts_in
-
-    artifacts = [each for each in found if options.to or each.format is WHEEL]
-    if not artifacts:
+    found = [each for each in artifacts_in(options.dist) if options.to or each.format is WHEEL]
+    if not found:
         raise InputError(
             f"{options.dist} holds no {'packages' if options.to else 'wheels'}",
             "Run `kernelyard build`, or pass --dist.",
         )
-    common = (Cache.default(), shared.repository(options), artifacts, receipts_in(options.dist))
-    if options.to:
-        from kernelyard.publish.site import publish_site
-
-        site, assets = options.to.absolute(), options.assets_url and options.assets_url.rstrip("/")
-        outcome = publish_site(*common, site, assets_url=assets, size_limit=options.size_limit)
-        where = [f"pip index:     {site.as_uri()}/simple", f"conda channel: {site.as_uri()}/conda"]
-    else:
-        from kernelyard.publish.index import Index, publish_index
-
-        index = Index.at(options.repository_url)
-        outcome = publish_index(
-            *common, index, index_url=options.index_url, size_limit=options.size_limit
-        )
-        where = [index.url]
-    for each in outcome.added:
-        narrowed = " (with only the extras that are published)" * (each.artifact != each.tested)
-        print(f"added {each.artifact.location}{narrowed}" + " (waived)" * bool(each.waiver))
-    print(f"{len(outcome.added)} added, {len(outcome.kept)} already published.", *where, sep="\n  ")
-    if options.checksums:
-        options.checksums.unlink(missing_ok=True)
-        if lines := [f"{a.artifact.sha256}  {a.artifact.location}\n" for a in outcome.added]:
-            files.write(options.checksums, "".join(lines).encode())
+    destination = _destination(options)
+    with batch_of(Cache.default(), shared.repository(options), found, options.dist) as batch:
+        _report(options, destination, destination.publish(batch, options.size_limit))
 
 
 def release(options: Options) -> None:
     """Build, audit, smoke-test and publish."""
+    from kernelyard.publish.release import release
+    from kernelyard.smoke.observed import lines
+
     _check_destination(options)
-    for cell in shared.cells_here(options):
+    cells = shared.cells_here(options)
+    for cell in cells:
         if cell.narrowed(options.device).settings.devices != cell.settings.devices:
             raise InputError(
                 f"with --device, {cell.name} would lack code that its name stands for",
                 "Leave out --device, or use `build` and `smoke` to try one device.",
             )
+    if options.repository_url and options.format == "conda":
+        raise InputError("a package index takes only wheels", "Leave out --format, or use --to.")
     forms = shared.formats(options, default="wheel" if options.repository_url else None)
-    built = building.build_selected(options, forms)
-    building.smoke_selected(options, forms)
-    _publish(options, built)
+    destination = _destination(options)
+    outcome = release(
+        Cache.default(),
+        shared.repository(options),
+        cells,
+        forms,
+        options.dist,
+        destination,
+        build=lambda: building.build_selected(options, forms),
+        tested=lambda receipt: print(*lines(receipt.model_dump()), sep="\n"),
+        size_limit=options.size_limit,
+    )
+    _report(options, destination, outcome)
+
+
+def _destination(options: Options) -> "Destination":
+    if options.to:
+        from kernelyard.publish.site import SiteFolder
+
+        assets = options.assets_url and options.assets_url.rstrip("/")
+        return SiteFolder(Cache.default(), options.to.absolute(), assets)
+    from kernelyard.publish.index import PackageIndex
+
+    return PackageIndex(Cache.default(), options.repository_url, options.index_url)
+
+
+def _report(options: Options, destination: "Destination", outcome: "Outcome") -> None:
+    for artifact in outcome.left_out:
+        print(f"left out {artifact.location}: there is a later build")
+    for each in outcome.added:
+        fitted = " (with only the extras that are published)" * each.is_fitted
+        print(f"added {each.artifact.location}{fitted}" + " (waived)" * bool(each.waiver))
+    counts = f"{len(outcome.added)} added, {len(outcome.kept)} already published."
+    print(counts, *destination.addresses, sep="\n  ")
+    if options.checksums:
+        options.checksums.unlink(missing_ok=True)
+        if lines := [f"{a.artifact.sha256}  {a.artifact.location}\n" for a in outcome.added]:
+            files.write(options.checksums, "".join(lines).encode())
 
 
 def yank(options: Options) -> None:
@@ -154,7 +178,7 @@ def yank(options: Options) -> None:
     from kernelyard.publish.yank import yank
 
     reason = None if options.undo else " ".join(options.reason.split()) or "No reason was given."
-    for entry in yank(options.to, options.name, options.version, reason):
+    for entry in yank(options.to, options.name, options.version, reason, options.build_number):
         print(f"{'restored' if options.undo else 'yanked'} {entry.location}")
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelyard.doctor import loading, shadows
+from kernelyard.doctor import loading, shadows, yanked
 from kernelyard.doctor.shadows import Problem
 from kernelyard.install.environment import Environment
+from kernelyard.install.site import Site
 from kernelyard.model import host
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS, module_of
@@ -53,7 +54,7 @@ class Diagnosis:
     problems: list[Problem]
 
 
-def examine(repository: Path, environment: Environment) -> Diagnosis:
+def examine(repository: Path, environment: Environment, index: Site | None = None) -> Diagnosis:
     """The libraries are those installed, and those whose fronts the repository has rendered."""
     problems: list[Problem] = []
     with ThreadPoolExecutor() as pool:
@@ -83,6 +84,7 @@ def examine(repository: Path, environment: Environment) -> Diagnosis:
         problems += [*shadows.on_library_path(package), *shadows.in_conda_prefix(package)]
     if fronts:
         problems += shadows.clashing_packages(environment)
+    problems += yanked.problems(environment, index)
     place = {"python": str(environment.python), "installer": environment.owner}
     return Diagnosis(1, machine, place, reports, list(dict.fromkeys(problems)))
 

@@ -1,6 +1,7 @@
 """Downloads, checked against their pin and kept in the cache under it."""
 
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +13,8 @@ from kernelyard.plumbing.steps import redact
 NETWORK_REMEDY = (
     "Check the network, the proxy and the configured index or channel, then run it again."
 )
-_ATTEMPTS = 3
+PAUSES = (1, 3)
+"""Seconds to wait before each further try."""
 
 
 def download(cache: Cache, sha256: str, locate: Callable[[], str]) -> Path:
@@ -44,37 +46,35 @@ def download_unpinned(cache: Cache, url: str) -> str:
 
 
 def read_if_there(url: str) -> bytes | None:
-    """A small file that has no pin, or None if it cannot be had."""
+    """A small file that has no pin and may be done without, or None if it cannot be had soon."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            _save(url, Path(folder, "file"))
+            _save(url, Path(folder, "file"), pauses=(), seconds=10)
         except KernelyardError:
             return None
         return Path(folder, "file").read_bytes()
 
 
-def _save(url: str, path: Path) -> None:
+def _save(url: str, path: Path, pauses: tuple[int, ...] = PAUSES, seconds: int = 120) -> None:
     import httpx2
     from unearth.auth import MultiDomainBasicAuth
     from unearth.fetchers import PyPIClient
 
     auth = MultiDomainBasicAuth(prompting=False)
-    for attempt in range(1, _ATTEMPTS + 1):
+    for pause in (*pauses, None):
         try:
             with (
-                PyPIClient(timeout=120, follow_redirects=True, auth=auth) as client,
+                PyPIClient(timeout=seconds, follow_redirects=True, auth=auth) as client,
                 client.get_stream(url, headers={"Accept-Encoding": "identity"}) as response,
                 path.open("wb") as file,
             ):
-                if response.is_error:
-                    raise KernelyardError(
-                        f"cannot download {redact(url)}: HTTP {response.status_code}",
-                        NETWORK_REMEDY,
-                    )
-                file.writelines(response.iter_raw())
+                if not response.is_error:
+                    file.writelines(response.iter_raw())
+                    return
+                fault = f"HTTP {response.status_code}"
+                may_pass = response.status_code == 429 or response.is_server_error
         except httpx2.HTTPError as error:
-            if attempt == _ATTEMPTS:
-                cause = redact(f"cannot download {url}: {error}")
-                raise KernelyardError(cause, NETWORK_REMEDY) from error
-        else:
-            return
+            fault, may_pass = str(error), True
+        if pause is None or not may_pass:
+            raise KernelyardError(redact(f"cannot download {url}: {fault}"), NETWORK_REMEDY)
+        time.sleep(pause)

@@ -4,11 +4,12 @@ import ast
 import os
 import subprocess
 import sys
+import time
 from typing import TYPE_CHECKING, cast
 from urllib.parse import urlsplit
 
 from kernelyard.errors import KernelyardError
-from kernelyard.fetch.download import NETWORK_REMEDY
+from kernelyard.fetch.download import NETWORK_REMEDY, PAUSES
 from kernelyard.plumbing.steps import redact
 
 if TYPE_CHECKING:
@@ -45,26 +46,60 @@ def _public_index() -> str:
     return PackageFinder().sources[0]["url"]
 
 
-def matches(requirement: str, urls: list[str]) -> list["Package"]:
+def matches(requirement: str, urls: list[str], *, yanked: bool | None = None) -> list["Package"]:
     """The files for any platform that satisfy `requirement`, newest first.
 
-    Pre-releases are among them, and yanked files if it names one version.
+    Pre-releases are among them. By default, so are yanked files if it names one version.
     """
+    for pause in (*PAUSES, None):
+        found, faults = _ask(requirement, urls, yanked)
+        if not faults:
+            return found
+        if pause is not None:
+            time.sleep(pause)
+    if found:  # Another of the indexes has it.
+        return found
+    cause = redact(f"cannot reach the index {urls[0]} for {requirement}: {faults[0]}")
+    raise KernelyardError(cause, NETWORK_REMEDY)
+
+
+def _ask(
+    requirement: str, urls: list[str], yanked: bool | None
+) -> tuple[list["Package"], list[str]]:
     import httpx2
     from unearth import PackageFinder
     from unearth.auth import MultiDomainBasicAuth
     from unearth.fetchers import PyPIClient
 
+    faults: list[str] = []
+
+    def watch(response: httpx2.Response) -> None:
+        """unearth takes any page that fails for one that lists nothing."""
+        if response.status_code == 429 or response.is_server_error:
+            faults.append(f"{response.url} answered HTTP {response.status_code}")
+        elif response.is_success and is_cut_short(response.read()):
+            faults.append(f"the listing at {response.url} is cut short")
+
     # Plain HTTP is accepted, since the file is checked against its pin.
     plain = [urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")]
     finder = PackageFinder(index_urls=urls, trusted_hosts=plain, ignore_compatibility=True)
+    client = cast(PyPIClient, finder.session)
     # A refused login is then an empty listing. Asking for one would fail where nobody can answer.
-    cast(PyPIClient, finder.session).auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
+    client.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
+    client.event_hooks["response"].append(watch)
     try:
-        return list(finder.find_matches(requirement, allow_prereleases=True))
+        found = finder.find_matches(requirement, allow_prereleases=True, allow_yanked=yanked)
+        return list(found), faults
     except httpx2.HTTPError as error:
-        cause = redact(f"cannot reach the index {urls[0]} for {requirement}: {error}")
-        raise KernelyardError(cause, NETWORK_REMEDY) from error
+        return [], [str(error)]
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        return [], [f"its listing is cut short or malformed ({error})"]
+
+
+def is_cut_short(page: bytes) -> bool:
+    """Whether an HTML listing stops in the middle. Small servers write no <html> at all."""
+    text = page.lower().rstrip()
+    return (b"<html" in text and b"</html>" not in text) or text.rfind(b"<") > text.rfind(b">")
 
 
 def listed_sha256(link: "Link") -> str:

@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path, PurePosixPath
 
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.fetch import index
+from kernelyard.fetch import index, local
 from kernelyard.fetch.download import NETWORK_REMEDY, download
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
@@ -19,23 +19,26 @@ MAX_UNPACKED_BYTES = 16 << 30
 GIT_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0"}
 
 
-def source_key(library: LibrarySpec, source: Source) -> str:
-    """Changes whenever the tree that `fetch_source` gives would."""
+def source_key(library: LibrarySpec, source: Source, copy: Path | None = None) -> str:
+    """Changes whenever the tree that `fetch_source` gives would. `copy` is a `path` source's."""
     patches = [_beside(library, name).read_bytes() for name in source.patches]
-    local = {}
-    if source.path:
-        folder = _beside(library, source.path)
-        parts = [folder / part for part in source.include] or [folder]
-        paths = (p for part in parts for p in ([part] if part.is_file() else files.walk(part)))
-        local = {str(p.relative_to(folder)): files.sha256_file(p) for p in paths}
-    return files.digest(source.sha256, source.commit, local, source.include, patches)
+    paths = {}
+    if copy:
+        paths = {path.relative_to(copy).as_posix(): path for path in files.walk(copy)}
+    elif source.path:
+        paths = local.listed(_beside(library, source.path), source.include)
+    digests = {name: files.sha256_file(path) for name, path in paths.items()}
+    return files.digest(source.sha256, source.commit, digests, source.include, patches)
 
 
 def fetch_source(cache: Cache, library: LibrarySpec, source: Source) -> Path:
+    """The pinned tree. It is checked at every use, since `kernelyard fetch` links to it."""
+    key, name = source_key(library, source), source.pypi or library.name
+
     def make(folder: Path) -> None:
-        name = source.pypi or library.name
         with step(cache, f"Fetch {name}") as current, cache.scratch("source") as scratch:
             tree = _obtain(cache, current, library, source, scratch / "tree")
+            copied = source_key(library, source, tree if source.path else None)
             for part in source.include or [each.name for each in tree.iterdir()]:
                 if not (tree / part).exists():
                     raise InputError(
@@ -50,8 +53,12 @@ def fetch_source(cache: Cache, library: LibrarySpec, source: Source) -> Path:
                     env={"GIT_CEILING_DIRECTORIES": folder.parent},
                     remedy=f"Bring {patch} up to date with this source.",
                 )
+            if not key == copied == source_key(library, source):
+                raise KernelyardError(
+                    f"the source of {name} changed as it was read", "Run it again."
+                )
 
-    return cache.entry("sources", source_key(library, source), make)
+    return cache.sealed_entry("sources", key, make)
 
 
 def _beside(library: LibrarySpec, name: str) -> Path:
@@ -62,16 +69,12 @@ def _beside(library: LibrarySpec, name: str) -> Path:
 
 
 def _obtain(cache: Cache, current: Step, library: LibrarySpec, source: Source, tree: Path) -> Path:
-    if source.path:
-        folder = _beside(library, source.path)
-        tops = {part.partition("/")[0] for part in source.include}
-
-        def skip(parent: str, names: list[str]) -> set[str]:
-            unwanted = set(names) - tops if tops and Path(parent) == folder else set()
-            return unwanted | {".git", ".kernelyard"}
-
-        return Path(shutil.copytree(folder, tree, ignore=skip))
     tree.mkdir()
+    if source.path:
+        for name, path in local.listed(_beside(library, source.path), source.include).items():
+            (tree / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, tree / name)
+        return tree
     if source.git and source.commit:
         _check_out(current, source.git, source.commit, source.include, tree)
         return tree

@@ -4,15 +4,20 @@ import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from fnmatch import fnmatchcase
+from pathlib import PurePath
+from typing import Any, Generic, TypeVar
 
 from packaging.version import Version
 
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.install import yanks
 from kernelyard.install.site import REPUBLISH, IndexFile, Site
 from kernelyard.model import host
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import WHEEL, Format, identity
 from kernelyard.model.names import OURS, covers
+from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import strict
 from kernelyard.plumbing.cache import Cache
 from kernelyard.runtime.library import target_named
@@ -38,23 +43,30 @@ class Plan:
     target: str
     version: str
     passed_over: dict[str, str]
-    """The targets that would have been preferred, each with why it was not taken."""
+    """The targets and files that would have been preferred, each with why it was not taken."""
     commands: list[list[str]]
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def release(site: Site, wanted: Wanted, fronts: Sequence[IndexFile]) -> IndexFile:
-    """The front of the wanted version, else the newest; a pre-release only if there is no other."""
+def releases(
+    site: Site, wanted: Wanted, fronts: Sequence[IndexFile], form: Format
+) -> list[IndexFile]:
+    """The fronts to try, newest first. A pre-release is among them only if there is no other."""
+    if wanted.version is None:
+        found = [each for each in fronts if not Version(each.version).is_prerelease] or [*fronts]
+    else:
+        found = [each for each in fronts if covers(Version(wanted.version), Version(each.version))]
+    if found:
+        return found
+    for each in reversed(yanks.of(site, [wanted.front])):
+        is_meant = not wanted.version or covers(Version(wanted.version), each.identity.version)
+        if (each.identity.format, each.identity.name) == (form, wanted.front) and is_meant:
+            raise KernelyardError(str(each), "Choose another version, or wait for a fixed one.")
     if not fronts:
         raise InputError(
             f"{site} has no {wanted.front}",
             "Check the library's name and --index, and that the index accepts your login.",
         )
-    if wanted.version is None:
-        return next((f for f in fronts if not Version(f.version).is_prerelease), fronts[0])
-    for front in fronts:
-        if covers(Version(wanted.version), Version(front.version)):
-            return front
     versions = ", ".join(list(dict.fromkeys(front.version for front in fronts))[:20])
     raise InputError(f"{site} has no {wanted.front} {wanted.version}", f"It has {versions}.")
 
@@ -75,34 +87,72 @@ def targets_of(cache: Cache, front: IndexFile) -> list[dict[str, Any]]:
     )
 
 
-def best(
-    site: Site,
-    wanted: Wanted,
-    targets: Sequence[dict[str, Any]],
-    find: Callable[[dict[str, Any]], T | None],
-    sha256: Callable[[T], str],
-) -> tuple[dict[str, Any], T, dict[str, str]]:
-    """The first target that fits and that `find` finds published, and why not those before it."""
-    if wanted.target:
-        if (named := target_named(wanted.target, targets)) is None:
+@dataclass(frozen=True)
+class Search(Generic[T]):
+    """For one format, whose binary packages are of type `T`."""
+
+    site: Site
+    wanted: Wanted
+    form: Format
+    fronts: Sequence[IndexFile]
+    find: Callable[[IndexFile, dict[str, Any]], T | None]
+    """The newest unyanked package of a target that a front leads to."""
+    file: Callable[[T], IndexFile]
+
+    def best(
+        self, targets: Sequence[dict[str, Any]]
+    ) -> tuple[dict[str, Any], IndexFile, T, dict[str, str]]:
+        """The first target that fits and is published, and what was passed over for it."""
+        wanted, targets = self.wanted, self._named(targets)
+        every = yanks.of(self.site, (OURS + each["name"] for each in targets))
+        reasons: dict[str, str] = {}
+        for target in targets:
+            withdrawn = [each for each in every if self._is_of(each, target)]
+            # An older front is of use only to get round a yank.
+            fronts = self.fronts if withdrawn else self.fronts[:1]
+            pairs = ((front, self.find(front, target)) for front in fronts)
+            front, found = next((pair for pair in pairs if pair[1]), (fronts[0], None))
+            file = None if found is None else self.file(found)
+            # The front says what its recipe intended, and the file's manifest what it holds.
+            manifest = self.site.manifest(file.sha256) if file and not wanted.target else None
+            reason = (
+                None if wanted.target else host.misfit(manifest.needs() if manifest else target)
+            )
+            if reason is None and file and found:
+                chosen = identity(self.form.location(PurePath(file.filename))).order
+                newer = (each for each in withdrawn if each.identity.order > chosen)
+                reasons |= {each.location.rpartition("/")[2]: str(each) for each in newer}
+                return target, front, found, reasons
+            absent = (
+                withdrawn[-1] if withdrawn else "the index has no build of it for this environment"
+            )
+            reasons[target["name"]] = reason or str(absent)
+        raise KernelyardError(
+            f"no published target of {wanted.library} fits this machine:\n"
+            + "\n".join(f"  {name}: {reason}" for name, reason in reasons.items()),
+            "To install for hardware that is not here, name it, as in --hardware sm_90.",
+        )
+
+    def _named(self, targets: Sequence[dict[str, Any]]) -> Sequence[dict[str, Any]]:
+        if not (word := self.wanted.target):
+            return targets
+        if (named := target_named(word, targets)) is None:
             extras = [each["extra"] for each in targets]
-            hint = strict.near_miss(wanted.target, extras)
             raise InputError(
-                f"{wanted.library} has no target `{wanted.target}`{hint}",
+                f"{self.wanted.library} has no target `{word}`{strict.near_miss(word, extras)}",
                 f"Its targets are {', '.join(extras)}.",
             )
-        targets = [named]
-    reasons: dict[str, str] = {}
-    for target in targets:
-        # The front says what its recipe intended, and the file's manifest what it holds.
-        found = find(target)
-        manifest = None if found is None or wanted.target else site.manifest(sha256(found))
-        reason = None if wanted.target else host.misfit(manifest.needs() if manifest else target)
-        if reason is None and found is not None:
-            return target, found, reasons
-        reasons[target["name"]] = reason or "the index has no build of it for this environment"
-    raise KernelyardError(
-        f"no published target of {wanted.library} fits this machine:\n"
-        + "\n".join(f"  {name}: {reason}" for name, reason in reasons.items()),
-        "To install for hardware that is not here, name it, as in --hardware sm_90.",
-    )
+        return [named]
+
+    def _is_of(self, yank: yanks.Yank, target: dict[str, Any]) -> bool:
+        named, version = yank.identity, self.wanted.version
+        package, _, builds = target["conda"].partition("=*=")
+        return (
+            (named.format, named.platform) == (self.form, host_platform())
+            and (not version or covers(Version(version), named.version))
+            and (
+                named.name == OURS + target["name"]
+                if self.form is WHEEL
+                else named.name == package and fnmatchcase(named.series[-1], builds)
+            )
+        )

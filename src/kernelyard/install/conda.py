@@ -15,6 +15,7 @@ from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment
 from kernelyard.install.site import REPUBLISH, IndexFile, Site
+from kernelyard.model.formats import CONDA
 from kernelyard.model.names import OURS, spec_name
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
@@ -35,26 +36,25 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
         return site.published(record.file_name, str(record.version), record.url, sha256)
 
     fronts = {published(each): each for each in records if _name(each) == wanted.front}
-    chosen = choose.release(site, wanted, list(fronts))
-    front = fronts[chosen]
+    offered = choose.releases(site, wanted, list(fronts), CONDA)
 
-    def newest(spec: str) -> RepoDataRecord | None:
+    def newest(front: RepoDataRecord, spec: str) -> RepoDataRecord | None:
         """The newest that matches, of the versions that the front allows."""
         name = spec_name(spec)
         specs = [spec, *(s for s in front.depends + front.constrains if spec_name(s) == name)]
         return next((r for r in records if all(MatchSpec(s).matches(r) for s in specs)), None)
 
-    def binary(target: dict[str, Any]) -> RepoDataRecord | None:
-        return newest(target["conda"])
+    def binary(front: IndexFile, target: dict[str, Any]) -> RepoDataRecord | None:
+        return newest(fronts[front], target["conda"])
 
-    targets = environment.ranked(choose.targets_of(cache, chosen))
-    target, found, passed_over = choose.best(
-        site, wanted, targets, binary, lambda record: published(record).sha256
-    )
+    search = choose.Search(site, wanted, CONDA, offered, binary, published)
+    targets = environment.ranked(choose.targets_of(cache, offered[0]))
+    target, chosen, found, passed_over = search.best(targets)
+    front = fronts[chosen]
     pinned = [front, found]
     for spec in (spec for record in pinned for spec in record.depends if spec.startswith(OURS)):
         if spec_name(spec) not in map(_name, pinned):
-            if (needed := newest(spec)) is None:
+            if (needed := newest(front, spec)) is None:
                 raise KernelyardError(f"{site} has no {spec}, which is needed", REPUBLISH)
             pinned.append(needed)
 

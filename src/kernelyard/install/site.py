@@ -71,23 +71,26 @@ class Site:
     def __str__(self) -> str:
         return redact(self.url)
 
-    def _candidates(self, folder: str) -> list[str]:
+    def candidates(self, folder: str) -> list[str]:
         given = self.url.removesuffix("index.html").rstrip("/")
         root = re.sub(r"/(simple|conda)$", "", given)
         return [f"{root}/{folder}", *([given] if given == root else [])]
 
+    @property
+    def root(self) -> str:
+        return self.candidates("simple")[0].removesuffix("/simple")
+
     def manifest(self, sha256: str) -> Manifest | None:
         """That of a file, where a site serves it apart from the file. Other indexes do not."""
-        root = self._candidates("simple")[0].removesuffix("/simple")
         try:
-            evidence = json.loads(read_if_there(f"{root}/evidence/{sha256}.json") or b"")
+            evidence = json.loads(read_if_there(f"{self.root}/evidence/{sha256}.json") or b"")
             return Manifest.model_validate(evidence["manifest"], extra="ignore")
         except (ValueError, LookupError, TypeError):
             return None
 
     def wheels(self, project: str) -> list[IndexFile]:
         """The project's wheels for every platform, newest first, but for those that are yanked."""
-        for url in self._candidates("simple"):
+        for url in self.candidates("simple"):
             found = [each for each in index.matches(project, [f"{url}/"]) if each.link.is_wheel]
             if found:
                 return [self._wheel(each.link, each.version or "") for each in found]
@@ -128,7 +131,7 @@ class Site:
             return [record for records in found for record in records]
 
         problems = []
-        for url in self._candidates("conda"):
+        for url in self.candidates("conda"):
             try:
                 records = asyncio.run(read(url))
             except GatewayError as error:

@@ -18,6 +18,7 @@ from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment, Installer
 from kernelyard.install.site import REPUBLISH, IndexFile, Site
+from kernelyard.model.formats import WHEEL
 from kernelyard.model.names import OURS
 from kernelyard.plumbing.cache import Cache
 
@@ -42,13 +43,14 @@ def plan(
             if applies and canonicalize_name(each.name).startswith(OURS):
                 yield each
 
-    def binary(target: dict[str, Any]) -> IndexFile | None:
+    def binary(front: IndexFile, target: dict[str, Any]) -> IndexFile | None:
         needed = (r for r in ours(front, {target["extra"]}) if r.name == OURS + target["name"])
         return next((wheel for each in needed for wheel in candidates(each)), None)
 
-    front = choose.release(site, wanted, candidates(Requirement(wanted.front)))
-    targets = environment.ranked(choose.targets_of(cache, front))
-    target, _, passed_over = choose.best(site, wanted, targets, binary, lambda each: each.sha256)
+    fronts = choose.releases(site, wanted, candidates(Requirement(wanted.front)), WHEEL)
+    search = choose.Search(site, wanted, WHEEL, fronts, binary, lambda each: each)
+    targets = environment.ranked(choose.targets_of(cache, fronts[0]))
+    target, front, _, passed_over = search.best(targets)
     pinned = {wanted.front: front}
     waiting = list(ours(front, {target["extra"]}))
     for requirement in waiting:

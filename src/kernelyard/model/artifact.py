@@ -43,6 +43,11 @@ class Artifact:
         """The one CPython that it is for, such as 3.12, if it holds an extension."""
         return self.manifest.python if self.manifest else None
 
+    @property
+    def debug_archive(self) -> Path:
+        """Where what was stripped from its libraries is kept, if anything was."""
+        return self.path.with_name(f"{self.path.name}.debug.zip")
+
     @cached_property
     def sha256(self) -> str:
         return files.sha256_file(self.path)
@@ -71,8 +76,11 @@ class Artifact:
     def copied(self, dist: Path) -> "Artifact":
         """Its copy in another folder. A stage that judges a file works on a private one, since a
         build in another terminal may replace the original at any time."""
-        files.copy(self.path, dist / self.location)
-        return Artifact(dist / self.location)
+        copy = Artifact(dist / self.location)
+        files.copy(self.path, copy.path)
+        if self.debug_archive.exists():
+            files.copy(self.debug_archive, copy.debug_archive)
+        return copy
 
 
 def artifacts_in(dist: Path) -> list[Artifact]:

@@ -35,4 +35,13 @@ def with_post(version: str, post: int) -> str:
 
 def covers(wanted: Version, version: Version) -> bool:
     """Upstream's version stands for our `.postN` revisions of it too."""
-    return wanted in (version, Version(str(version).partition(".post")[0]))
+    return wanted in (version, upstream_of(version))
+
+
+def upstream_of(version: Version) -> Version:
+    return Version(str(version).partition(".post")[0])
+
+
+def revisions_from(floor: Version) -> str:
+    """A front's range for a binary wheel. Installers take a yanked file for an exact pin."""
+    return f">={floor},<={upstream_of(floor)}.post9999"

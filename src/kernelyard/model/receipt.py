@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Literal, get_args
 
+from pydantic import Field
+
 from kernelyard.model.artifact import Artifact
 from kernelyard.plumbing import files, strict
 from kernelyard.plumbing.strict import Model
@@ -54,11 +56,15 @@ class Receipt(Model):
     selected: str | None
     """The binary that the front chose on this host."""
     binaries: list[Evidence]
+    inputs: dict[str, str] = Field(default={})
+    """Digests of the `tests` that ran, and of the `front`'s code. Older receipts have none."""
 
     def save(self, dist: Path) -> Path:
-        """A later run on the same kind of host replaces this one; other hosts' runs add to it."""
+        """A later run of the same files on the same kind of host replaces it; others add to it."""
         environments = sorted({each.environment for each in self.binaries})
-        run = files.digest(self.host.model_dump(), self.fresh, environments)[:8]
+        run = files.digest(self.host.model_dump(), self.fresh, environments, self.installed_with)[
+            :8
+        ]
         path = dist / "receipts" / f"{Path(self.artifact).name}.{self.sha256[:12]}.{run}.json"
         files.write(path, files.json_bytes(self.model_dump()))
         return path

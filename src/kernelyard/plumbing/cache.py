@@ -1,5 +1,6 @@
 """The tool's cache: finished entries under their keys, scratch folders and logs."""
 
+import logging
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from pathlib import Path
 import platformdirs
 
 from kernelyard.errors import InputError
+from kernelyard.plumbing import files
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,16 @@ class Cache:
 
     @classmethod
     def default(cls) -> "Cache":
-        chosen = os.environ.get("KERNELYARD_CACHE") or platformdirs.user_cache_path("kernelyard")
-        return cls(Path(chosen).expanduser().resolve())
+        try:
+            chosen = os.environ.get("KERNELYARD_CACHE") or platformdirs.user_cache_path(
+                "kernelyard"
+            )
+            return cls(Path(chosen).expanduser().resolve())
+        except RuntimeError as error:  # As in a container that is run with a bare --user.
+            raise InputError(
+                "this user has no home folder, where the cache would be",
+                "Set HOME, or KERNELYARD_CACHE, to a folder that you can write.",
+            ) from error
 
     def folder(self, name: str) -> Path:
         path = self.root / name
@@ -65,6 +75,39 @@ class Cache:
                     make(partial)
                     partial.chmod(0o755)
                     partial.rename(final)
+        return final
+
+    def sealed_entry(self, kind: str, key: str, make: Callable[[Path], object]) -> Path:
+        """Like `entry`, for a folder that people can reach. If it has changed, it is made again."""
+        from filelock import FileLock
+
+        seal = self.path("seals", f"{kind}-{key}")
+
+        def sealed(folder: Path) -> None:
+            make(folder)
+            files.write(seal, files.tree_digest(folder).encode())
+
+        def is_sealed(folder: Path) -> bool:
+            return seal.is_file() and seal.read_text() == files.tree_digest(folder)
+
+        final = self.entry(kind, key, sealed)
+        if is_sealed(final):
+            return final
+        # The old tree stays until the new one is known to differ: a build may be reading it.
+        lock = FileLock(self.folder("locks") / f"{kind}-{key}")
+        with lock, _temporary(final.parent, f"{key}.partial-") as fresh:
+            sealed(fresh)
+            if not is_sealed(final):
+                kept = self.path("changed", files.tree_digest(final))
+                shutil.rmtree(kept, ignore_errors=True)
+                final.rename(kept)
+                fresh.chmod(0o755)
+                fresh.rename(final)
+                logging.getLogger("kernelyard").info(
+                    "A fetched source had been edited, and is restored. The edit is in %s; "
+                    "to build with it, add it to the recipe's `patches`.",
+                    kept,
+                )
         return final
 
     @contextmanager

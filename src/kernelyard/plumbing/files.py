@@ -11,7 +11,7 @@ from pathlib import Path
 Tree = Mapping[str, bytes]
 """File contents by relative POSIX path."""
 
-_NOT_CONTENT = {"__pycache__", ".git", ".pytest_cache", ".kernelyard"}
+NOT_CONTENT = {"__pycache__", ".git", ".pytest_cache", ".kernelyard"}
 
 
 def sha256_file(path: Path) -> str:
@@ -32,8 +32,12 @@ def json_bytes(value: object) -> bytes:
 def walk(folder: Path) -> Iterator[Path]:
     """The files under `folder`, sorted, without what tools leave behind."""
     for path in sorted(folder.rglob("*")):
-        if path.is_file() and _NOT_CONTENT.isdisjoint(path.relative_to(folder).parts):
+        if path.is_file() and NOT_CONTENT.isdisjoint(path.relative_to(folder).parts):
             yield path
+
+
+def tree_digest(folder: Path) -> str:
+    return digest({path.relative_to(folder).as_posix(): sha256_file(path) for path in walk(folder)})
 
 
 def read_tree(folder: Path, under: str = ".") -> dict[str, bytes]:

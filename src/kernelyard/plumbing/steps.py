@@ -13,7 +13,6 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import takewhile
 from pathlib import Path
 
 from kernelyard.errors import KernelyardError
@@ -28,7 +27,7 @@ _INHERITED = re.compile(
     r"|CCACHE_(DISABLE|MAXSIZE|STATSLOG)|CMAKE_BUILD_PARALLEL_LEVEL"
 )
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|(?<=/t/)[\w-]{16,}(?=/)")
-_ERROR_LINE = re.compile(r"\berror\b ?[:(]|\wError\b|^CMake Error|^E  |undefined reference", re.I)
+_ERROR_LINE = re.compile(r"\berror\b ?[:(]|\wError\b|^CMake Error|undefined reference", re.I)
 _EXCERPT_LINES = 5
 
 
@@ -106,12 +105,25 @@ class Step:
 
 
 def _excerpt(lines: list[str]) -> str:
-    """The output from its first error on or, where no line looks like one, its end."""
-    said = [line.strip() for line in lines if line.strip()]
-    errors = (index for index, line in enumerate(said) if _ERROR_LINE.search(line))
-    shown = said[next(errors, -_EXCERPT_LINES) :][:_EXCERPT_LINES]
-    before_traceback = takewhile(lambda line: not line.startswith("Traceback"), shown)
-    return "\n".join(f"  {line[:300]}" for line in before_traceback)
+    """The lines that hold the cause: from the first error on or, with none in sight, the last."""
+    said = [line.rstrip() for line in lines if line.strip()]
+    # pytest and Python quote source, which may name errors, before they say what was raised.
+    if raised := [line[1:] for line in said if line.startswith("E  ")]:
+        shown = list(dict.fromkeys(line.strip() for line in raised))
+    else:
+        outside = [line.strip() for line in _without_frames(said)]
+        errors = (index for index, line in enumerate(outside) if _ERROR_LINE.search(line))
+        shown = outside[next(errors, -_EXCERPT_LINES) :]
+    return "\n".join(f"  {line[:300]}" for line in shown[:_EXCERPT_LINES])
+
+
+def _without_frames(lines: list[str]) -> Iterator[str]:
+    """Of a traceback, only the exception is kept."""
+    in_frames = False
+    for line in lines:
+        in_frames = line.lstrip().startswith("Traceback") or (in_frames and line[0].isspace())
+        if not in_frames:
+            yield line
 
 
 @contextmanager

@@ -4,14 +4,15 @@ import hashlib
 import json
 import re
 from email.message import Message
-from email.parser import BytesHeaderParser
+from email.parser import HeaderParser
 from typing import Any
 
 from packaging.requirements import Requirement
 
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.names import OURS
+from kernelyard.model.formats import CONDA
+from kernelyard.model.names import MANIFEST, OURS
 from kernelyard.plumbing import files
 
 # conda's own metadata, and the files in which pip records the folder that it installed from.
@@ -29,7 +30,7 @@ def core_metadata(wheel: Artifact) -> bytes:
 
 
 def headers(wheel: Artifact) -> Message:
-    return BytesHeaderParser().parsebytes(core_metadata(wheel))
+    return HeaderParser().parsestr(core_metadata(wheel).decode())
 
 
 def conda_index(package: Artifact) -> dict[str, Any]:
@@ -40,6 +41,32 @@ def our_conda_requirements(specs: list[str]) -> list[Requirement]:
     """Those on our own packages, whose versions compare in conda as they do in pip."""
     parts = ([*spec.split(), ""] for spec in specs if spec.startswith(OURS))
     return [Requirement(p[0] + ("==" if p[1][:1].isdigit() else "") + p[1]) for p in parts]
+
+
+def our_requirements(package: Artifact) -> tuple[list[Requirement], list[Requirement]]:
+    """Which of our packages it needs, and which it merely offers."""
+    if package.format is CONDA:
+        index = conda_index(package)
+        needed, optional = (index.get(key, []) for key in ("depends", "constrains"))
+        return our_conda_requirements(needed), our_conda_requirements(optional)
+    lines = headers(package).get_all("Requires-Dist", [])
+    ours = [Requirement(line) for line in lines if line.startswith(OURS)]
+    offered = [each for each in ours if "extra ==" in str(each.marker)]
+    return [each for each in ours if each not in offered], offered
+
+
+def differ_only_in_inputs(old: Artifact, new: Artifact) -> bool:
+    """Whether an edit, such as one to a comment, has changed nothing but the record of it."""
+    if not (old.manifest and new.manifest) or old.manifest.inputs == new.manifest.inputs:
+        return False
+
+    def rest(package: Artifact) -> object:
+        kept = package.members(lambda n: not (_NOT_CONTENT.fullmatch(n) or MANIFEST.fullmatch(n)))
+        index = conda_index(package) | {"timestamp": None} if package.format is CONDA else None
+        return files.digest(kept, index)
+
+    same = old.manifest.model_copy(update={"inputs": new.manifest.inputs}) == new.manifest
+    return same and rest(old) == rest(new)
 
 
 def content_digest(package: Artifact) -> str:

@@ -11,7 +11,7 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
 from kernelyard.publish import login
 from kernelyard.publish.ledger import ASSETS
-from kernelyard.publish.site import existing
+from kernelyard.publish.site import existing, require_agreement
 
 _AGAIN = (
     "Check that your token may write to the repository, and run it again. "
@@ -25,6 +25,7 @@ _GIT += ["-c", "credential.helper=!gh auth git-credential"]
 def deploy(cache: Cache, site: Path) -> None:
     """Assets go first, so that no pushed page links to a file that is not there."""
     with existing(site) as record, step(cache, f"Deploy {site}") as current:
+        require_agreement(site, record)
         if not (site / ".git").exists():
             raise InputError(
                 f"{site} is not a git checkout", "Publish into a clone of the site's branch."

@@ -47,22 +47,27 @@ def entry(
             for each in admitted.audit["findings"]
         ],
         sources=sources,
+        debug_sha256=files.sha256_file(debug)
+        if (debug := artifact.debug_archive).exists()
+        else None,
         **facts,
     )
 
 
-def report(admitted: Admitted) -> bytes:
+def report(admitted: Admitted, entry: SiteFile) -> bytes:
     manifest = admitted.artifact.manifest
     return files.json_bytes(
         {
             "format": 1,
             "artifact": admitted.artifact.location,
             "sha256": admitted.artifact.sha256,
-            "tested_sha256": admitted.tested.sha256,
+            "tested_sha256": admitted.artifact.sha256,
             "manifest": manifest.model_dump() if manifest else None,
             "waiver": admitted.waiver,
             "receipts": [each.model_dump() for each in admitted.receipts],
             "audit": admitted.audit,
+            # So that `verify --repair` can restore it to a catalogue that has lost it.
+            "entry": entry.model_dump(),
         }
     )
 

@@ -1,11 +1,31 @@
 """Whether an artifact's receipts show enough."""
 
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.receipt import DEPTHS, Depth, Receipt
+from kernelyard.model.receipt import DEPTHS, Depth, Receipt, receipts_for
+
+
+def standing_failures(receipts: list[Receipt]) -> list[Receipt]:
+    """The failed runs, less those that the same machine has since passed, as thoroughly."""
+    passed = [each for each in receipts if each.passed]
+    return [
+        failed
+        for failed in receipts
+        if not failed.passed
+        and not any(
+            (later.sha256, later.host) == (failed.sha256, failed.host)
+            and later.created >= failed.created
+            and later.fresh >= failed.fresh
+            for later in passed
+        )
+    ]
 
 
 def has_failed(artifact: Artifact, receipts: list[Receipt]) -> bool:
-    return any(not each.passed and each.sha256 == artifact.sha256 for each in receipts)
+    """A front or the runtime is not blamed for one target's failure if another passed with it."""
+    own = receipts_for(artifact, receipts)
+    if artifact.identity.is_pure:
+        return bool(own) and not any(each.passed for each in own)
+    return bool(standing_failures(own))
 
 
 def shortfall(artifact: Artifact, receipts: list[Receipt]) -> str | None:

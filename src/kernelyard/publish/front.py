@@ -1,112 +1,185 @@
-"""Keeping a front from pointing at what its destination does not hold.
+"""Fitting a front to its destination, so that it offers what is there and nothing else.
 
-A front is built with an extra for every target in its recipe, and a release may hold only some of
-them. The wheel that is published then lacks the other extras, and differs from the tested one in
-nothing else. Its build tag counts the extras that it has, so each wider edition ranks higher.
+A front is built with an extra for every cell of its recipe, and a destination may have only some.
+The wheel for that destination then has other requirements, and is tested as a file of its own.
+Once a front is published, one that offers more is a later `.postN`: a version never has two files.
 """
 
 import base64
 import csv
 import hashlib
 import io
+import json
 import re
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
+from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.formats import CONDA, identity
-from kernelyard.model.names import OURS, RUNTIME
+from kernelyard.model.formats import WHEEL
+from kernelyard.model.names import OURS, RUNTIME, revisions_from, upstream_of, with_post
+from kernelyard.model.platforms import PLATFORMS
 from kernelyard.publish import contents
 from kernelyard.publish.published import PublishedFile
+from kernelyard.smoke.artifacts import front_code
 
 _EXTRA = re.compile(r"""extra == ["']([^"']+)""")
+TOGETHER = "Publish a front together with its targets."
+
+Offers = dict[tuple[str, str, str], Version]
+"""By extra, binary package and platform, the oldest version that a front accepts."""
 
 
-def edition(front: Artifact, present: Sequence[PublishedFile], folder: Path) -> Artifact:
-    """The front to publish beside `held`: itself, or a narrower wheel, written into `folder`."""
-    if front.format is CONDA:
+def is_front(artifact: Artifact) -> bool:
+    return artifact.identity.is_pure and artifact.name != RUNTIME
+
+
+def fitted(front: Artifact, present: Sequence[PublishedFile], scratch: Path) -> Artifact | None:
+    """The front to publish beside `present`, or None if one that is there already serves."""
+    if front.format is not WHEEL:  # conda's `constrains` claims nothing about what exists.
         return front
-    dropped = {
-        extra
-        for requirement in _requirements(front)[1]
-        if not _meeting(requirement, front, present)
-        for extra in _EXTRA.findall(str(requirement.marker))
-    }
-    kept = len(contents.headers(front).get_all("Provides-Extra", [])) - len(dropped)
-    own = identity(front.location)
-    narrower_is_out = any(
-        (other.series, other.version) == (own.series, own.version) and other.build
-        for other in (each.identity for each in present)
-    )
-    if not kept or not (dropped or narrower_is_out):
+    own, wanted = front.identity, _available(front, present)
+    earlier = [
+        each
+        for each in present
+        if each.identity.series == own.series
+        and upstream_of(each.identity.version) == upstream_of(own.version)
+    ]
+    version = own.version
+    if last := max(earlier, key=lambda each: each.identity.order, default=None):
+        if _serves(last.opened(scratch), front, wanted):
+            return None
+        post = (last.identity.version.post or 0) + 1
+        version = max(version, Version(with_post(str(upstream_of(version)), post)))
+    if not wanted or (version, wanted) == (own.version, _offers(front)):
         return front
-    path = folder / front.path.name.replace("-py3-none-any", f"-{kept}-py3-none-any")
-    _rewrite(front, path, dropped, kept)
-    return Artifact(path)
+    return _written(front, version, wanted, scratch / "fronts")
+
+
+def remade(front: Artifact, version: Version, requires: list[str], folder: Path) -> Artifact:
+    """The wheel that fitting gave when it had this version and these requirements."""
+    offered = (Requirement(line) for line in requires if _EXTRA.search(line))
+    return _written(front, version, _offered(offered), folder)
 
 
 def dangling(front: Artifact, present: Sequence[PublishedFile]) -> str | None:
-    """Why the front would be of no use beside `held`, if it would."""
-    needed, optional = _requirements(front)
-    live = [each for each in present if not each.yanked]
+    """Why the front would be of no use beside `present`, if it would."""
+    needed, optional = contents.our_requirements(front)
+    live = [each.identity for each in present if not each.yanked]
+
+    def is_met(wanted: Requirement) -> bool:
+        return any(
+            (each.format, each.name) == (front.format, wanted.name)
+            and wanted.specifier.contains(each.version, prereleases=True)
+            for each in live
+        )
+
     for requirement in needed:
-        if not _meeting(requirement, front, live):
+        if not is_met(requirement):
             return f"it needs {requirement}, which is not published"
-    targets = [each for each in needed + optional if each.name != RUNTIME]
-    if not any(_meeting(each, front, live) for each in targets):
+    if not any(is_met(each) for each in needed + optional if each.name != RUNTIME):
         return "none of its targets is published"
     return None
 
 
-def _requirements(front: Artifact) -> tuple[list[Requirement], list[Requirement]]:
-    """Which of our packages it needs, and which it merely offers."""
-    if front.format is CONDA:
-        index = contents.conda_index(front)
-        return (
-            contents.our_conda_requirements(index.get("depends", [])),
-            contents.our_conda_requirements(index.get("constrains", [])),
+def _serves(last: Artifact, front: Artifact, wanted: Offers) -> bool:
+    """Whether the newest published front makes this one needless."""
+    old, new = front_code(last), front_code(front)
+    revisions = _revision(last, old), _revision(front, new)
+    if revisions[0] > revisions[1]:
+        return True
+    differing = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
+    if revisions[0] == revisions[1] and any(not n.endswith("/library.json") for n in differing):
+        raise KernelyardError(
+            "it is already published with other bytes",
+            "To publish a changed front, raise `front-revision` in the recipe.",
         )
-    lines = contents.headers(front).get_all("Requires-Dist", [])
-    ours = [Requirement(line) for line in lines if line.startswith(OURS)]
-    optional = [each for each in ours if _EXTRA.search(str(each.marker))]
-    return [each for each in ours if each not in optional], optional
-
-
-def _meeting(requirement: Requirement, front: Artifact, present: Sequence[PublishedFile]) -> bool:
-    return any(
-        (other.format, other.name) == (front.format, requirement.name)
-        and requirement.specifier.contains(other.version, prereleases=True)
-        for other in (each.identity for each in present)
+    offered = _offers(last)
+    return (
+        not differing
+        and _other_metadata(last) == _other_metadata(front)
+        and all(key in offered and offered[key] >= floor for key, floor in wanted.items())
     )
 
 
-def _rewrite(front: Artifact, path: Path, dropped: set[str], build: int) -> None:
-    members = front.members(lambda name: not name.endswith(".dist-info/RECORD"))
-    info = next(name for name in members if name.endswith(".dist-info/WHEEL")).removesuffix("WHEEL")
+def _revision(front: Artifact, code: dict[str, bytes]) -> int:
+    """Its recipe's `front-revision`. Where it is not recorded, the version still shows it."""
+    listing = next((text for name, text in code.items() if name.endswith("/library.json")), b"{}")
+    return int(json.loads(listing).get("revision", front.identity.version.post or 0))
 
-    def is_kept(line: str) -> bool:
-        key, _, value = line.partition(": ")
-        extras = {"Provides-Extra": [value], "Requires-Dist": _EXTRA.findall(value)}
-        return dropped.isdisjoint(extras.get(key, ()))
 
-    head, gap, body = members[f"{info}METADATA"].decode().partition("\n\n")
-    members[f"{info}METADATA"] = (
-        "\n".join(filter(is_kept, head.split("\n"))) + gap + body
-    ).encode()
-    members[f"{info}WHEEL"] = members[f"{info}WHEEL"].rstrip() + f"\nBuild: {build}\n".encode()
+def _offers(front: Artifact) -> Offers:
+    return _offered(contents.our_requirements(front)[1])
+
+
+def _offered(requirements: Iterable[Requirement]) -> Offers:
+    offers = {}
+    for each in requirements:
+        floor = min(Version(clause.version) for clause in each.specifier)
+        for platform in PLATFORMS.values():
+            extra = _EXTRA.findall(str(each.marker))[0]
+            machine = {"sys_platform": platform.system.name, "platform_machine": platform.machine}
+            if each.marker and each.marker.evaluate(machine | {"extra": extra}):
+                offers[extra, each.name, platform.name] = floor
+    return offers
+
+
+def _available(front: Artifact, present: Sequence[PublishedFile]) -> Offers:
+    """What the front can load, each at the newest version that the destination has."""
+    release, available = upstream_of(front.identity.version), {}
+    live = [each.identity for each in present if not each.yanked]
+    for extra, name, platform in _offers(front):
+        newest: dict[tuple[str, ...], Version] = {}
+        for each in sorted(live, key=lambda each: each.order):
+            key = (each.format, each.name, each.platform, upstream_of(each.version))
+            if key == (WHEEL, name, PLATFORMS[platform], release):
+                newest[each.series] = each.version
+        if newest:  # Each Python has a series of its own, and all must be able to meet it.
+            available[extra, name, platform] = min(newest.values())
+    return available
+
+
+def _other_metadata(front: Artifact) -> list[tuple[str, str]]:
+    """All but what fitting changes."""
+    return [
+        (key, value)
+        for key, value in contents.headers(front).items()
+        if key not in ("Version", "Provides-Extra")
+        and not (value.startswith(OURS) and _EXTRA.search(value))
+    ]
+
+
+def _written(front: Artifact, version: Version, offers: Offers, folder: Path) -> Artifact:
+    path = folder / front.path.name.replace(f"-{front.version}-", f"-{version}-", 1)
+    lines = [f"{key}: {value}" for key, value in _other_metadata(front)]
+    lines.insert(2, f"Version: {version}")
+    lines += [f"Provides-Extra: {extra}" for extra in dict.fromkeys(key[0] for key in offers)]
+    for (extra, name, platform), floor in offers.items():
+        marker = f"{PLATFORMS[platform].marker} and extra == '{extra}'"
+        lines.append(f"Requires-Dist: {name}{revisions_from(floor)}; {marker}")
+    info = "-".join(path.name.split("-")[:2]) + ".dist-info/"
+    members = {
+        re.sub(r"^[^/]+\.dist-info/", info, name): content
+        for name, content in front.members(lambda n: not n.endswith(".dist-info/RECORD")).items()
+    }
+    body = members[f"{info}METADATA"].partition(b"\n\n")[2]
+    members[f"{info}METADATA"] = "\n".join(lines).encode() + b"\n\n" + body
     rows = [(name, _record_hash(content), len(content)) for name, content in members.items()]
     record = io.StringIO()
     csv.writer(record, lineterminator="\n").writerows([*rows, (f"{info}RECORD", "", "")])
     members[f"{info}RECORD"] = record.getvalue().encode()
+    path.parent.mkdir(parents=True, exist_ok=True)
     # Stored, so that the bytes do not depend on this machine's zlib.
     with zipfile.ZipFile(path, "w") as wheel:
         for name, content in members.items():
             member = zipfile.ZipInfo(name)
             member.external_attr = 0o100644 << 16
             wheel.writestr(member, content)
+    return Artifact(path)
 
 
 def _record_hash(content: bytes) -> str:

@@ -66,6 +66,7 @@ class SiteFile(Model):
     abi_break: str | None = None
     findings: list[AuditNote] = Field(default=[])
     sources: list[str] = Field(default=[])
+    debug_sha256: Sha256 | None = None
 
     @property
     def identity(self) -> Identity:
@@ -112,6 +113,9 @@ class Ledger(Model):
         """Where the file is put, relative to the site."""
         area, rest = entry.identity.format.site_place(entry.location)
         return f"{ASSETS if self.assets_url and entry.promise else area}/{rest}"
+
+    def debug_place(self, entry: SiteFile) -> str:
+        return f"{ASSETS + '/' if self.assets_url else ''}debug/{entry.sha256}.debug.zip"
 
     def source_place(self, name: str) -> str:
         return f"{ASSETS}/sources/{name}" if self.assets_url else f"sources/{name}"

@@ -1,9 +1,13 @@
 """What a destination has already."""
 
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
+from kernelyard.errors import KernelyardError
+from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import Identity, identity
 
 
@@ -18,10 +22,26 @@ class PublishedFile:
     """For a conda package, the digest of what it installs."""
     abi_break: str | None = None
     """What its recipe said about breaking the ABI."""
+    obtain_debug: Callable[[], Path] | None = None
+    closes: datetime | None = None
+    """When the destination stops taking more files of its version."""
 
     @property
     def identity(self) -> Identity:
         return identity(self.location)
+
+    def opened(self, scratch: Path) -> Artifact:
+        """Itself, under its own name in `scratch`."""
+        artifact = Artifact(scratch / "published" / self.location)
+        if not artifact.path.is_symlink():
+            artifact.path.parent.mkdir(parents=True, exist_ok=True)
+            os.symlink(self.obtain(), artifact.path)
+        if not artifact.path.exists() or artifact.sha256 != self.sha256:
+            raise KernelyardError(
+                f"the destination has lost or changed {self.location}",
+                "For a site, `kernelyard verify SITE --repair` restores it from the dist folder.",
+            )
+        return artifact
 
 
 def predecessor(location: str, present: Iterable[PublishedFile]) -> PublishedFile | None:

@@ -1,62 +1,109 @@
 """The static site: `simple/` for pip and uv, `conda/` for conda, `index.html` for people.
 
-A change writes the new files, then the ledger, then the pages, each in one step. So whenever it
-stops, every page lists only files that are whole, and running it again finishes the job.
+A change writes a journal, the new files, the ledger and then the pages, each in one step. So
+whenever it stops, every page lists only whole files, and running it again finishes the job.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from kernelyard.errors import InputError
+from kernelyard.errors import InputError, KernelyardError, listing
 from kernelyard.fetch.download import download
-from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL
-from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
-from kernelyard.publish import catalogue, channel, contents, describe, ledger, simple, sources
+from kernelyard.publish import (
+    catalogue,
+    channel,
+    contents,
+    describe,
+    drift,
+    ledger,
+    simple,
+    sources,
+)
+from kernelyard.publish.batch import Batch
 from kernelyard.publish.gate import Admitted, Gate, Outcome
 from kernelyard.publish.ledger import Ledger, SiteFile
 from kernelyard.publish.published import PublishedFile
-from kernelyard.recipe import Repository
 
 ASSET_LIMIT = (2 << 30) - 1
 """The largest file that a GitHub release takes."""
+_INDEXERS = {WHEEL: simple.pages, CONDA: channel.pages}
 
 
-def publish_site(
-    cache: Cache,
-    repository: Repository,
-    artifacts: Sequence[Artifact],
-    receipts: list[Receipt],
-    site: Path,
-    *,
-    assets_url: str | None = None,
-    size_limit: int | None = None,
-) -> Outcome:
-    """Add the artifacts to `site`: all of them, or none."""
-    if site.exists() and not site.is_dir():
-        raise InputError(f"{site} is not a folder", "Give --to the site's folder.")
-    site.mkdir(parents=True, exist_ok=True)
-    with (
-        step(cache, f"Publish to {site}") as current,
-        locked(site),
-        cache.scratch("publish") as scratch,
-    ):
-        before = _open(site, assets_url)
-        limit = size_limit or (ASSET_LIMIT if before.assets_url else None)
-        present = [_held(cache, site, before, entry) for entry in before.entries]
-        outcome = Gate(repository, receipts, scratch, limit).admit(artifacts, present)
-        for leftover in site.rglob(".*.partial"):
-            leftover.unlink()
-        ledger.save(site, before)
-        commit(site, _store(cache, current, site, before, outcome.added))
-    return outcome
+class SiteFolder:
+    """A destination."""
+
+    def __init__(self, cache: Cache, path: Path, assets_url: str | None = None) -> None:
+        if path.exists() and not path.is_dir():
+            raise InputError(f"{path} is not a folder", "Give --to the site's folder.")
+        self._cache, self._path, self._assets_url = cache, path, assets_url
+        self.addresses = [
+            f"pip index:     {path.as_uri()}/simple",
+            f"conda channel: {path.as_uri()}/conda",
+        ]
+
+    def published(self, _names: object, _scratch: Path) -> list[PublishedFile]:
+        if not self._path.exists():
+            return []
+        with locked(self._path):
+            return self._published(self._open())
+
+    def publish(self, batch: Batch, size_limit: int | None) -> Outcome:
+        """Add the batch: all of it, or none."""
+        cache, site = self._cache, self._path
+        site.mkdir(parents=True, exist_ok=True)
+        with (
+            step(cache, f"Publish to {site}") as current,
+            locked(site),
+            cache.scratch("publish") as scratch,
+        ):
+            before = self._open()
+            limit = size_limit or (ASSET_LIMIT if before.assets_url else None)
+            present = self._published(before)
+            outcome = Gate(cache, batch, present, scratch, limit).admit()
+            # "Already published" must be true of the bytes, and not only of the record.
+            kept = {each.location for each in outcome.kept}
+            for each in before.entries:
+                path = site / before.place(each)
+                if each.location in kept and path.exists():
+                    is_whole = files.sha256_file(path) == each.sha256
+                    drift.require_none(site, [] if is_whole else [f"{path} is damaged"])
+            for leftover in site.rglob(".*.partial"):
+                leftover.unlink()
+            commit(site, _store(cache, current, site, before, outcome.added))
+        return outcome
+
+    def _open(self) -> Ledger:
+        record = open_ledger(self._path, self._assets_url)
+        require_agreement(self._path, record)
+        drift.require_none(self._path, drift.lost_files(self._path, record))
+        return record
+
+    def _published(self, record: Ledger) -> list[PublishedFile]:
+        def obtainer(place: str, sha256: str) -> "partial[Path]":
+            return partial(obtain, self._cache, self._path, record, place, sha256)
+
+        return [
+            PublishedFile(
+                each.location,
+                each.sha256,
+                obtainer(record.place(each), each.sha256),
+                bool(each.yanked),
+                each.content,
+                each.abi_break,
+                obtainer(record.debug_place(each), each.debug_sha256)
+                if each.debug_sha256
+                else None,
+            )
+            for each in record.entries
+        ]
 
 
 @contextmanager
@@ -78,18 +125,30 @@ def existing(site: Path) -> Iterator[Ledger]:
     if not (site / ledger.NAME).is_file():
         raise InputError(f"{site} is not a site", "Name the folder that `publish --to` wrote.")
     with locked(site):
-        yield _open(site, None)
+        yield open_ledger(site, None)
+
+
+def require_agreement(site: Path, record: Ledger) -> None:
+    """Pages are written from the ledger, so one that is out of date would undo later releases."""
+    drift.require_none(site, drift.ahead_of_ledger(site, record))
+
+
+def pages(record: Ledger) -> Iterator[tuple[str, bytes]]:
+    for index in _INDEXERS.values():
+        yield from index(record)
+    yield "index.html", catalogue.page(record)
+    yield ".nojekyll", b""
 
 
 def commit(site: Path, record: Ledger) -> None:
+    drift.begin(site, [])
     ledger.save(site, record)
-    for place, content in (*simple.pages(record), *channel.pages(record)):
+    for place, content in pages(record):
         files.write(site / place, content)
-    files.write(site / "index.html", catalogue.page(record))
-    files.write(site / ".nojekyll", b"")
+    drift.end(site)
 
 
-def _open(site: Path, assets_url: str | None) -> Ledger:
+def open_ledger(site: Path, assets_url: str | None) -> Ledger:
     found = ledger.read(site)
     if found is None:
         if taken := [name for name in ("index.html", "simple", "conda") if (site / name).exists()]:
@@ -106,17 +165,9 @@ def _open(site: Path, assets_url: str | None) -> Ledger:
     return found
 
 
-def _held(cache: Cache, site: Path, record: Ledger, entry: SiteFile) -> PublishedFile:
-    obtain = partial(_obtain, cache, site, record, entry)
-    return PublishedFile(
-        entry.location, entry.sha256, obtain, bool(entry.yanked), entry.content, entry.abi_break
-    )
-
-
-def _obtain(cache: Cache, site: Path, record: Ledger, entry: SiteFile) -> Path:
-    place = record.place(entry)
-    if record.assets_url and not (site / place).exists():
-        return download(cache, entry.sha256, lambda: record.url(place))
+def obtain(cache: Cache, site: Path, record: Ledger, place: str, sha256: str) -> Path:
+    if drift.is_deployed(site, place):
+        return download(cache, sha256, lambda: record.url(place))
     return site / place
 
 
@@ -125,23 +176,48 @@ def _store(cache: Cache, current: Step, site: Path, before: Ledger, new: list[Ad
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     packages = [each.artifact for each in new if each.artifact.format is CONDA]
     records = channel.records(cache, current, packages)
-    entries, libraries = list(before.entries), dict(before.libraries)
-    archived = {name for entry in entries for name in entry.sources}
-    for admitted in new:
-        artifact, target = admitted.artifact, admitted.cell
-        archives = {}
-        if target and artifact.manifest:
-            library, archives = target.library, sources.archives(artifact.manifest, target)
+    planned = []
+    for each in new:
+        cell, manifest = each.cell, each.artifact.manifest
+        archives = sources.archives(manifest, cell) if cell and manifest else {}
+        entry = describe.entry(each, now, records.get(each.artifact.location), list(archives))
+        planned.append((each, entry, archives))
+    _require_free(site, before, [entry for _, entry, _ in planned])
+    ledger.save(site, before)
+    drift.begin(site, [before.place(entry) for _, entry, _ in planned])
+
+    libraries = dict(before.libraries)
+    archived = {name for entry in before.entries for name in entry.sources}
+    for admitted, entry, archives in planned:
+        artifact, place = admitted.artifact, before.place(entry)
+        if admitted.cell:
+            library = admitted.cell.library
             libraries[library.name] = describe.about(library, libraries.get(library.name))
             for name in archives.keys() - archived:
                 sources.write(cache, library, archives[name], site / before.source_place(name))
             archived |= archives.keys()
-        entry = describe.entry(admitted, now, records.get(artifact.location), list(archives))
-        place = before.place(entry)
         files.copy(artifact.path, site / place)
-        if artifact.format is WHEEL:
+        if entry.debug_sha256:
+            files.copy(artifact.debug_archive, site / before.debug_place(entry))
+        if entry.metadata_sha256:
             files.write(site / f"{place}.metadata", contents.core_metadata(artifact))
-        files.write(site / entry.report, describe.report(admitted))
+        files.write(site / entry.report, describe.report(admitted, entry))
         current.note(f"{entry.sha256}  {place}")
-        entries.append(entry)
+    entries = [*before.entries, *(entry for _, entry, _ in planned)]
     return before.model_copy(update={"entries": entries, "libraries": libraries})
+
+
+def _require_free(site: Path, record: Ledger, entries: list[SiteFile]) -> None:
+    """A file that nothing lists may still have been served, unless a killed run left it."""
+    taken = [
+        place
+        for each in entries
+        if (site / (place := record.place(each))).exists()
+        and place not in drift.unfinished(site)
+        and files.sha256_file(site / place) != each.sha256
+    ]
+    if taken:
+        raise KernelyardError(
+            listing(f"{site} has other bytes under these names, outside {ledger.NAME}:", taken),
+            f"`kernelyard verify {site} --repair` lists them again. Then raise `build-number`.",
+        )

@@ -10,24 +10,6 @@ from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.model import Source
-from kernelyard.render.manifest import manifest as manifest_of
-from kernelyard.toolchain.compilers import Toolchain
-
-
-def differs_from_recipe(manifest: Manifest, cell: Cell) -> str | None:
-    """Why the recipe no longer gives the source that the artifact was built from, if so."""
-    if manifest.version != (version := cell.recipe.package.version):
-        return f"its recipe has moved on to {version}"
-    built = manifest.binaries[0].device_code
-    if missing := [device for device in cell.settings.devices if device not in built]:
-        return f"it lacks code for {', '.join(missing)}, as a build with --device does"
-    if manifest.repackaged:
-        upstream = cell.settings.upstream_wheels
-        is_same = upstream and manifest.source["sha256"] in [w.sha256 for w in upstream.wheels]
-    else:
-        now = manifest_of(cell, Toolchain())
-        is_same = (manifest.source_key, manifest.headers) == (now.source_key, now.headers)
-    return None if is_same else "its recipe's source has changed since it was built"
 
 
 def archives(manifest: Manifest, cell: Cell) -> dict[str, Source]:

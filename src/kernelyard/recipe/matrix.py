@@ -49,6 +49,19 @@ class LibrarySpec:
     def binary_version(self) -> str:
         return names.with_post(self.recipe.package.version, self.recipe.package.post)
 
+    @property
+    def wheel_version(self) -> str:
+        """A rebuild is a new version, since pip does not upgrade to a higher build tag, and PyPI
+        takes no new file for an old release. conda does go by the build number."""
+        package = self.recipe.package
+        return names.with_post(package.version, package.post + package.build_number)
+
+    @property
+    def front_wheel_version(self) -> str:
+        """pip leaves a dependency as it is until what requires it asks for a newer one."""
+        package = self.recipe.package
+        return names.with_post(package.version, package.front_revision + package.build_number)
+
     def targets(self) -> list["Target"]:
         return [Target(self, key) for key in self.recipe.targets]
 

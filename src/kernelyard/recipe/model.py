@@ -30,7 +30,7 @@ class Package(TomlModel):
     homepage: v.Url | None = None
     """Upstream's home page."""
     build_number: v.Count = 0
-    """Raise it to publish a rebuild."""
+    """Raise it to publish a rebuild. It is added to the wheels' `.postN`."""
     post: v.Count = 0
     """Raise it when the binary packages' metadata changes; it becomes `.postN`."""
     front_revision: v.Count = 0

@@ -8,13 +8,17 @@ from kernelyard.plumbing import files
 from kernelyard.plumbing.steps import redact
 from kernelyard.recipe import Cell
 from kernelyard.recipe.model import Source
+from kernelyard.render.inputs import inputs
 from kernelyard.render.sbom import sbom
 from kernelyard.toolchain.compilers import Toolchain
 
 
 def manifest(cell: Cell, toolchain: Toolchain) -> Manifest:
     """What a build with this toolchain will hold. Every other description follows from one."""
-    facts = {"source_key": source_key(cell.library, cell.recipe.source)}
+    facts = {
+        "source_key": source_key(cell.library, cell.recipe.source),
+        "inputs": inputs(cell, [*toolchain.build, *toolchain.host, *toolchain.python]),
+    }
     return planned(cell, toolchain).model_copy(update=facts)
 
 

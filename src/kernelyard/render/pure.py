@@ -4,8 +4,10 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
+from packaging.version import Version
+
 from kernelyard import runtime
-from kernelyard.model.names import RUNTIME, conda_builds, module_of
+from kernelyard.model.names import RUNTIME, conda_builds, module_of, revisions_from
 from kernelyard.plumbing import files
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render.conda import TO_ROOT
@@ -30,10 +32,12 @@ _PYINSTALLER = {
 class PurePackage:
     name: str
     version: str
+    wheel_version: str
     summary: str
     project: str
     """Its project's folder, relative to the repository."""
     conda_recipe: str
+    build_number: int = 0
     requires: list[str] = field(default_factory=list)
     extras: dict[str, list[str]] = field(default_factory=dict)
     conda_requires: list[str] = field(default_factory=list)
@@ -57,7 +61,7 @@ class PurePackage:
         wheel = {"cmake": False, "packages": [self.module, *self.imports], "reproducible": True}
         project = {
             "name": self.name,
-            "version": self.version,
+            "version": self.wheel_version,
             "description": self.summary,
             "readme": {"content-type": "text/plain", "text": self.summary},
             "license": "MIT",
@@ -78,8 +82,8 @@ class PurePackage:
                 "package": {"name": self.name, "version": self.version},
                 "source": {"path": f"{TO_ROOT}/{self.project}"},
                 "build": {
-                    "number": 0,
-                    "string": "py_0",
+                    "number": self.build_number,
+                    "string": f"py_{self.build_number}",
                     "noarch": "python",
                     "script": install,
                     "entry_points": [f"{name} = {call}" for name, call in self.commands.items()],
@@ -95,17 +99,19 @@ class PurePackage:
 
 
 def front_package(library: LibrarySpec) -> PurePackage:
-    version = library.binary_version
+    version, wheels = library.binary_version, revisions_from(Version(library.wheel_version))
     extras = {}
     for cells in library.packages().values():
         markers = " or ".join(dict.fromkeys(f"({cell.platform.marker})" for cell in cells))
-        extras[cells[0].extra] = [f"{cells[0].distribution}=={version}; {markers}"]
+        extras[cells[0].extra] = [f"{cells[0].distribution}{wheels}; {markers}"]
     binaries = sorted({f"{target.conda_name} =={version}" for target in library.cells()})
     # Where targets are packages of their own, the user names the ones to install.
     needed, optional = (binaries, []) if len(binaries) == 1 else ([], binaries)
     return PurePackage(
         name=library.front,
         version=library.front_version,
+        wheel_version=library.front_wheel_version,
+        build_number=library.recipe.package.build_number,
         summary=library.recipe.package.summary,
         project=f"wheels/{library.name}/front",
         conda_recipe=f"recipes/{library.name}/conda/front",
@@ -127,6 +133,7 @@ def front_files(library: LibrarySpec) -> dict[str, bytes]:
         "format": 1,
         "name": library.name,
         "version": library.recipe.package.version,
+        "revision": library.recipe.package.front_revision,
         "targets": list(map(_listed, ranked)),
     }
     package = front_package(library)
@@ -155,6 +162,7 @@ def runtime_package() -> PurePackage:
     return PurePackage(
         name=RUNTIME,
         version=runtime.__version__,
+        wheel_version=runtime.__version__,
         summary="Host detection and binary selection for kernelyard's packages",
         project="wheels/runtime",
         conda_recipe="recipes/runtime/conda/runtime",

@@ -37,7 +37,7 @@ def project(cell: Cell) -> dict[str, Any]:
     package = cell.recipe.package
     return {
         "name": cell.distribution,
-        "version": cell.library.binary_version,
+        "version": cell.library.wheel_version,
         "description": f"{package.summary} ({cell.extra} binary)",
         "readme": {
             "content-type": "text/plain",

@@ -1,5 +1,6 @@
 """Which of a dist folder's files a smoke run takes."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,7 +21,7 @@ def binaries_of(cell: Cell, forms: Sequence[Format], dist: Path) -> list[Artifac
         for artifact in artifacts_in(dist)
         if artifact.format is form
         and artifact.name in (cell.distribution, cell.conda_name)
-        and artifact.version == cell.library.binary_version
+        and artifact.version in (cell.library.binary_version, cell.library.wheel_version)
         and (found := artifact.manifest)
         and (found.target, found.platform, found.python, found.build_number) == wanted
     ]
@@ -41,13 +42,20 @@ def to_test(
 def companions(cell: Cell, form: Format, dist: Path) -> list[Artifact]:
     """The front and the runtime that are installed with the cell's binary package."""
     library, pure = cell.library, [each for each in artifacts_in(dist) if each.format is form]
-    fronts = [a for a in pure if (a.name, a.version) == (library.front, library.front_version)]
+    versions = (library.front_version, library.front_wheel_version)
+    fronts = [each for each in pure if each.name == library.front and each.version in versions]
     # The tool that built the folder may have had an older runtime.
     runtimes = [each for each in pure if each.name == RUNTIME]
     for found, what in ((fronts, f"{library.front} {library.front_version}"), (runtimes, RUNTIME)):
         if not found:
             raise _not_built(f"{form} package of {what}", cell, dist)
     return [max(found, key=lambda each: each.identity.order) for found in (fronts, runtimes)]
+
+
+def front_code(front: Artifact) -> dict[str, bytes]:
+    """What a front installs, by path in site-packages, without its metadata."""
+    members = front.members(lambda name: not re.match(r"info/|.*\.dist-info/", name))
+    return {name.removeprefix("site-packages/"): content for name, content in members.items()}
 
 
 def _not_built(what: str, cell: Cell, dist: Path) -> InputError:

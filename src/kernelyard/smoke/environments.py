@@ -54,12 +54,18 @@ def emulator(cache: Cache, cell: Cell, cpu: str | None) -> list[str]:
 
 
 def python_version(python: Path) -> str:
-    """Such as 3.12."""
-    ask = "import sysconfig; answer = sysconfig.get_python_version()"
+    """Such as 3.12. One that could not run the tests is refused here, and so leaves no receipt."""
+    ask = (
+        "import importlib.util, sysconfig\n"
+        "answer = sysconfig.get_python_version(), bool(importlib.util.find_spec('pytest'))"
+    )
     try:
-        return str(child.evaluate([str(python)], ask))
+        version, has_pytest = child.evaluate([str(python), "-E", "-s"], ask)
     except child.ChildError as error:
         raise InputError(f"{python} {error}", "Give --python a working interpreter.") from error
+    if not has_pytest:
+        raise InputError(f"{python} has no pytest", "Install it there, or leave out --python.")
+    return str(version)
 
 
 def with_existing(step: Step, python: Path, wheels: Sequence[Artifact], root: Path) -> Interpreter:

@@ -84,14 +84,16 @@ def _run(
     downloader: Downloader,
     pythons: Sequence[str],
 ) -> dict[str, Any]:
-    companions = artifacts.companions(cell, WHEEL, dist)
-    for each in (wheel, *companions):
+    ours = (wheel, *artifacts.companions(cell, WHEEL, dist))
+    for each in ours:
         files.copy(each.path, made / "wheels" / each.path.name)
-    tests = f"tests/{cell.library.name}"
-    files.write_tree(made / tests, suite.with_plugin(suite.tests_of(cell.library)))
+    # The receipt must be about the kit's own copies.
+    wheel, *companions = (Artifact(made / "wheels" / each.path.name) for each in ours)
+    tests, tree = f"tests/{cell.library.name}", suite.tests_of(cell.library)
+    files.write_tree(made / tests, suite.with_plugin(tree))
     assert wheel.manifest is not None
     return {
-        "receipt": run.subject(cell, wheel, companions),
+        "receipt": run.subject(cell, wheel, companions, tree),
         "promise": wheel.manifest.needs(),
         "binaries": [each.file for each in wheel.manifest.binaries],
         "tests": tests,

@@ -8,9 +8,11 @@ from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Environment, Host, Receipt
+from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Cell
+from kernelyard.render.inputs import tests_key
 from kernelyard.runtime import hardware
 from kernelyard.smoke import artifacts, environments, observed, suite
 from kernelyard.toolchain import vendor
@@ -25,11 +27,31 @@ def smoke(
     python: Path | None = None,
     cpu: str | None = None,
     require_device: bool = False,
+    companions: Sequence[Artifact] = (),
 ) -> Receipt:
-    """Test `artifact` in a fresh environment, or with `python`; under qemu, given a `cpu`."""
+    """Test `artifact` in a fresh environment, or with `python`; under qemu, given a `cpu`.
+
+    `companions` are the front and the runtime to install with it, by default those in `dist`.
+    """
+    companions = companions or artifacts.companions(cell, artifact.format, dist)
+    with cache.scratch("tested") as private:
+        packages = [each.copied(private) for each in (artifact, *companions)]
+        return _smoke(cache, cell, packages, dist, python, cpu, require_device)
+
+
+def _smoke(
+    cache: Cache,
+    cell: Cell,
+    packages: list[Artifact],
+    dist: Path,
+    python: Path | None,
+    cpu: str | None,
+    require_device: bool,
+) -> Receipt:
+    artifact, *companions = packages
     tests = suite.tests_of(cell.library)
+    known = subject(cell, artifact, companions, tests)
     has_device = _has_device(cell, artifact, required=require_device)
-    companions = artifacts.companions(cell, artifact.format, dist)
     launcher = environments.emulator(cache, cell, cpu)
     emulator = " ".join(filter(None, [Path(launcher[0]).name, cpu])) if launcher else None
     is_stand_in = vendor.runs_on_stand_in(cell)
@@ -38,7 +60,7 @@ def smoke(
     title = f"Smoke-test {cell} {artifact.format}" + (f" under {emulator}" if emulator else "")
 
     with step(cache, title) as current, cache.scratch("smoke") as scratch:
-        root, packages = scratch / "fresh env", [artifact, *companions]
+        root = scratch / "fresh env"
         if python:
             interpreter = environments.with_existing(current, python, packages, root)
         else:
@@ -55,7 +77,7 @@ def smoke(
         folder = scratch / "smoke tests"
         failure = suite.run_tests(current, launcher, interpreter, tests, facts, folder)
         receipt = Receipt(
-            **subject(cell, artifact, companions),
+            **known,
             **observed.outcome(folder, promised, host, ok=failure is None),
             host=Host(**observed.host(host_platform().name, emulator)),
             fresh=python is None,
@@ -66,7 +88,9 @@ def smoke(
     return receipt
 
 
-def subject(cell: Cell, artifact: Artifact, companions: Sequence[Artifact]) -> dict[str, Any]:
+def subject(
+    cell: Cell, artifact: Artifact, companions: Sequence[Artifact], tests: files.Tree
+) -> dict[str, Any]:
     """The half of a receipt that is known before the run. A kit carries it to the node."""
     return {
         "format": 1,
@@ -75,6 +99,10 @@ def subject(cell: Cell, artifact: Artifact, companions: Sequence[Artifact]) -> d
         "target": cell.name,
         "platform": cell.platform.name,
         "installed_with": {each.location: each.sha256 for each in companions},
+        "inputs": {
+            "tests": tests_key(cell, tests),
+            "front": files.digest(artifacts.front_code(companions[0])),
+        },
     }
 
 

@@ -35,7 +35,7 @@ def channel_url() -> str:
 def _condarc() -> dict[str, Any]:
     import yaml
 
-    home = Path.home()
+    home = Path(os.path.expanduser("~"))  # Path.home() raises for a user who has none.
     merged: dict[str, Any] = {}
     for path in (
         Path("/etc/conda/.condarc"),

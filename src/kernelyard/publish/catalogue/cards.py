@@ -46,6 +46,8 @@ def _facts(ledger: Ledger, entry: SiteFile) -> Iterator[tuple[str, list[str]]]:
         links = (tag("a", n, href=ledger.url(ledger.source_place(n))) for n in entry.sources)
         is_repackaged = entry.promise and entry.promise.repackaged
         yield "Made from" if is_repackaged else "Source", [tag("p", link) for link in links]
+    if entry.debug_sha256:
+        yield "Debug symbols", [tag("a", "zip", href=ledger.url(ledger.debug_place(entry)))]
     yield "sha256", [tag("code", entry.sha256)]
 
 

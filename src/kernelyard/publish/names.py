@@ -1,0 +1,83 @@
+"""Whether a destination can take a file under its name. That is known before any test."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from packaging.version import Version
+
+from kernelyard.errors import KernelyardError
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import WHEEL, Format
+from kernelyard.model.names import upstream_of
+from kernelyard.publish import contents
+from kernelyard.publish.published import PublishedFile
+from kernelyard.recipe import Cell
+from kernelyard.render.inputs import change_since
+from kernelyard.render.manifest import manifest
+from kernelyard.toolchain.compilers import Toolchain
+
+RAISE = (
+    "To publish a rebuild, raise `build-number` in the recipe; for a front, `front-revision`; "
+    "for the runtime, its version."
+)
+
+
+def require_unchanged(
+    cell: Cell, form: Format, present: Sequence[PublishedFile], scratch: Path
+) -> None:
+    """Before a build: refuse one whose name is taken by a file that was made from other inputs."""
+    library, package = cell.library, cell.recipe.package
+    name, version = (
+        (cell.distribution, library.wheel_version)
+        if form is WHEEL
+        else (cell.conda_name, library.binary_version)
+    )
+    wanted = (form, name, Version(version), package.build_number, cell.platform)
+    for each in present:
+        named = each.identity
+        if (named.format, named.name, named.version, named.build, named.platform) != wanted:
+            continue
+        built = each.opened(scratch).manifest
+        if built and (built.target, built.python) == (cell.name, cell.axes["python"]):
+            # Only a build can tell whether a change to files that all libraries share matters.
+            own = {key: value for key, value in built.inputs.items() if key != "cmake folder"}
+            built = built.model_copy(update={"inputs": own})
+            if reason := change_since(built, cell, manifest(cell, Toolchain())):
+                raise KernelyardError(f"{each.location} is already published, and {reason}", RAISE)
+
+
+def is_published(artifact: Artifact, present: Sequence[PublishedFile], scratch: Path) -> bool:
+    """Whether the destination has it. Raises if it has not, and cannot take it under this name."""
+    own = artifact.identity
+    if taken := next((each for each in present if each.location == artifact.location), None):
+        if not (
+            taken.sha256 == artifact.sha256
+            or (taken.content and taken.content == contents.content_digest(artifact))
+            or contents.differ_only_in_inputs(taken.opened(scratch), artifact)
+        ):
+            raise KernelyardError("it is already published with other bytes", RAISE)
+        return True
+    for each in present:
+        other = each.identity
+        is_sibling = (other.name, other.version) == (own.name, own.version)
+        if is_sibling and each.closes and each.closes < datetime.now(UTC):
+            cause = f"the index took no more files for {own.name} {own.version} after"
+            raise KernelyardError(f"{cause} {each.closes:%Y-%m-%d}", RAISE)
+        is_same_release = upstream_of(other.version) == upstream_of(own.version)
+        if other.series == own.series and is_same_release and other.order > own.order:
+            raise KernelyardError(f"installers would prefer {each.location} to it", RAISE)
+    return False
+
+
+def superseded(artifacts: Sequence[Artifact]) -> list[Artifact]:
+    """Those of which the same folder has a later build. They are left over from earlier runs."""
+    return [
+        each
+        for each in artifacts
+        if any(
+            other.identity.series == each.identity.series
+            and other.identity.order > each.identity.order
+            for other in artifacts
+        )
+    ]

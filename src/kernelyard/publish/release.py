@@ -1,0 +1,57 @@
+"""`release`: build, test and publish, refusing at the first moment at which that is possible."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import Format
+from kernelyard.model.names import RUNTIME
+from kernelyard.model.receipt import Receipt
+from kernelyard.plumbing.cache import Cache
+from kernelyard.publish import names
+from kernelyard.publish.batch import Batch, batch_of
+from kernelyard.publish.gate import Gate, Outcome
+from kernelyard.publish.published import PublishedFile
+from kernelyard.recipe import Cell, Repository
+from kernelyard.smoke.run import smoke
+
+
+class Destination(Protocol):
+    addresses: list[str]
+
+    def published(self, names: Iterable[str], scratch: Path, /) -> list[PublishedFile]:
+        """At least the files of the named projects."""
+
+    def publish(self, batch: Batch, size_limit: int | None) -> Outcome: ...
+
+
+def release(
+    cache: Cache,
+    repository: Repository,
+    cells: Sequence[Cell],
+    forms: Sequence[Format],
+    dist: Path,
+    destination: Destination,
+    *,
+    build: Callable[[], list[Artifact]],
+    tested: Callable[[Receipt], object],
+    size_limit: int | None,
+) -> Outcome:
+    projects = {RUNTIME, *(cell.library.front for cell in cells)}
+    projects |= {each.distribution for cell in cells for each in cell.library.cells()}
+    with cache.scratch("release") as scratch:
+        present = destination.published(projects, scratch)
+        for cell in cells:
+            for form in forms:
+                names.require_unchanged(cell, form, present, scratch)
+        with batch_of(cache, repository, build(), dist) as batch:
+            # The fronts that are tested are the ones that this destination will get.
+            fitted = [each.artifact for each in Gate(cache, batch, present, scratch).screen().added]
+            pure = {(e.format, e.name): e for e in (*batch.artifacts, *fitted) if not e.manifest}
+            for binary in (each for each in batch.artifacts if each.manifest):
+                own = batch.cell_of(binary)
+                assert own is not None
+                companions = [pure[binary.format, name] for name in (own.library.front, RUNTIME)]
+                tested(smoke(cache, own, binary, dist, companions=companions))
+            return destination.publish(batch, size_limit)

@@ -1,0 +1,99 @@
+"""What a package is made from, as digests, and whether a recipe would still make the same one.
+
+The tool's own version is not among them, so that a later one can publish what an earlier built.
+"""
+
+from pathlib import Path
+
+from kernelyard.fetch.source import source_key
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.platforms import PLATFORMS
+from kernelyard.plumbing import files
+from kernelyard.recipe import Cell
+from kernelyard.recipe.repository import shared_cmake
+from kernelyard.toolchain.install import pins_key
+from kernelyard.toolchain.lock import Pin, read_lock
+from kernelyard.toolchain.requests import lock_path, requests
+
+# These say how a package is tested or offered. The manifest has `devices` and the source in full.
+_NOT_SHAPING = {
+    *("devices", "device_index", "device_requires", "platforms", "priority", "pythons"),
+    *("smoke_requires", "upstream_wheels", "waiver"),
+}
+_OF_PACKAGE = {"conda_name", "homepage", "license", "license_files", "post", "summary"}
+
+
+def wrapper_files(cell: Cell) -> dict[str, bytes]:
+    """The hand-written files of the library that its build can see, by path in the repository."""
+    library = cell.library
+    unrelated = {"front", "smoke", *library.packages()}
+    return {
+        f"wheels/{library.name}/{name}": content
+        for name, content in files.read_tree(library.wrapper_dir).items()
+        # A folder with a `target.cmake` is rendered, perhaps for a target that has since gone.
+        if (top := name.partition("/")[0]) not in unrelated
+        and not (library.wrapper_dir / top / "target.cmake").exists()
+    }
+
+
+def inputs(cell: Cell, pins: list[Pin]) -> dict[str, str]:
+    """For the manifest. With no `pins`, nothing is compiled."""
+    recipe, root = cell.recipe, cell.library.root
+    settings = cell.settings.model_dump(exclude=_NOT_SHAPING, exclude_defaults=True)
+    package = recipe.package.model_dump(include=_OF_PACKAGE, exclude_defaults=True)
+    versions = recipe.toolchain.model_dump(exclude={"cuda"}, exclude_defaults=True)
+    if not pins:
+        theirs = cell.settings.upstream_wheels
+        layout = theirs and theirs.model_dump(exclude={"wheels"}, exclude_defaults=True)
+        return {"recipe": files.digest(settings, package, versions, layout)}
+    headers = {name: source_key(cell.library, each) for name, each in recipe.headers.items()}
+    found = {
+        "recipe": files.digest(settings, package, versions),
+        "headers": files.digest(headers),
+        "wrapper": files.digest(wrapper_files(cell)),
+        "lock": pins_key(pins),
+    }
+    if (own := shared_cmake(root)) == Path(root, "cmake"):
+        found["cmake folder"] = files.tree_digest(own)
+    return found
+
+
+def tests_key(cell: Cell, tests: files.Tree) -> str:
+    """For a receipt."""
+    return files.digest(dict(tests), cell.settings.smoke_requires, cell.settings.device_requires)
+
+
+def change_since(built: Manifest, cell: Cell, now: Manifest) -> str | None:
+    """What the recipe would now make differently, if anything. `now` is its manifest."""
+    if built.version != now.version:
+        return f"its recipe has moved on to {now.version}"
+    if built.build_number != now.build_number:
+        return f"its recipe has moved on to build {now.build_number}"
+    held, wanted = built.binaries[0].device_code, cell.settings.devices
+    if missing := [device for device in wanted if device not in held]:
+        return f"it lacks code for {', '.join(missing)}, as a build with --device does"
+    if built.repackaged:
+        upstream = cell.settings.upstream_wheels
+        is_same = upstream and built.source["sha256"] in [w.sha256 for w in upstream.wheels]
+    else:
+        is_same = (built.source_key, built.headers) == (now.source_key, now.headers)
+    if not is_same:
+        return "its recipe's source has changed since it was built"
+    # Manifests from before they had `inputs` are held to the settings that they do name.
+    is_same = (built.defines, built.cuda, held) == (now.defines, now.cuda, wanted)
+    changed = _changed_inputs(built, cell) if is_same else ["recipe"]
+    return f"its {' and '.join(changed)} changed after it was built" if changed else None
+
+
+def _changed_inputs(built: Manifest, cell: Cell) -> list[str]:
+    """The fewest, over the machines that may have built it."""
+    lock = read_lock(lock_path(cell.library))
+    candidates: list[list[Pin]] = [[]]
+    if not built.repackaged:
+        solved = ([lock.pins(r) or [] for r in requests(cell, m)] for m in PLATFORMS.values())
+        candidates += [[pin for pins in each for pin in pins] for each in solved]
+    differences = (
+        [name for name, digest in built.inputs.items() if current.get(name) != digest]
+        for current in (inputs(cell, pins) for pins in candidates)
+    )
+    return min(differences, key=len)
