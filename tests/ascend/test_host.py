@@ -36,7 +36,9 @@ def home(tmp_path, monkeypatch):
 )
 def test_code_fits_its_own_family_only(soc, a2a3, newer, monkeypatch):
     monkeypatch.setenv("KERNELYARD_DEVICE", soc)
-    fits = [ascend.misfit({"devices": [each]}) is None for each in ("ascend910b3", "ascend950")]
+    fits = [
+        ascend.incompatibility({"devices": [each]}) is None for each in ("ascend910b3", "ascend950")
+    ]
     assert fits == [a2a3, newer]
 
 
@@ -83,4 +85,4 @@ def test_what_cann_needs_is_sought_in_the_driver(home, tmp_path, monkeypatch):
 
 def test_a_damaged_library_is_named(home):
     (home / "lib64/libruntime.so").write_bytes(b"damaged" * 100)
-    assert "libruntime.so does not load" in ascend.misfit({"devices": ["ascend910b3"]})
+    assert "libruntime.so does not load" in ascend.incompatibility({"devices": ["ascend910b3"]})

@@ -1,6 +1,7 @@
 """One recipe for CUDA 13 and 12, from `new` to the choice on a user's machine."""
 
 import json
+import shutil
 import sys
 import venv
 import zipfile
@@ -124,3 +125,12 @@ def test_condas_solver_chooses_by_driver_and_environment(root, tmp_path, driver,
     said = run(micromamba(), *create, "kernelyard-tiny-sm90", *beside, env=env).stdout
     linked = {each["name"]: each["build"] for each in json.loads(said)["actions"]["LINK"]}
     assert linked["kernelyard-tiny-sm90"] == build
+
+
+def test_a_later_receipt_names_the_device_and_its_driver(root, tmp_path):
+    # The stand-in runs no kernel, so this is the failure that an owner of the GPU would send.
+    site, where = shutil.copytree(root / "site", tmp_path / "site"), ("--dist", tmp_path / "dist")
+    smoke = ("smoke", "tiny-sm90", "--format", "wheel", "--index", site, *where)
+    kernelyard(*smoke, cwd=root, env=cuda_driver(tmp_path, 90), code=1)
+    kernelyard("publish", "--to", site, *where, cwd=root)
+    assert "Stand-in (sm_90); the driver supports CUDA 13.0" in (site / "index.html").read_text()

@@ -1,9 +1,8 @@
 """The real gk-cuda and qmm, called as their device tests call them, on the stand-in runtime.
 
-Each takes 20 CPU-minutes to build. KERNELYARD_TEST_DIST names a folder that has the wheels already.
+Each takes 20 CPU-minutes to build.
 """
 
-import os
 import sys
 from pathlib import Path
 
@@ -32,13 +31,10 @@ for case in q.CASES:
 
 
 def site_of(library, target, folder, *arguments):
-    dist = Path(os.environ.get("KERNELYARD_TEST_DIST") or folder / "dist")
-    if not dist.exists():
-        kernelyard("build", target, "--format", "wheel", "--dist", dist, *arguments, cwd=CHECKOUT)
-    wheels = [each for each in artifacts_in(dist) if each.format == "wheel"]
-    binaries = [each.path for each in wheels if each.name.startswith(f"kernelyard-{target}")]
-    if not binaries:
-        pytest.skip(f"{dist} has no wheel of {target}")
+    dist = folder / "dist"
+    kernelyard("build", target, "--format", "wheel", "--dist", dist, *arguments, cwd=CHECKOUT)
+    wheels = artifacts_in(dist)
+    binaries = [each.path for each in wheels if each.manifest]
     pure = [w.path for w in wheels if w.name in (f"kernelyard-{library}", "kernelyard-runtime")]
     return CudaSite.create(folder / "site", binaries[0], *pure)
 

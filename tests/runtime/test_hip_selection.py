@@ -32,7 +32,7 @@ def host(tmp_path, monkeypatch):
         for name, value in env.items():
             monkeypatch.setenv(name, value.format(root=tmp_path))
         hip._on_loader_path.cache_clear()
-        return hip.misfit(PROMISE)
+        return hip.incompatibility(PROMISE)
 
     return make
 

@@ -17,6 +17,7 @@ def keep_debug_files(cache: Cache, folder: Path) -> None:
     for artifact in artifacts_in(folder):
         paths = (cache.folder("debug") / each for each in _build_ids(artifact))
         if kept := [path for path in paths if path.exists()]:
+            artifact.debug_archive.parent.mkdir(exist_ok=True)
             with zipfile.ZipFile(artifact.debug_archive, "w") as archive:
                 for path in kept:
                     member = zipfile.ZipInfo(f".build-id/{path.name[:2]}/{path.name[2:]}.debug")

@@ -15,6 +15,7 @@ from kernelyard.plumbing.cache import Cache
 if TYPE_CHECKING:
     from kernelyard.model.artifact import Artifact
     from kernelyard.model.formats import Format
+    from kernelyard.recipe import Cell
 
 
 def register(commands: Commands) -> None:
@@ -36,6 +37,9 @@ def register(commands: Commands) -> None:
         "--require-device",
         action="store_true",
         help="fail, rather than only load the binary, if this machine lacks the target's device",
+    )
+    parser.add_argument(
+        "--index", metavar="SITE", help="test the files on this site; receipts go to --dist"
     )
     kit.add_arguments(parser)
 
@@ -82,6 +86,8 @@ def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifac
 def smoke(options: Options) -> None:
     """Install each built artifact afresh, run its smoke tests, and write a receipt."""
     if kit.is_wanted(options):
+        if options.index:
+            raise InputError("a kit is made from a dist folder", "Leave out --index or --kit.")
         kit.write(options)
         return
     python = None
@@ -92,23 +98,51 @@ def smoke(options: Options) -> None:
             raise InputError(f"{options.python} is not a program", "Give --python an interpreter.")
         python = Path(found).absolute()
     forms = shared.formats(options, default="wheel" if python else None)
-    smoke_selected(options, forms, python, options.cpu, require_device=options.require_device)
+    _smoke(options, forms, python)
 
 
-def smoke_selected(
-    options: Options,
-    forms: Sequence["Format"],
-    python: Path | None = None,
-    cpu: str | None = None,
-    *,
-    require_device: bool = False,
-) -> None:
+def _smoke(options: Options, forms: Sequence["Format"], python: Path | None) -> None:
     from kernelyard.smoke import artifacts, environments, observed, run
 
-    cache, dist = Cache.default(), options.dist
+    cache, cells = Cache.default(), shared.cells_here(options)
     version = environments.python_version(python) if python else None
-    for cell, artifact in artifacts.to_test(shared.cells_here(options), forms, dist, version):
-        receipt = run.smoke(
-            cache, cell, artifact, dist, python=python, cpu=cpu, require_device=require_device
+    with cache.scratch("published") as scratch:
+        if options.index:
+            loadable = [cell for cell in cells if version in (None, cell.axes["python"] or version)]
+            chosen = _published(options, loadable, forms, scratch)
+        else:
+            chosen = [(c, [a]) for c, a in artifacts.to_test(cells, forms, options.dist, version)]
+        for cell, (artifact, *companions) in chosen:
+            receipt = run.smoke(
+                cache,
+                cell,
+                artifact,
+                options.dist,
+                python=python,
+                cpu=options.cpu,
+                require_device=options.require_device,
+                companions=companions,
+            )
+            print(*observed.lines(receipt.model_dump()), sep="\n")
+
+
+def _published(
+    options: Options, cells: Sequence["Cell"], forms: Sequence["Format"], folder: Path
+) -> list[tuple["Cell", list["Artifact"]]]:
+    from kernelyard.install.fetch import published_files
+    from kernelyard.install.site import Site
+
+    # A cache of its own, since conda's listings would otherwise be remembered.
+    site, cache = Site(shared.as_url(options.index)), Cache(folder / "cache")
+    found = [
+        (cell, files)
+        for cell in cells
+        for form in forms
+        if (files := published_files(cache, site, cell, form, folder))
+    ]
+    if not found:
+        raise InputError(
+            f"{site} has no file of {' '.join(options.selectors)} at its recipe's version",
+            "Check --index, and use the recipes from which the site was published.",
         )
-        print(*observed.lines(receipt.model_dump()), sep="\n")
+    return found

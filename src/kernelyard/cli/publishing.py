@@ -107,7 +107,7 @@ def publish(options: Options) -> None:
 
     _check_destination(options)
     found = [each for each in artifacts_in(options.dist) if options.to or each.format is WHEEL]
-    if not found:
+    if not (found or (options.to and any(options.dist.glob("receipts/*.json")))):
         raise InputError(
             f"{options.dist} holds no {'packages' if options.to else 'wheels'}",
             "Run `kernelyard build`, or pass --dist.",
@@ -165,6 +165,8 @@ def _report(options: Options, destination: "Destination", outcome: "Outcome") ->
     for each in outcome.added:
         fitted = " (with only the extras that are published)" * each.is_fitted
         print(f"added {each.artifact.location}{fitted}" + " (waived)" * bool(each.waiver))
+    for location, failures in outcome.retested.items():
+        print(f"added receipts to {location}" + "".join(f"; it fails on {f}" for f in failures))
     counts = f"{len(outcome.added)} added, {len(outcome.kept)} already published."
     print(counts, *destination.addresses, sep="\n  ")
     if options.checksums:

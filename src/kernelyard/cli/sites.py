@@ -39,6 +39,7 @@ def contents(options: Options) -> None:
             "format": each.identity.format.name,
             "platform": each.promise.platform if each.promise else "any",
             "depth": max(each.evidence, key=lambda e: e.weight).depth if each.evidence else None,
+            "failures": each.failures,
             "yanked": each.yanked,
             "published": each.published,
             "file": each.location,
@@ -49,8 +50,9 @@ def contents(options: Options) -> None:
     if options.json:
         shared.print_json(rows)
         return
+    shown = [row | {"depth": "failed"} if row["failures"] else row for row in rows]
     keys = ("name", "version", "build", "format", "platform", "depth", "yanked")
-    lines = (["-" if row[key] is None else str(row[key]) for key in keys] for row in rows)
+    lines = (["-" if row[key] is None else str(row[key]) for key in keys] for row in shown)
     shared.print_table([[key.upper() for key in keys], *lines])
 
 

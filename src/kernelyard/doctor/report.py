@@ -142,7 +142,7 @@ def _library(
     reinstall = f"`kernelyard install {name} --index URL` installs the target that fits."
     for target in environment.ranked(description["targets"]):
         package = packages.get(target["name"])
-        reason = host.misfit(_needs(package.manifest) if package else target)
+        reason = host.incompatibility(_needs(package.manifest) if package else target)
         if package is None:
             targets.append(TargetReport(target["name"], reason is None, reason))
             continue

@@ -116,7 +116,9 @@ class Search(Generic[T]):
             # The front says what its recipe intended, and the file's manifest what it holds.
             manifest = self.site.manifest(file.sha256) if file and not wanted.target else None
             reason = (
-                None if wanted.target else host.misfit(manifest.needs() if manifest else target)
+                None
+                if wanted.target
+                else host.incompatibility(manifest.needs() if manifest else target)
             )
             if reason is None and file and found:
                 chosen = identity(self.form.location(PurePath(file.filename))).order

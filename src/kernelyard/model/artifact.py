@@ -45,8 +45,8 @@ class Artifact:
 
     @property
     def debug_archive(self) -> Path:
-        """Where what was stripped from its libraries is kept, if anything was."""
-        return self.path.with_name(f"{self.path.name}.debug.zip")
+        """What was stripped from its libraries. A folder keeps it out of `pip install dist/x*`."""
+        return self.path.parent / "debug" / f"{self.path.name}.debug.zip"
 
     @cached_property
     def sha256(self) -> str:

@@ -70,7 +70,7 @@ def _features() -> set[str]:
     }
 
 
-def misfit(target: Mapping[str, Any]) -> str | None:
+def incompatibility(target: Mapping[str, Any]) -> str | None:
     """Why a target of a front's `library.json` does not fit this machine, or None if it does."""
     here = host_platform()
     if here.name not in target["platforms"]:
@@ -81,8 +81,8 @@ def misfit(target: Mapping[str, Any]) -> str | None:
         if is_below(have, target.get("glibc") or "0"):
             return f"it needs glibc {target['glibc']}, and this host has {have}"
     floor, level = target.get("cpu_level"), cpu_level()
-    if floor and level and (reason := cpu.misfit(floor, level)):
+    if floor and level and (reason := cpu.incompatibility(floor, level)):
         return reason
     if target["hardware"] not in ("cpu", *hardware.MODULES):
         return f"this kernelyard cannot detect {target['hardware']} hardware; upgrade it"
-    return hardware.misfit(target)
+    return hardware.incompatibility(target)

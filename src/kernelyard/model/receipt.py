@@ -19,6 +19,8 @@ class Host(Model):
     cpu: str
     libc: str
     emulator: str | None
+    device: str | None = None
+    """The device that the target is for, with its driver, if the machine had one."""
 
 
 class Evidence(Model):

@@ -89,7 +89,7 @@ class Batch:
         """The runs that passed with these exact bytes, and the waiver if they are not enough."""
         self.require_no_failure(artifact)
         every = [each for each in receipts_for(artifact, self.receipts) if each.passed]
-        passed = [each for each in every if self._ran_current_tests(each, artifact)]
+        passed = [each for each in every if self.ran_current_tests(each, artifact)]
         if every and not passed:
             raise KernelyardError("its smoke tests changed after they were run", _SMOKE)
         if not passed and self._code_has_passed(built):
@@ -104,9 +104,9 @@ class Batch:
     def _library(self, front: Artifact) -> LibrarySpec | None:
         return next((each for each in self.repository.libraries if each.front == front.name), None)
 
-    def _ran_current_tests(self, receipt: Receipt, artifact: Artifact) -> bool:
+    def ran_current_tests(self, receipt: Receipt, artifact: Artifact | None = None) -> bool:
         if "tests" not in receipt.inputs:  # Such a receipt is from the tool that made such a file.
-            return not (artifact.manifest and artifact.manifest.inputs)
+            return not (artifact and artifact.manifest and artifact.manifest.inputs)
         return any(
             receipt.inputs["tests"]
             == tests_key(cell, files.read_tree(cell.library.wrapper_dir / "smoke"))
@@ -120,7 +120,7 @@ class Batch:
             return False
         code = files.digest(front_code(front))
         return any(
-            each.passed and self._ran_current_tests(each, front)
+            each.passed and self.ran_current_tests(each, front)
             for each in self.receipts
             if each.artifact.endswith(front.format.suffix)
             and (each.inputs.get("front") == code or front.sha256 in each.installed_with.values())

@@ -34,7 +34,7 @@ def entry(
         record=record,
         content=admitted.content,
         promise=_promise(manifest) if manifest else None,
-        evidence=[_best(b.file, admitted.receipts) for b in manifest.binaries] if manifest else [],
+        evidence=[best(b.file, admitted.receipts) for b in manifest.binaries] if manifest else [],
         waiver=admitted.waiver,
         abi_break=admitted.abi_break,
         findings=[
@@ -97,9 +97,13 @@ def _promise(manifest: Manifest) -> ManifestSummary:
     )
 
 
-def _best(file: str, receipts: list[Receipt]) -> Shown:
+def machine(receipt: Receipt) -> str:
+    return " with ".join(filter(None, [receipt.host.cpu, receipt.host.device]))
+
+
+def best(file: str, receipts: list[Receipt]) -> Shown:
     shown = [
-        Shown(file=file, depth=each.depth, environment=each.environment, host=receipt.host.cpu)
+        Shown(file=file, depth=each.depth, environment=each.environment, host=machine(receipt))
         for receipt in receipts
         for each in receipt.binaries
         if each.file == file and each.depth != "unrun"

@@ -30,12 +30,17 @@ def has_failed(artifact: Artifact, receipts: list[Receipt]) -> bool:
 
 def shortfall(artifact: Artifact, receipts: list[Receipt]) -> str | None:
     """What the artifact's own `receipts` leave unshown, if anything. A waiver may cover it."""
+    return shortfall_of(artifact.manifest.hardware if artifact.manifest else None, receipts)
+
+
+def shortfall_of(hardware: str | None, receipts: list[Receipt]) -> str | None:
+    """`hardware` is None for a front or the runtime."""
     passed = [each for each in receipts if each.passed]
     if not passed:
         return "no smoke run has tested these exact bytes"
-    if artifact.manifest is None:
+    if hardware is None:
         return None
-    needed: Depth = "computed" if artifact.manifest.hardware == "cpu" else "loaded"
+    needed: Depth = "computed" if hardware == "cpu" else "loaded"
     if any(
         each.file == receipt.selected
         and each.environment == "real"

@@ -41,6 +41,8 @@ class Outcome:
     """Those that the destination has already."""
     left_out: list[Artifact] = field(default_factory=list)
     """Those of which the batch has a later build."""
+    retested: dict[str, list[str]] = field(default_factory=dict)
+    """Published files that have gained receipts, each with the machines on which it fails."""
 
 
 @dataclass(frozen=True)

@@ -66,6 +66,8 @@ class SiteFile(Model):
     abi_break: str | None = None
     findings: list[AuditNote] = Field(default=[])
     sources: list[str] = Field(default=[])
+    failures: list[str] = Field(default=[])
+    """The machines on which it has failed its tests since it was published."""
     debug_sha256: Sha256 | None = None
 
     @property

@@ -7,6 +7,7 @@ whenever it stops, every page lists only whole files, and running it again finis
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from kernelyard.publish import (
     contents,
     describe,
     drift,
+    later,
     ledger,
     simple,
     sources,
@@ -77,8 +79,10 @@ class SiteFolder:
                     drift.require_none(site, [] if is_whole else [f"{path} is damaged"])
             for leftover in site.rglob(".*.partial"):
                 leftover.unlink()
-            commit(site, _store(cache, current, site, before, outcome.added))
-        return outcome
+            stored = _store(cache, current, site, before, outcome.added)
+            after, retested = later.with_receipts(site, stored, batch)
+            commit(site, after)
+        return replace(outcome, retested={each.location: each.failures for each in retested})
 
     def _open(self) -> Ledger:
         record = open_ledger(self._path, self._assets_url)

@@ -28,7 +28,7 @@ def advise(
     for target in offered:
         name = target["name"]
         is_installed = verdicts[name] != NOT_INSTALLED
-        reason = None if wanted else hardware.misfit(target)
+        reason = None if wanted else hardware.incompatibility(target)
         if reason is None:
             mend = f"Mend what is said of {name} above, or install it again"
             advice = mend if is_installed else "Install the one that fits"

@@ -53,7 +53,7 @@ def is_present() -> bool:
     return bool(_cards() if named is None else named)
 
 
-def misfit(promise: Mapping[str, Any]) -> str | None:
+def incompatibility(promise: Mapping[str, Any]) -> str | None:
     named = hardware.named("ascend")
     try:
         socs = [detected_soc()] if named is None else named

@@ -79,7 +79,7 @@ class Choice:
         promise = manifest | {"devices": package.runnable()[0]["device_code"]}
         if self._finds_device:  # The trial below settles it, and older manifests do not say.
             promise["picks_devices"] = True
-        if needs_device and (reason := hardware.misfit(promise)):
+        if needs_device and (reason := hardware.incompatibility(promise)):
             raise _NoDeviceError(reason)
         if self._finds_device and kind != "cpu":
             from . import child

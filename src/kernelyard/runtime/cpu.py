@@ -24,7 +24,7 @@ def capped(level: str) -> str:
     return min(level, cap, key=LEVELS.index)
 
 
-def misfit(floor: str, level: str) -> str | None:
+def incompatibility(floor: str, level: str) -> str | None:
     """Why code for `floor` does not run on a CPU of this level, or None if it does."""
     fits = LEVELS.index(floor) <= LEVELS.index(level)
     return None if fits else f"it needs a {floor} CPU, and this one is {level}"

@@ -79,7 +79,7 @@ def is_exclusive() -> bool:
     return any(gpu.is_exclusive for gpu in driver().gpus)
 
 
-def misfit(promise: Mapping[str, Any]) -> str | None:
+def incompatibility(promise: Mapping[str, Any]) -> str | None:
     found, major = driver(), int(promise["cuda"].partition(".")[0])
     if found.problem:
         return found.problem

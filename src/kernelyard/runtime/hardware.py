@@ -1,7 +1,7 @@
 """Whether this host has the hardware that a target is for.
 
 Each kind of hardware has a module here, imported only when it is asked about, with the
-functions below: `describe`, `is_present` and `misfit`, and perhaps `is_exclusive` and `prepare`.
+functions below: `describe`, `is_present` and `incompatibility`, and perhaps `is_exclusive` and `prepare`.
 """
 
 from __future__ import annotations
@@ -48,7 +48,7 @@ def is_exclusive(kind: str) -> bool:
     return kind != "cpu" and bool(getattr(_module(kind), "is_exclusive", bool)())
 
 
-def misfit(promise: Mapping[str, Any]) -> str | None:
+def incompatibility(promise: Mapping[str, Any]) -> str | None:
     """Why this host's devices do not suit a target, or None if they do.
 
     `promise` has `hardware`, `devices` (the architectures that it has code for) and `cuda`, and
@@ -56,7 +56,7 @@ def misfit(promise: Mapping[str, Any]) -> str | None:
     """
     if promise["hardware"] == "cpu":
         return None
-    reason: str | None = _module(promise["hardware"]).misfit(promise)
+    reason: str | None = _module(promise["hardware"]).incompatibility(promise)
     return reason
 
 
@@ -64,6 +64,9 @@ def prepare(manifest: Mapping[str, Any]) -> None:
     """Load the vendor's libraries that the loader would not find, if the kind's module has any."""
     if (kind := manifest["hardware"]) != "cpu":
         getattr(_module(kind), "prepare", lambda _: None)(manifest)
+
+
+misfit = incompatibility  # Its name in runtime 1.0.
 
 
 def _module(kind: str) -> Any:

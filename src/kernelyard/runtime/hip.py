@@ -41,7 +41,7 @@ def is_present() -> bool:
     return bool(gpus())
 
 
-def misfit(promise: Mapping[str, Any]) -> str | None:
+def incompatibility(promise: Mapping[str, Any]) -> str | None:
     if not (found := gpus()):
         return describe()
     served = [str(n) for n, arch in found.items() if devices.serves(promise["devices"], arch)]

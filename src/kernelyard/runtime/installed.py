@@ -93,9 +93,11 @@ class Installed:
         if not manifest["cpu_probe"]:
             return binaries
         level = cpu.cpu_level(os.path.join(self.folder, manifest["cpu_probe"]))
-        if reason := cpu.misfit(binaries[0]["cpu_level"], level):
+        if reason := cpu.incompatibility(binaries[0]["cpu_level"], level):
             raise LoadError(reason)
-        fitting = [entry for entry in binaries if not cpu.misfit(entry["cpu_level"], level)]
+        fitting = [
+            entry for entry in binaries if not cpu.incompatibility(entry["cpu_level"], level)
+        ]
         return sorted(fitting, key=lambda entry: -cpu.LEVELS.index(entry["cpu_level"]))
 
     def dependencies(self) -> dict[str, str]:

@@ -18,5 +18,5 @@ def describe() -> str:
     return "Apple GPU" if is_present() else "there is no Metal outside macOS"
 
 
-def misfit(promise: Mapping[str, Any]) -> str | None:
+def incompatibility(promise: Mapping[str, Any]) -> str | None:
     return None if is_present() else describe()

@@ -30,7 +30,7 @@ def is_present() -> bool:
     return bool(names or is_faulty or (hardware.named("") is None and glob.glob(DEVICE_FILES)))
 
 
-def misfit(promise: Mapping[str, Any]) -> str | None:
+def incompatibility(promise: Mapping[str, Any]) -> str | None:
     return _devices()[1]
 
 

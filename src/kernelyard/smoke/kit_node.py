@@ -49,7 +49,7 @@ def smoke(kit: Path, run: dict[str, Any], log: Path, *, require_device: bool) ->
             f"{subject['artifact']} is for {subject['platform']}, and this is {here}",
             f"Make the kit with --platform {here}.",
         )
-    reason = hardware.misfit(run["promise"])
+    reason = hardware.incompatibility(run["promise"])
     if reason and require_device:
         raise KernelyardError(
             f"this node has no device for {subject['target']}: {reason}",
@@ -82,7 +82,8 @@ def smoke(kit: Path, run: dict[str, Any], log: Path, *, require_device: bool) ->
         failed = subprocess.call(command, cwd=tests, env=env, stdout=output, stderr=output)
         environment = "stand-in" if is_stand_in else "real"
         outcome = observed.outcome(tests, run["binaries"], environment, ok=not failed)
-    return {**subject, "host": observed.host(here, None), "fresh": not borrows, **outcome}
+    device = None if reason or kind == "cpu" else hardware.describe(kind)
+    return {**subject, "host": observed.host(here, None, device), "fresh": not borrows, **outcome}
 
 
 def _wheels(run: dict[str, Any]) -> list[str]:

@@ -19,7 +19,7 @@ _DEPTHS = ("unrun", "loaded", "computed")
 _ENVIRONMENTS = ("real", "emulated", "stand-in")
 
 
-def host(name: str, emulator: str | None) -> dict[str, Any]:
+def host(name: str, emulator: str | None, device: str | None = None) -> dict[str, Any]:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     models = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
@@ -29,6 +29,7 @@ def host(name: str, emulator: str | None) -> dict[str, Any]:
         "cpu": next(models, platform.machine()),
         "libc": f"glibc {version}" if libc == "glibc" else platform.platform(),
         "emulator": emulator,
+        "device": device,
     }
 
 

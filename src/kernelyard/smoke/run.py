@@ -52,6 +52,8 @@ def _smoke(
     tests = suite.tests_of(cell.library)
     known = subject(cell, artifact, companions, tests)
     has_device = _has_device(cell, artifact, required=require_device)
+    kind = cell.settings.hardware
+    device = hardware.describe(kind) if has_device and kind != "cpu" else None
     launcher = environments.emulator(cache, cell, cpu)
     emulator = " ".join(filter(None, [Path(launcher[0]).name, cpu])) if launcher else None
     is_stand_in = vendor.runs_on_stand_in(cell)
@@ -79,7 +81,7 @@ def _smoke(
         receipt = Receipt(
             **known,
             **observed.outcome(folder, promised, host, ok=failure is None),
-            host=Host(**observed.host(host_platform().name, emulator)),
+            host=Host(**observed.host(host_platform().name, emulator, device)),
             fresh=python is None,
         )
         receipt.save(dist)
@@ -108,7 +110,7 @@ def subject(
 
 def _has_device(cell: Cell, artifact: Artifact, *, required: bool) -> bool:
     assert artifact.manifest is not None
-    reason = hardware.misfit(artifact.manifest.needs())
+    reason = hardware.incompatibility(artifact.manifest.needs())
     if reason and required:
         raise KernelyardError(
             f"this runner has no device for {cell.name}: {reason}",

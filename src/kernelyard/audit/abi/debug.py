@@ -31,8 +31,8 @@ Dwarf = tuple[DebugSections, dict[str, bytes]]
 def archive_for(artifact: Path, named: Path | None) -> Path | None:
     """The debug archive that the caller named, or else the one beside the artifact."""
     if named is None:
-        beside = Path(f"{artifact}.debug.zip")
-        return beside if beside.is_file() else None
+        folder, name = Path(artifact).parent, f"{Path(artifact).name}.debug.zip"
+        return next(filter(Path.is_file, (folder / name, folder / "debug" / name)), None)
     if not Path(named).is_file():
         raise InputError(f"{named} is not a file", "Name a zip of .build-id/ab/cdef.debug files.")
     return Path(named)

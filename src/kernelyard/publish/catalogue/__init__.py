@@ -140,6 +140,8 @@ def _row(cell: _Row) -> Html:
     newest = next((each for each in cell.entries if not each.yanked), None)
     if newest is None:
         state = badge("yanked", "bad") if cell.entries else badge("not published", "none")
+    elif newest.failures:
+        state = badge("failed", "bad")
     elif newest.waiver:
         state = badge("waived", "weak")
     else:

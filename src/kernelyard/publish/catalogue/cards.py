@@ -31,6 +31,8 @@ def evidence_badge(shown: Shown) -> Html:
 def _facts(ledger: Ledger, entry: SiteFile) -> Iterator[tuple[str, list[str]]]:
     if entry.yanked:
         yield "Yanked", [badge("yanked", "bad"), " ", entry.yanked]
+    if entry.failures:
+        yield "Failed", [tag("p", badge("failed", "bad"), f" on {each}") for each in entry.failures]
     yield "Size", [f"{sizes.human(entry.size)}, published {entry.published[:10]}"]
     if entry.promise:
         yield "Promise", [tag("p", line) for line in _promise(entry.promise, entry.requires)]

@@ -1,0 +1,58 @@
+"""Copying a cell's published files into a dist folder, to test what users get."""
+
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+
+from packaging.version import Version
+
+from kernelyard.errors import InputError
+from kernelyard.install.site import IndexFile, Site
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import CONDA, WHEEL, Format, identity
+from kernelyard.model.names import RUNTIME, upstream_of
+from kernelyard.plumbing.cache import Cache
+from kernelyard.recipe import Cell
+
+
+def published_files(
+    cache: Cache, site: Site, cell: Cell, form: Format, dist: Path
+) -> list[Artifact] | None:
+    """The cell's newest unyanked package of the recipe's version, then its front and the runtime.
+
+    None if the site has no such package. Another version may not suit the recipe's tests.
+    """
+    release, listed = Version(cell.recipe.package.version), _LISTERS[form]
+    own = {WHEEL: cell.distribution, CONDA: cell.conda_name}[form]
+
+    def saved(name: str) -> Iterator[Artifact]:
+        found = dict(listed(cache, site, cell, name))
+        for location in sorted(found, key=lambda each: identity(each).order, reverse=True):
+            named = identity(location)
+            is_current = name == RUNTIME or upstream_of(named.version) == release
+            if is_current and (named.is_pure or named.platform == cell.platform):
+                yield Artifact(found[location].save(cache, (dist / location).parent))
+
+    wanted = (cell.name, cell.axes["python"])
+    binaries = (a for a in saved(own) if a.manifest and (a.manifest.target, a.python) == wanted)
+    if (binary := next(binaries, None)) is None:
+        return None
+    pure = [next(saved(n), None) for n in (cell.library.front, RUNTIME)]
+    if None in pure:
+        raise InputError(f"{site} has no front for {cell.name} {release}", "Publish one first.")
+    return [binary, *filter(None, pure)]
+
+
+def _wheels(_: Cache, site: Site, __: Cell, name: str) -> Iterator[tuple[str, IndexFile]]:
+    return ((each.filename, each) for each in site.wheels(name))
+
+
+def _packages(cache: Cache, site: Site, cell: Cell, name: str) -> Iterator[tuple[str, IndexFile]]:
+    for each in site.conda_packages(cache, cell.platform.subdir)[1]:
+        is_own = each.subdir == "noarch" or each.build.startswith(f"{cell.conda_stem}_")
+        if each.name.normalized == name and is_own:
+            sha256 = (each.sha256 or b"").hex()
+            file = site.published(each.file_name, str(each.version), each.url, sha256)
+            yield CONDA.location(PurePath(each.subdir, each.file_name)), file
+
+
+_LISTERS = {WHEEL: _wheels, CONDA: _packages}
