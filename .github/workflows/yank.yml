@@ -7,7 +7,7 @@ on:
         description: A library or one target
         required: true
       version:
-        description: Its version
+        description: Its version, or one rebuild such as 1.0.post1
         required: true
       reason:
         description: What installers and the site will show

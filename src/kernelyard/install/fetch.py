@@ -48,7 +48,7 @@ def _wheels(_: Cache, site: Site, __: Cell, name: str) -> Iterator[tuple[str, In
 
 def _packages(cache: Cache, site: Site, cell: Cell, name: str) -> Iterator[tuple[str, IndexFile]]:
     for each in site.conda_packages(cache, cell.platform.subdir)[1]:
-        is_own = each.subdir == "noarch" or each.build.startswith(f"{cell.conda_stem}_")
+        is_own = each.subdir == "noarch" or str(each.build).startswith(f"{cell.conda_stem}_")
         if each.name.normalized == name and is_own:
             sha256 = (each.sha256 or b"").hex()
             file = site.published(each.file_name, str(each.version), each.url, sha256)

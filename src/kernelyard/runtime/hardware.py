@@ -1,7 +1,8 @@
 """Whether this host has the hardware that a target is for.
 
 Each kind of hardware has a module here, imported only when it is asked about, with the
-functions below: `describe`, `is_present` and `incompatibility`, and perhaps `is_exclusive` and `prepare`.
+functions below: `describe`, `is_present` and `incompatibility`, and perhaps `is_exclusive` and
+`prepare`.
 """
 
 from __future__ import annotations
