@@ -1,5 +1,6 @@
 """The support table: what each tested file holds, and what has been shown of it."""
 
+import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
@@ -44,14 +45,19 @@ def _needs(cell: Cell, runs: Sequence[Run]) -> str:
     if not runs:
         intended = HostNeeds.of(planned(cell, Toolchain()))
         return f"planned: {_spelled(intended, cell.settings.pythons)}"
-    builds: dict[str, list[Run]] = {}
-    for run in runs:
-        builds.setdefault(_spelled(run.needs, []) if run.needs else "", []).append(run)
+    known = [(run, run.needs) for run in runs if run.needs]
+    if not known:  # The first release recorded no manifest. Only a wheel's name still speaks.
+        floors = {m[1] for run in runs if (m := re.search(r"manylinux_2_(\d+)", run.artifact))}
+        return "; ".join(
+            [*(f"glibc 2.{minor}" for minor in sorted(floors)), "the rest not recorded"]
+        )
+    builds: dict[str, list[tuple[Run, HostNeeds]]] = {}
+    for run, needs in known:
+        builds.setdefault(_spelled(needs, []), []).append((run, needs))
     said = []
     for same in builds.values():
-        pythons = sorted({run.python for run in same if run.python})
-        text = _spelled(same[0].needs, pythons) if same[0].needs else "not recorded"
-        formats = ", ".join(dict.fromkeys(run.package for run in same))
+        text = _spelled(same[0][1], sorted({run.python for run, _ in same if run.python}))
+        formats = ", ".join(dict.fromkeys(run.package for run, _ in same))
         said.append(f"{formats}: {text}" if len(builds) > 1 else text)
     return " / ".join(said)
 
