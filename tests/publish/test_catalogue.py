@@ -7,7 +7,7 @@ import sys
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.publish.support import PUBLISH, add_target, answer
+from tests.publish.support import PUBLISH, add_target, answer, rebuild
 from tests.support.commands import CHECKOUT, kernelyard, program, run
 from tests.support.server import serve
 from tests.support.tiny import Tiny
@@ -23,6 +23,7 @@ def url(_upgraded, gk_release, tmp_path_factory):
     tiny = Tiny(shutil.copytree(_upgraded.root, tmp_path_factory.mktemp("web") / "it's here"))
     add_target(tiny, "other")
     tiny.edit(tiny.recipe, '"A tiny library"', f"'{MARKUP}'")
+    rebuild(tiny, "1.3")
     tiny.kernelyard(*PUBLISH)
     tiny.kernelyard("yank", "tiny-cpu", "1.3", "--to", "site", "--reason", MARKUP)
     kernelyard(*PUBLISH, "--dist", gk_release.dist, "--repo", CHECKOUT, cwd=tiny.root)

@@ -20,13 +20,16 @@ KINDS = {
     "artifacts": "built packages",
     "ccache": "compiled objects",
     "channels": "locked conda packages",
+    "changed": "edits to fetched sources",
     "conda-packages": "conda-build's unpacked packages",
+    "debug": "debug information",
     "downloads": "archives, by digest",
     "envs": "toolchains and tools",
     "logs": "logs",
     "packages": "unpacked conda packages",
     "repodata": "channel indexes",
     "scratch": "work in progress",
+    "seals": "digests of unpacked sources",
     "sources": "unpacked sources",
 }
 # Other tools keep these in an order of their own, so each is pruned whole or not at all.

@@ -72,7 +72,7 @@ class PackageIndex:
 
     def _debug(self, wheel: Artifact | PublishedFile) -> Path:
         """An index has no place for debug information, so this machine keeps what it uploaded."""
-        return self._cache.folder("debug") / wheel.sha256
+        return self._cache.folder("debug") / wheel.sha256 / "debug.zip"
 
     def _upload(self, current: Step, wheels: list[Artifact]) -> None:
         """twine keeps their order, and stops at the first that fails."""
