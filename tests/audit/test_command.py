@@ -58,6 +58,14 @@ def test_a_wrong_flag_is_refused(flag, remedy):
     assert remedy in failure("audit", "any.whl", flag, code=2)
 
 
+def test_nothing_that_only_linux_has_is_imported(faulty):
+    hide = "import os, sys; sys.modules.update(fcntl=None, resource=None, termios=None);"
+    hide += "del os.pread, os.sched_getaffinity, os.register_at_fork, os.fork;"
+    command = f"{hide} from kernelyard.cli import main; sys.exit(main())"
+    shown = run(sys.executable, "-c", command, "audit", faulty, "--cpu-level", "x86-64", code=1)
+    assert "rpath-absolute" in shown.stdout
+
+
 def test_every_rule_is_documented():
     page = (CHECKOUT / "docs/audit.md").read_text()
     assert set(re.findall(r"^\| `([a-z0-9]+-[a-z-]+)` \|", page, re.M)) == set(RULES)

@@ -112,6 +112,15 @@ def test_abi_none_admits_free_threaded_builds(kit, tag, expected):
     assert verdict(wheel(kit, module(kit, LIMITED), "m.so", tag)) == expected
 
 
+def test_every_admitted_build_needs_its_module(kit):
+    library = module(kit, LIMITED)
+    both = f"cp311.cp312-cp311.cp312-{PLATFORM}"
+    files = {f"p/m.cpython-3{minor}-x86_64-linux-gnu.so": library for minor in (11, 12)}
+    assert verdict(kit.wheel(files, tag=both)) == []
+    assert verdict(kit.wheel(dict([files.popitem()]) | {"p/m.pyi": ""}, tag=both)) == ["tag-python"]
+    assert verdict(wheel(kit, library, "m.abi3.so", "cp313-cp313t")) == ["tag-python"]
+
+
 @pytest.mark.slow
 def test_other_interpreters_agree(kit):
     private = wheel(kit, module(kit, LIMITED, uses="_PyUnicode_Ready"), "m.abi3.so", "cp39-abi3")

@@ -131,6 +131,7 @@ def test_what_every_windows_has(kit, windows, dll, complaint):
         ("python311.dll", "PyList_New", "m.pyd", "cp312-cp312", ["python-api"]),
         ("python312_d.dll", "PyList_New", "m.pyd", "cp312-cp312", ["python-api"]),
         ("python312.dll", "PyList_New", "m.pyd", "cp312-abi3", ["python-api"]),
+        ("python312.dll", "PyList_New", "m.pyd", "py3-none", ["python-api"]),
         ("python3.dll", "PyList_New", "m.pyd", "cp39-abi3", []),
         ("python3.dll", "PyType_GetName", "m.pyd", "cp39-abi3", ["python-api"]),
         ("python312.dll", "PyList_New", "m.cp312-win32.pyd", "cp312-cp312", ["module-init"]),
@@ -153,6 +154,11 @@ def test_machines(kit, windows):
         kit.fresh("a.exe"), "-entry:dep", "-subsystem:console", windows.object(DEFINES)
     )
     assert verdict(kit.wheel({"p/a.exe": launcher}, tag="py3-none-any")) == []
+    top = windows.dll(USES, "top.dll", windows.imports("dep.dll", "dep"))
+    unchecked = kit.wheel({"p/top.dll": top}, tag="py3-none-any")
+    assert verdict(unchecked) == ["needed-unresolved", "tag-machine?"]
+    for tag, expected in ((TAG, "file-type"), ("py3-none-any", "file-type?")):
+        assert verdict(kit.wheel({"p/a.dll": bytes(99)}, tag=tag)) == [expected]
     assert verdict(kit.wheel({}, tag="py3-none-freebsd_14_amd64")) == ["tag-machine"]
 
 
@@ -182,6 +188,17 @@ def test_dwarf_in_a_dll_is_compared(windows):
     assert [c.message for c in abi_diff(old, new).breaks] == [
         "parameter 1 of f changed from int to float"
     ]
+
+
+def test_a_new_need_is_a_break_unless_windows_has_it(kit, windows):
+    def release(dll):
+        return kit.wheel(
+            {"p/a.dll": windows.dll(USES, "a.dll", windows.imports(dll, "dep"))}, tag=TAG
+        )
+
+    assert abi_diff(release("KERNEL32.dll"), release("bcrypt.dll")).ok
+    assert abi_diff(release("DEP.dll"), release("dep.dll")).ok
+    assert not abi_diff(release("KERNEL32.dll"), release("dep.dll")).ok
 
 
 def test_fuzzed_pe(kit, windows):

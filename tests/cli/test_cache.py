@@ -78,3 +78,11 @@ def test_a_pruning_flag_without_prune_is_refused(cache):
     assert "cache prune" in failure("cache", "--all", code=2)
     assert "such as 500M" in kernelyard("cache", "prune", "--max-size", "20", code=2).stderr
     assert entry.exists()
+
+
+def test_pruning_clears_a_folder_that_nothing_reads_now(cache):
+    kept = add(cache, "artifacts", 1)
+    (cache.folder("nvcc") / "stage").write_text("left by an earlier release")
+    kernelyard("cache", "prune")
+    assert kept.exists()
+    assert not (cache.root / "nvcc").exists()

@@ -133,7 +133,9 @@ def is_loadable(layout: Layout, binary: ObjectFile) -> bool:
     if binary.kind == "device" or tags.system is None:
         return binary.kind != "device"
     if binary.format == "pe":
-        return tags.system == "windows" and binary.machine in tags.machines
+        return tags.system == "any" or (
+            tags.system == "windows" and binary.machine in tags.machines
+        )
     return FORMATS.get(tags.system, binary.format) == binary.format
 
 

@@ -22,7 +22,8 @@ from kernelyard.plumbing.patterns import pattern
 
 # What changes in a file's path from one release to the next.
 _RELEASE = pattern(
-    r"^[^/]+\.data/|python3\.[0-9]+t?|\.(cpython-[^/.]+|abi3)|-[0-9a-f]{8}(?=[-.])"
+    r"^[^/]+\.data/|python3\.[0-9]+t?|\.(cpython-[^/.]+|cp3[0-9]+t?-\w+|abi3t?)"
+    r"|-([0-9a-f]{8}|[0-9a-f]{32})(?=[-.])"
     r"|(?<=\.so)(\.[0-9]+)+$|[-.][0-9.]+(?=\.(so|dylib))"
 )
 _HEADER = pattern(r"\.(h|hh|hpp|hxx|cuh|inc|inl)$")
@@ -287,14 +288,15 @@ def _shipped(package: Distribution) -> set[str]:
 
 def _outside(package: Distribution) -> dict[str, str]:
     """The libraries that it needs and does not hold, each with a file that needs it."""
-    shipped = _shipped(package)
+    shipped = {name.lower() for name in _shipped(package)}
     return {
-        name: file
+        name.lower() if binary.format == "pe" else name: file
         for file, binary in package.binaries()
         for name in binary.needed
-        if posixpath.basename(name) not in shipped
+        if posixpath.basename(name).lower() not in shipped
         and name not in binary.optional
         and not (host.GLIBC.fullmatch(name) or name == "libgcc_s.so.1")
+        and not (binary.format == "pe" and host.provides(name, "windows", None))
     }
 
 

@@ -35,7 +35,7 @@ _LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
 _USES_NUMPY, _NUMPY_2 = b"module compiled against ABI version", b"numpy._core._multiarray_umath"
 _BYTES_A_SYMBOL = 200
 
-Impostor = Literal["link", "lfs", "empty", "text"]
+Impostor = Literal["link", "lfs", "empty", "text", "data"]
 
 
 class Member:
@@ -197,5 +197,8 @@ def _impostor(name: str, head: bytes) -> Impostor | None:
     if not head:
         return "empty"
     if b"\0" in head[:1024] or head.startswith(b"\x7f"):
+        # Packages for other systems hold such files as samples, and DOS had the suffix too.
+        if name.lower().endswith(".dll"):
+            return "data"
         raise DamagedError(f"{name!r} is named like a library, but is not ELF, Mach-O or PE")
     return None if _LINKER_SCRIPT.search(head[:4096]) and not MODULE.search(name) else "text"

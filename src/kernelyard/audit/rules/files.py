@@ -17,6 +17,7 @@ _IMPOSTORS = {
     ),
     "lfs": ("it is a Git LFS pointer, not the file", "Run `git lfs pull` before building."),
     "empty": ("it is named like a library, but is empty", "Build it again, or leave it out."),
+    "data": ("it is named like a DLL, but is none", "Build it again, or leave it out."),
     "text": (
         "it is named like a library, but is text, as a link becomes in a copy or an archive",
         "Ship the library itself, once, under the name that is needed.",
@@ -32,7 +33,8 @@ def types(subject: Subject) -> Iterator[Finding]:
     for name, member in package.members.items():
         if member.impostor and name not in met:
             is_code = LIBRARY.search(name) or _BUILT.search(name)
-            severity: Severity = "error" if is_code else "warning"
+            is_sample = member.impostor == "data" and package.tags.system != "windows"
+            severity: Severity = "error" if is_code and not is_sample else "warning"
             yield Finding("file-type", severity, name, *_IMPOSTORS[member.impostor])
         elif (member.binaries or member.is_script) and _cannot_run(subject, member):
             message = "it is a program, and installs without its executable bit"

@@ -109,25 +109,19 @@ def interpreters(subject: Subject) -> Iterator[Finding]:
     package = subject.package
     builds = cpython.by_tag(package)
     free = [each for each in builds if each.endswith("t")]
-    for load in subject.loads if free else ():
+    for load in subject.loads if free or len(builds) > 1 else ():
         file, binary = load.root.file.name, load.root.binary
         suffix = named[2] if (named := MODULE.search(file)) else ""
         if not binary.is_extension or "abi3t" in suffix or "abi3t" in package.tags.abis:
             continue
         used = {each.name for each in binary.imports}
         # Py_DECREF is inline, and calls the first only when free-threaded, and else the second.
-        is_free, has_gil = "_Py_DecRefShared" in used, "_Py_Dealloc" in used
-        if build := cpython.build_of(suffix):
-            stem = file[: -len(suffix)]
-            served = {
-                cpython.build_of(n[len(stem) :])
-                for n in package.members
-                if n.startswith(f"{stem}.")
-            }
-            # `tag-machine` reports a module that stands alone.
-            failing = [] if served == {build} else [b for b in builds if b not in served]
-            failing = failing if "none" in package.tags.abis and None not in served else []
-        elif is_free or not any(name.startswith(cpython.API) for name in used):
+        is_free, has_gil = "_Py_DecRefShared" in used, "_Py_Dealloc" in used or "abi3" in suffix
+        # `python-api` reports a module that names one Python's DLL.
+        is_bound = any(re.fullmatch(r"(?i)python3[0-9]+t?\.dll", each) for each in binary.needed)
+        if cpython.build_of(suffix):
+            failing = _unserved(subject, file.removesuffix(suffix), builds)
+        elif is_free or is_bound or not any(name.startswith(cpython.API) for name in used):
             failing = []
         else:
             failing = free if has_gil or len(free) < len(builds) else []
@@ -138,3 +132,14 @@ def interpreters(subject: Subject) -> Iterator[Finding]:
             )
             fix = "Tag it with the ABI that it is built for, such as cp313-cp313 or cp311-abi3."
             yield Finding("tag-python", "error", file, message, fix)
+
+
+def _unserved(subject: Subject, stem: str, builds: list[str]) -> list[str]:
+    """The builds for which a module has no file, if it has one for each of some."""
+    package = subject.package
+    names = [name for name, _ in subject.host_binaries() if name.startswith(f"{stem}.")]
+    served = {cpython.build_of(name.removeprefix(stem)) for name in names}
+    # `tag-machine` reports a lone module whose Python the tag does not name.
+    is_reported = len(names) == 1 and served.isdisjoint(map(cpython.build_of, package.tags.abis))
+    has_fallback = None in served or f"{stem}.py" in package.members
+    return [] if is_reported or has_fallback else [each for each in builds if each not in served]
