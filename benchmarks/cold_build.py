@@ -12,9 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
+from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.plumbing import files
 from kernelyard.render.pure import runtime_files
-from kernelyard.toolchain.channel import channel_url
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 KERNELYARD = [sys.executable, "-m", "kernelyard"]

@@ -9,9 +9,9 @@ from textwrap import dedent
 
 import pytest
 
+from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.model.artifact import artifacts_in
 from kernelyard.plumbing import files
-from kernelyard.toolchain.channel import channel_url
 from tests.support.commands import kernelyard, run
 from tests.support.conda import micromamba
 from tests.support.drivers import cuda_driver

@@ -1,13 +1,15 @@
-"""The committed projects and recipes, built by cibuildwheel and conda-build themselves."""
+"""The committed projects and recipes, built by the stock tools themselves."""
 
+import os
 import shutil
 import sys
 
 import pytest
 
-from kernelyard.model.artifact import Artifact
+from kernelyard.fetch.conda_settings import channel_url
+from kernelyard.model.artifact import Artifact, artifacts_in
 from kernelyard.plumbing.cache import Cache
-from kernelyard.toolchain.channel import channel_url
+from kernelyard.publish.contents import conda_index
 from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, kernelyard, run
 
@@ -38,6 +40,23 @@ def test_the_cibuildwheel_builder(container, tmp_path):
     assert "computed (real), selected" in kernelyard("smoke", *arguments, cwd=CHECKOUT).stdout
 
 
+def payload(path):
+    return Artifact(path).members(lambda name: not name.startswith("info/"))
+
+
+def test_stock_rattler_build(fetched, gk_release, tmp_path):
+    prefix = tools(Cache.default())
+    run(
+        *(prefix / "bin/rattler-build", "build", "--recipe", "recipes/gk/conda/gk-cpu"),
+        *("-c", channel_url(), "--output-dir", tmp_path),
+        cwd=fetched,
+        env={"PATH": f"{prefix}/bin:{os.environ['PATH']}", "RATTLER_CACHE_DIR": tmp_path / "cache"},
+    )
+    (package,) = tmp_path.glob("linux-64/*.conda")
+    assert payload(package) == payload(gk_release.dist / "conda/linux-64" / package.name)
+
+
+@pytest.mark.slow
 def test_stock_conda_build(fetched, gk_release, tmp_path):
     run(
         *(tools(Cache.default()) / "bin/conda-build", "recipes/gk/conda/gk-cpu"),
@@ -47,6 +66,22 @@ def test_stock_conda_build(fetched, gk_release, tmp_path):
         env={"CONDA_PKGS_DIRS": tmp_path / "pkgs"},
     )
     (package,) = tmp_path.glob("linux-64/*.conda")
-    ours = gk_release.dist / "conda/linux-64" / package.name
-    assert libraries(package).keys() == libraries(ours).keys()
-    assert Artifact(package).manifest == Artifact(ours).manifest
+    assert payload(package) == payload(gk_release.dist / "conda/linux-64" / package.name)
+
+
+def test_both_conda_builders_give_the_same_files(tiny):
+    tiny.edit(tiny.recipe, "license =", 'commands = ["tiny-cli"]\nlicense =')
+    (tiny.root / "wheels/tiny/front/kernelyard_tiny/command.py").write_text("main = print")
+    for builder in ("rattler-build", "conda-build"):
+        tiny.kernelyard(
+            "build", "tiny", "--format=conda", "--conda-builder", builder, "--dist", builder
+        )
+    ours, theirs = (artifacts_in(tiny.root / each) for each in ("rattler-build", "conda-build"))
+    assert len(ours) == 3
+    for one, other in zip(ours, theirs, strict=True):
+        assert one.location == other.location
+        assert payload(one.path) == payload(other.path)
+        needs = [{spec.split()[0] for spec in conda_index(a)["depends"]} for a in (one, other)]
+        assert needs[0] == needs[1]
+        assert one.member("info/recipe/rendered_recipe.yaml")
+        assert not other.member("info/recipe/rendered_recipe.yaml")

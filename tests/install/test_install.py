@@ -9,11 +9,11 @@ from threading import Thread
 
 import pytest
 
+from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.files import read_tree, sha256_file, symlink
 from kernelyard.recipe import Repository
 from kernelyard.render.pure import front_files
-from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, failure, kernelyard, run
 from tests.support.conda import micromamba

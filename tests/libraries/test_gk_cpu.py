@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.model.receipt import receipts_in
-from kernelyard.toolchain.channel import channel_url
 from tests.support.commands import CHECKOUT, kernelyard, program, run
 from tests.support.conda import conda_prefix, micromamba
 

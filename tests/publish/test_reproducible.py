@@ -7,7 +7,7 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from kernelyard.build import build_cell
+from kernelyard.build import Builders, build_cell
 from kernelyard.model.artifact import Artifact, artifacts_in
 from kernelyard.model.formats import FORMATS
 from kernelyard.model.platforms import host_platform
@@ -40,7 +40,7 @@ def build_twice(root, name, form, builder, folder, monkeypatch):
             dist = folder / place / "dist"
             # A container sees only what is under the cache's root, and needs the compilers.
             cache = Private(private / place if builder == "native" else shared.root)
-            (built,) = build_cell(cache, target, FORMATS[form], dist, builder)
+            (built,) = build_cell(cache, target, FORMATS[form], dist, Builders(builder))
             return built
 
         first, second = build("here"), build("some/other/place")

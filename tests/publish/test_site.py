@@ -6,9 +6,9 @@ import tarfile
 
 import pytest
 
+from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.tools import tools
 from tests.publish.support import CPU_WHEEL, PUBLISH, answer, install, listed, state
 from tests.support.commands import CHECKOUT, KERNELYARD, kernelyard, run

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository
-from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.install import index_folder
 from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, run
@@ -57,7 +57,7 @@ def test_cibuildwheel_finds_one_build_for_each_cell():
 
 def test_conda_build_picks_each_platforms_compilers(rendered):
     for target, (index, compilers) in rendered:
-        wanted = "gcc" if target.platform.is_linux else "clang"
+        wanted = "gcc" if target.platform.has_glibc else "clang"
         assert compilers[0].startswith(f"{wanted}_{target.platform.subdir}")
         assert index["subdir"] == target.platform.subdir
 

@@ -6,7 +6,7 @@ import zipapp
 
 import pytest
 
-from kernelyard.toolchain.channel import channel_url
+from kernelyard.fetch.conda_settings import channel_url
 from tests.support.commands import CHECKOUT, kernelyard, run
 from tests.support.conda import micromamba
 from tests.support.drivers import cuda_driver, lavapipe_as_gpu

@@ -1,8 +1,8 @@
 """Stand-ins for absent hardware. Nothing that runs on them counts as a hardware pass."""
 
-import json
 from pathlib import Path
 
+from kernelyard.smoke import lavapipe
 from tests.support.commands import program, run
 
 HERE = Path(__file__).parent
@@ -29,22 +29,5 @@ def lavapipe_as_gpu(folder):
     """The variables under which Vulkan's only device is lavapipe, described as a GPU."""
     (driver,) = Path("/usr/share/vulkan/icd.d").glob("lvp_icd*.json")
     folder.mkdir(parents=True, exist_ok=True)
-    run(program("gcc"), "-shared", "-fPIC", HERE / "vulkan_layer.c", "-o", folder / "layer.so")
-    layer = {
-        "name": "VK_LAYER_KERNELYARD_as_gpu",
-        "type": "GLOBAL",
-        "library_path": str(folder / "layer.so"),
-        "api_version": "1.3.0",
-        "implementation_version": "1",
-        "description": "Reports every device as a GPU",
-        "functions": {
-            "vkGetInstanceProcAddr": "instance_function",
-            "vkGetDeviceProcAddr": "device_function",
-        },
-    }
-    (folder / "layer.json").write_text(json.dumps({"file_format_version": "1.0.0", "layer": layer}))
-    return {
-        "VK_ICD_FILENAMES": driver,
-        "VK_LAYER_PATH": folder,
-        "VK_INSTANCE_LAYERS": layer["name"],
-    }
+    run(program("gcc"), "-shared", "-fPIC", lavapipe.LAYER, "-o", folder / "layer.so")
+    return lavapipe.with_layer(driver, folder)

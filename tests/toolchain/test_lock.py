@@ -3,14 +3,13 @@ import re
 
 import pytest
 
-from kernelyard.toolchain.channel import channel_url
-from kernelyard.toolchain.tools import TOOLS_LOCK
+from kernelyard.fetch.conda_settings import channel_url
 from tests.support.commands import CHECKOUT
 from tests.support.server import dead_url
 
 
 def test_locks_hold_no_url():
-    locks = [TOOLS_LOCK, *CHECKOUT.glob("recipes/*/toolchain.lock")]
+    locks = [*CHECKOUT.glob("recipes/**/*.lock")]
     assert len(locks) > 1
     assert not [lock for lock in locks if "://" in lock.read_text()]
 

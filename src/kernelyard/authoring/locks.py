@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell, LibrarySpec, Repository
 from kernelyard.recipe.repository import bundled_root
 from kernelyard.toolchain.lock import Pin, read_lock, write_lock
-from kernelyard.toolchain.requests import all_requests, lock_path, requests_here
+from kernelyard.toolchain.requests import all_requests, lock_path, requests_on
 from kernelyard.toolchain.solve import update_lock
 
 
@@ -23,7 +24,7 @@ def lock_new(cache: Cache, library: LibrarySpec) -> None:
         for request in all_requests(other):
             if pins := lock.pins(request):
                 known.setdefault((request.subdir, request.specs), pins)
-    path, wanted = lock_path(library), requests_here(library.cells())
+    path, wanted = lock_path(library), requests_on(host_platform(), library.cells())
     write_lock(path, {r: known[r.subdir, r.specs] for r in wanted if (r.subdir, r.specs) in known})
     update_lock(cache, path, wanted, [])
 
@@ -31,5 +32,5 @@ def lock_new(cache: Cache, library: LibrarySpec) -> None:
 def refresh(cache: Cache, cells: Sequence[Cell], path: Path) -> None:
     """Solve again, in the lock at `path`, the entries that this machine builds the targets with."""
     lock = read_lock(path)
-    wanted = [request for request in requests_here(cells) if request.key in lock.environments]
+    wanted = [each for each in requests_on(host_platform(), cells) if each.key in lock.environments]
     update_lock(cache, path, wanted, all_requests(cells[0].library), upgrade=True)

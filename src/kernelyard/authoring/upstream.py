@@ -153,9 +153,11 @@ def _tagged(refs: dict[str, str]) -> dict[str, str]:
 def _listing(folder: str) -> str:
     import httpx2
 
+    from kernelyard.fetch.clients import http_client
+
     try:
-        response = httpx2.get(f"{folder}/", follow_redirects=True, timeout=60)
-        return response.raise_for_status().text
+        with http_client([folder]) as client:
+            return client.get(f"{folder}/").raise_for_status().text
     except httpx2.HTTPError as error:
         raise KernelyardError(
             redact(f"cannot list the releases in {folder}/: {str(error).splitlines()[0]}"),

@@ -56,7 +56,7 @@ def build_once(
         recorded = out / "sha256.json"
         return recorded.is_file() and recorded.read_bytes() == digests(out)
 
-    key = files.digest(dict(tree), inputs, pins_key(tools_pins()), code_digest())
+    key = files.digest(dict(tree), inputs, pins_key(tools_pins(cache)), code_digest())
     delivered = []
     for built in artifacts_in(cache.entry("artifacts", key, fill, intact)):
         copy = dist / built.location

@@ -1,6 +1,6 @@
 """What a build's inputs are, and which tool turns them into each kind of artifact."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -8,97 +8,126 @@ from typing import Literal
 
 from kernelyard.build import wheel
 from kernelyard.build.check import check_all
-from kernelyard.build.conda import build_conda
+from kernelyard.build.conda import CondaBuild, CondaBuilder, build_conda
 from kernelyard.build.debug import keep_debug_files
 from kernelyard.build.once import build_once
 from kernelyard.build.place import place
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL, Format
+from kernelyard.model.names import RUNTIME
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.repository import shared_cmake
 from kernelyard.render import pure, render_package
+from kernelyard.render.conda import GLIBC
 from kernelyard.render.inputs import wrapper_files
 from kernelyard.render.manifest import manifest, records
 from kernelyard.render.pure import PurePackage
 from kernelyard.toolchain.compilers import Toolchain, repackages, require_buildable, toolchain
+from kernelyard.toolchain.missing import prepare
 from kernelyard.toolchain.tools import tools, tools_pins
 
 Builder = Literal["native", "cibuildwheel"]
 
 
 @dataclass(frozen=True)
-class _Backend:
-    """How one format is built."""
+class Builders:
+    wheel: Builder = "native"
+    conda: CondaBuilder = "rattler-build"
 
-    binary: Callable[[Cache, Step, Cell, Toolchain, bool, Path, Path], None]
-    pure: Callable[[Cache, Step, PurePackage, Path, Path], None]
-    can_use_image: bool
+    def uses_image(self, cell: Cell, form: Format) -> bool:
+        """A conda package needs a container only for a compiler that is in a vendor's image."""
+        is_vendors = bool(cell.settings.vendor and cell.settings.vendor.image)
+        return self.wheel == "cibuildwheel" and (form is WHEEL or is_vendors)
 
 
-def _binary_wheel(
-    cache: Cache,
-    current: Step,
-    cell: Cell,
-    locked: Toolchain,
-    in_image: bool,
-    root: Path,
-    out: Path,
-) -> None:
-    if in_image or not cell.platform.system.has_locked_compilers:
-        wheel.build_with_cibuildwheel(cache, current, cell, root, out)
+DEFAULT = Builders()
+
+
+@dataclass(frozen=True)
+class _Work:
+    """One build, from the copy of the repository in `root` to the folder `out`."""
+
+    cache: Cache
+    step: Step
+    builders: Builders
+    root: Path
+    out: Path
+
+
+def _binary_wheel(work: _Work, cell: Cell, locked: Toolchain) -> None:
+    if work.builders.uses_image(cell, WHEEL) or not cell.platform.system.has_locked_compilers:
+        wheel.build_with_cibuildwheel(work.cache, work.step, cell, work.root, work.out)
     else:
-        wheel.build_native(cache, current, cell, locked, root, out)
+        wheel.build_native(work.cache, work.step, cell, locked, work.root, work.out)
 
 
-def _binary_conda(
-    cache: Cache, current: Step, cell: Cell, locked: Toolchain, _: bool, root: Path, out: Path
-) -> None:
-    variant = {"target_platform": cell.platform.subdir}
-    variant |= {"cpython": cell.python.version} if cell.python else {}
-    pins = locked.build + locked.host
-    build_conda(cache, current, root / cell.conda_recipe, out, pins, variant, locked.variables)
+def _binary_conda(work: _Work, cell: Cell, locked: Toolchain) -> None:
+    in_image = work.builders.uses_image(cell, CONDA)
+    build = CondaBuild(
+        work.root / cell.conda_recipe,
+        locked.build + locked.host,
+        work.builders.conda,
+        cell.platform.subdir,
+        variant={"cpython": cell.python.version} if cell.python else {},
+        env={GLIBC: locked.glibc or cell.glibc, **({} if in_image else locked.variables)},
+        image=locked.vendor if in_image else None,
+    )
+    build_conda(work.cache, work.step, build, work.out)
 
 
-def _pure_wheel(cache: Cache, current: Step, package: PurePackage, root: Path, out: Path) -> None:
-    wheel.run_backend(cache, current, root / package.project, out, {})
+def _pure_wheel(work: _Work, package: PurePackage) -> None:
+    wheel.run_backend(work.cache, work.step, work.root / package.project, work.out, {})
 
 
-def _pure_conda(cache: Cache, current: Step, package: PurePackage, root: Path, out: Path) -> None:
-    build_conda(cache, current, root / package.conda_recipe, out, tools_pins())
+def _pure_conda(work: _Work, package: PurePackage) -> None:
+    pins, env = tools_pins(work.cache), {pure.BUILD_PYTHON: str(tools(work.cache) / "bin/python")}
+    build = CondaBuild(work.root / package.conda_recipe, pins, work.builders.conda, env=env)
+    build_conda(work.cache, work.step, build, work.out)
 
 
-_BACKENDS = {
-    WHEEL: _Backend(_binary_wheel, _pure_wheel, can_use_image=True),
-    CONDA: _Backend(_binary_conda, _pure_conda, can_use_image=False),
-}
+_BINARY = {WHEEL: _binary_wheel, CONDA: _binary_conda}
+_PURE = {WHEEL: _pure_wheel, CONDA: _pure_conda}
 
 
 def build_all(
-    cache: Cache, cells: Sequence[Cell], forms: Sequence[Format], dist: Path, builder: Builder
+    cache: Cache,
+    cells: Sequence[Cell],
+    forms: Sequence[Format],
+    dist: Path,
+    builders: Builders,
+    published: Mapping[tuple[str, Format], Artifact] | None = None,
 ) -> list[Artifact]:
-    """Build the cells, their fronts and the runtime. Nothing starts unless all can be built."""
-    wanted = list(product(cells, forms))
+    """Build the cells, their fronts and the runtime. Nothing starts unless all can be built.
+
+    What is `published`, under a cell's title or the runtime's name, is copied in place of a build.
+    """
+    have, wanted = published or {}, list(product(cells, forms))
     for cell, form in wanted:
-        require_buildable(cell, in_image=_uses_image(form, builder))
-    built = [a for cell, form in wanted for a in build_cell(cache, cell, form, dist, builder)]
-    for library in (*{cell.library.name: cell.library for cell in cells}.values(), None):
-        built += [each for form in forms for each in build_pure(cache, library, form, dist)]
+        if (str(cell), form) not in have:
+            prepare(cache, cell, in_image=builders.uses_image(cell, form))
+    built = []
+    for cell, form in wanted:
+        kept = have.get((str(cell), form))
+        built += [kept.copied(dist)] if kept else build_cell(cache, cell, form, dist, builders)
+    for library in {cell.library.name: cell.library for cell in cells}.values():
+        built += [
+            each for form in forms for each in build_pure(cache, library, form, dist, builders)
+        ]
+    for form in forms:
+        kept = have.get((RUNTIME, form))
+        built += [kept.copied(dist)] if kept else build_pure(cache, None, form, dist, builders)
     return built
 
 
-def _uses_image(form: Format, builder: Builder) -> bool:
-    return _BACKENDS[form].can_use_image and builder == "cibuildwheel"
-
-
 def build_cell(
-    cache: Cache, cell: Cell, form: Format, dist: Path, builder: Builder = "native"
+    cache: Cache, cell: Cell, form: Format, dist: Path, builders: Builders = DEFAULT
 ) -> list[Artifact]:
     """Build and check the cell's binary package, and put it in `dist`."""
-    in_image = _uses_image(form, builder)
+    in_image = builders.uses_image(cell, form)
     require_buildable(cell, in_image=in_image)
     if repackages(cell, in_image=in_image):
         return _repackaged(cache, cell, form, dist)
@@ -111,17 +140,21 @@ def build_cell(
         if manifest(cell, locked) != described:
             raise KernelyardError(f"the files of {cell} changed as they were read", "Run it again.")
         with step(cache, f"Build {cell} {form}") as current:
-            _BACKENDS[form].binary(cache, current, cell, locked, in_image, root, out)
+            _BINARY[form](_Work(cache, current, builders, root, out), cell, locked)
             check_all(out)
             keep_debug_files(cache, out)
 
     inputs = (
-        form.name,
+        _route(form, builders),
         records(described, cell),
         locked.variables,
         wheel.cibuildwheel_settings() if in_image else None,
     )
     return build_once(cache, tree, inputs, make, dist)
+
+
+def _route(form: Format, builders: Builders) -> str:
+    return builders.conda if form is CONDA else form.name
 
 
 def _repackaged(cache: Cache, cell: Cell, form: Format, dist: Path) -> list[Artifact]:
@@ -136,7 +169,11 @@ def _repackaged(cache: Cache, cell: Cell, form: Format, dist: Path) -> list[Arti
 
 
 def build_pure(
-    cache: Cache, library: LibrarySpec | None, form: Format, dist: Path
+    cache: Cache,
+    library: LibrarySpec | None,
+    form: Format,
+    dist: Path,
+    builders: Builders = DEFAULT,
 ) -> list[Artifact]:
     """Build a library's front or, given none, the runtime."""
     if library is None:
@@ -150,9 +187,9 @@ def build_pure(
     def make(root: Path, out: Path) -> None:
         tools(cache)
         with step(cache, f"Build {package.name} {form}") as current:
-            _BACKENDS[form].pure(cache, current, package, root, out)
+            _PURE[form](_Work(cache, current, builders, root, out), package)
 
-    return build_once(cache, tree, form.name, make, dist)
+    return build_once(cache, tree, _route(form, builders), make, dist)
 
 
 def _require(path: Path) -> None:

@@ -1,20 +1,21 @@
 """Wheels, from scikit-build-core and auditwheel: on this machine, or through cibuildwheel."""
 
 import os
-import shutil
 import sys
 from importlib import metadata
 from pathlib import Path
 
 from kernelyard.build.place import place_of
 from kernelyard.errors import InputError
-from kernelyard.model.platforms import host_platform
+from kernelyard.fetch.download import NETWORK_REMEDY
+from kernelyard.model.platforms import LINUX, host_platform
+from kernelyard.plumbing import containers, files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, clean_environment
 from kernelyard.recipe import Cell
-from kernelyard.render.wheel import cibuildwheel_identifier, repair_arguments
+from kernelyard.render.wheel import PASSED, cibuildwheel_identifier, repair_arguments
 from kernelyard.toolchain.compilers import Toolchain
-from kernelyard.toolchain.tools import tools
+from kernelyard.toolchain.tools import BACKEND, tools
 
 COMPILE_REMEDY = "Correct the source, the recipe's defines or the wrapper's CMakeLists.txt."
 
@@ -76,6 +77,24 @@ def cibuildwheel_settings() -> dict[str, str]:
     return chosen | {"KERNELYARD_CIBUILDWHEEL": metadata.version("cibuildwheel")}
 
 
+def _backend_wheels(cache: Cache, step: Step) -> Path:
+    """Downloaded here, so that a container needs no index, no login and no certificate."""
+
+    def make(folder: Path) -> None:
+        # The oldest Python needs the most, and all of it is pure.
+        wanted = [
+            "--only-binary=:all:",
+            "--python-version=3.10",
+            BACKEND,
+            "tomli",
+            "exceptiongroup",
+        ]
+        command = [sys.executable, "-m", "pip", "download", "--no-input", f"--dest={folder}"]
+        step.run([*command, *wanted], remedy=NETWORK_REMEDY)
+
+    return cache.entry("downloads", files.digest(BACKEND), make)
+
+
 def build_with_cibuildwheel(cache: Cache, step: Step, cell: Cell, root: Path, out: Path) -> None:
     if cell.platform != host_platform():
         raise InputError(
@@ -83,13 +102,19 @@ def build_with_cibuildwheel(cache: Cache, step: Step, cell: Cell, root: Path, ou
             "Cross-compile it with --builder native.",
         )
     settings = cibuildwheel_settings() | {"CIBW_BUILD": cibuildwheel_identifier(cell)}
-    engine = settings.get("CIBW_CONTAINER_ENGINE", "docker" if shutil.which("docker") else "podman")
     # With the cache at its own path, the container shares compiled objects with the host.
-    settings["CIBW_CONTAINER_ENGINE"] = f"{engine}; create_args: --volume={cache.root}:{cache.root}"
+    volume = f"--volume={cache.root}:{cache.root}"
+    settings["CIBW_CONTAINER_ENGINE"] = f"{containers.engine()}; create_args: {volume}"
+    # cibuildwheel installs a Python on macOS only where it sees that it runs in CI.
+    settings |= {name: os.environ[name] for name in ("CI", "GITHUB_ACTIONS") if name in os.environ}
+    if cell.platform.system is LINUX:
+        offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(_backend_wheels(cache, step))}
+        passed = [name for name in PASSED if not name.startswith("PIP_")]
+        passed += [*offline, *settings.get("CIBW_ENVIRONMENT_PASS_LINUX", "").split()]
+        settings |= offline | {"CIBW_ENVIRONMENT_PASS_LINUX": " ".join(passed)}
     step.run(
         [sys.executable, "-m", "cibuildwheel", "--output-dir", out, cell.project],
         cwd=root,
         env=EPOCH | settings,
-        remedy="cibuildwheel needs a running Docker or podman (CIBW_CONTAINER_ENGINE chooses) that "
-        f"can get the image. If it got as far as compiling: {COMPILE_REMEDY}",
+        remedy=f"{containers.REMEDY} If it got as far as compiling: {COMPILE_REMEDY}",
     )

@@ -8,9 +8,8 @@ from kernelyard.ci.runners import Runner, Runners
 from kernelyard.model.formats import WHEEL, Format
 from kernelyard.model.platforms import PLATFORMS, Platform, can_build
 from kernelyard.recipe import Cell
-from kernelyard.toolchain.lock import read_lock
 from kernelyard.toolchain.requests import is_locked
-from kernelyard.toolchain.tools import TOOLS_LOCK, tools_request
+from kernelyard.toolchain.tools import locked_tools
 
 _REPACKAGER = PLATFORMS["linux-x86_64"].runner
 
@@ -74,5 +73,5 @@ def _build(cell: Cell, machines: Runners) -> Build | str:
 
 
 def _is_locked(cell: Cell, machine: Platform) -> bool:
-    has_tools = read_lock(TOOLS_LOCK).pins(tools_request(machine)) is not None
+    has_tools = locked_tools(cell.library.root, machine) is not None
     return has_tools and is_locked(cell, machine)

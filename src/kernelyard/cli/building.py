@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from kernelyard.model.artifact import Artifact
     from kernelyard.model.formats import Format
     from kernelyard.recipe import Cell
+    from kernelyard.smoke.run import Conditions
 
 
 def register(commands: Commands) -> None:
@@ -39,6 +40,11 @@ def register(commands: Commands) -> None:
         help="fail, rather than only load the binary, if this machine lacks the target's device",
     )
     parser.add_argument(
+        "--in-image",
+        action="store_true",
+        help="load it with the libraries in its vendor's image, through Docker or podman",
+    )
+    parser.add_argument(
         "--index", metavar="SITE", help="test the files on this site; receipts go to --dist"
     )
     kit.add_arguments(parser)
@@ -52,7 +58,14 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
         "--builder",
         choices=("native", "cibuildwheel"),
         default="native",
-        help="what builds the wheels (default: native, with no container)",
+        help="what builds the wheels (default: native, with no container); with cibuildwheel, "
+        "a vendor's image builds the conda package too",
+    )
+    parser.add_argument(
+        "--conda-builder",
+        choices=("rattler-build", "conda-build"),
+        default="rattler-build",
+        help="what builds the conda packages (default: rattler-build)",
     )
     parser.add_argument(
         "--device",
@@ -70,7 +83,7 @@ def build(options: Options) -> None:
 
 
 def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifact"]:
-    from kernelyard.build import build_all
+    from kernelyard.build import Builders, build_all
 
     targets = shared.cells_here(options)
     offered = dict.fromkeys(device for target in targets for device in target.settings.devices)
@@ -80,11 +93,19 @@ def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifac
             f"Give --device one of the recipe's `devices`: {', '.join(offered) or 'it has none'}.",
         )
     narrowed = [target.narrowed(options.device) for target in targets]
-    return build_all(Cache.default(), narrowed, forms, options.dist, options.builder)
+    builders = Builders(options.builder, options.conda_builder)
+    return build_all(shared.cache(options), narrowed, forms, options.dist, builders)
 
 
 def smoke(options: Options) -> None:
     """Install each built artifact afresh, run its smoke tests, and write a receipt."""
+    if options.in_image and (
+        options.python or options.cpu or options.require_device or kit.is_wanted(options)
+    ):
+        raise InputError(
+            "--in-image tests in a fresh environment, with no device and no emulator",
+            "Leave out --python, --cpu, --require-device and --kit.",
+        )
     if kit.is_wanted(options):
         if options.index:
             raise InputError("a kit is made from a dist folder", "Leave out --index or --kit.")
@@ -113,17 +134,23 @@ def _smoke(options: Options, forms: Sequence["Format"], python: Path | None) -> 
         else:
             chosen = [(c, [a]) for c, a in artifacts.to_test(cells, forms, options.dist, version)]
         for cell, (artifact, *companions) in chosen:
-            receipt = run.smoke(
-                cache,
-                cell,
-                artifact,
-                options.dist,
-                python=python,
-                cpu=options.cpu,
-                require_device=options.require_device,
-                companions=companions,
-            )
-            print(*observed.lines(receipt.model_dump()), sep="\n")
+            image = _image(cell) if options.in_image else None
+            conditions = run.Conditions(python, options.cpu, options.require_device, image)
+            for each in run.smoke_runs(cache, cell, artifact, options.dist, conditions, companions):
+                print(*observed.lines(each.model_dump()), sep="\n")
+
+
+def _image(cell: "Cell") -> str:
+    from kernelyard.model.platforms import host_platform
+    from kernelyard.smoke.image import image_of
+
+    if (image := image_of(cell)) is None:
+        raise InputError(f"{cell.name} has no vendor's image", "Leave out --in-image.")
+    if cell.platform != host_platform():
+        raise InputError(
+            f"the image of {cell} does not run here", f"Test it on a {cell.platform.name} machine."
+        )
+    return image
 
 
 def _published(
@@ -146,3 +173,16 @@ def _published(
             "Check --index, and use the recipes from which the site was published.",
         )
     return found
+
+
+def conditions_after_build(options: Options, cell: "Cell") -> "Conditions":
+    """What was built in a vendor's image is tested there, unless this machine has its device."""
+    from kernelyard.render.manifest import planned
+    from kernelyard.runtime import hardware
+    from kernelyard.smoke.image import image_of
+    from kernelyard.smoke.run import Conditions
+    from kernelyard.toolchain.compilers import Toolchain
+
+    image = image_of(cell) if options.builder == "cibuildwheel" else None
+    lacks_device = image and hardware.incompatibility(planned(cell, Toolchain()).needs())
+    return Conditions(image=image if lacks_device else None)

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.plumbing import sizes
+from kernelyard.plumbing.cache import Cache
 
 if TYPE_CHECKING:
     from kernelyard.model.formats import Format
@@ -149,6 +150,11 @@ def repository(options: Options) -> "Repository":
     from kernelyard.recipe import Repository
 
     return Repository.find(getattr(options, "repo", None))
+
+
+def cache(options: Options) -> Cache:
+    """For a command that uses the packaging tools."""
+    return Cache(Cache.default().root, repository(options).root)
 
 
 def own_repository(options: Options) -> "Repository":

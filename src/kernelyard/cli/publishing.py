@@ -135,13 +135,14 @@ def release(options: Options) -> None:
     forms = shared.formats(options, default="wheel" if options.repository_url else None)
     destination = _destination(options)
     outcome = release(
-        Cache.default(),
+        shared.cache(options),
         shared.repository(options),
         cells,
         forms,
         options.dist,
         destination,
         build=lambda: building.build_selected(options, forms),
+        conditions=lambda cell: building.conditions_after_build(options, cell),
         tested=lambda receipt: print(*lines(receipt.model_dump()), sep="\n"),
         size_limit=options.size_limit,
     )
@@ -153,7 +154,7 @@ def _destination(options: Options) -> "Destination":
         from kernelyard.publish.site import SiteFolder
 
         assets = options.assets_url and options.assets_url.rstrip("/")
-        return SiteFolder(Cache.default(), options.to.absolute(), assets)
+        return SiteFolder(shared.cache(options), options.to.absolute(), assets)
     from kernelyard.publish.index import PackageIndex
 
     return PackageIndex(Cache.default(), options.repository_url, options.index_url)

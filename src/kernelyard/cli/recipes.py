@@ -17,10 +17,14 @@ def register(commands: Commands) -> None:
     shared.add_repo(parser)
     parser.add_argument("--check", action="store_true", help="write nothing; fail on drift")
 
-    parser = shared.command(commands, "lock", lock, "gk-cpu", "gk-cpu --upgrade", "--tools")
+    examples = ("gk-cpu", "gk-cpu --upgrade", "--machine macos-arm64", "--tools")
+    parser = shared.command(commands, "lock", lock, *examples)
     shared.add_selectors(parser, required=False)
     parser.add_argument("--upgrade", action="store_true", help="solve current entries again too")
     parser.add_argument("--tools", action="store_true", help="lock the packaging tools instead")
+    parser.add_argument(
+        "--machine", choices=PLATFORMS, help="the machine that will build (default: this one)"
+    )
 
     shared.add_selectors(shared.command(commands, "fetch", fetch, "gk-cpu"))
 
@@ -76,32 +80,39 @@ def render(options: Options) -> None:
 
 
 def lock(options: Options) -> None:
-    """Pin the toolchains that this machine builds with, by file name and sha256."""
+    """Pin the toolchains that a machine builds with, by file name and sha256."""
     from kernelyard.toolchain import requests, tools
+    from kernelyard.toolchain.missing import lock_tools
     from kernelyard.toolchain.solve import update_lock
 
-    cache, machine = Cache.default(), host_platform()
+    cache, machine = Cache.default(), PLATFORMS.get(options.machine) or host_platform()
+    root = shared.own_repository(options).root
     if options.tools:
-        others = [tools.tools_request(each) for each in PLATFORMS.values()]
-        wanted = [tools.tools_request(machine)]
-        update_lock(cache, tools.TOOLS_LOCK, wanted, others, upgrade=options.upgrade)
+        wanted, others = [tools.tools_request(machine)], tools.all_tools_requests()
+        update_lock(cache, tools.tools_lock(root), wanted, others, upgrade=options.upgrade)
         return
     selected = shared.cells(options)
-    if not requests.requests_here(selected):
-        raise InputError(f"{selected[0]} is not built on {machine.name}", "Lock it where it is.")
-    for target in selected:
-        if wanted := requests.requests_here([target]):
-            path, others = requests.lock_path(target.library), requests.all_requests(target.library)
+    if not requests.requests_on(machine, selected):
+        raise InputError(
+            f"{selected[0]} is not built on {machine.name}",
+            f"Pass --machine {selected[0].platform.name}.",
+        )
+    lock_tools(cache, root, machine)
+    for cell in selected:
+        if wanted := requests.requests_on(machine, [cell]):
+            path, others = requests.lock_path(cell.library), requests.all_requests(cell.library)
             update_lock(cache, path, wanted, others, upgrade=options.upgrade)
 
 
 def fetch(options: Options) -> None:
-    """Put the pinned source and toolchain in place, for stock cibuildwheel and conda-build."""
+    """Put the pinned source and toolchain in place, for the stock builders."""
     from kernelyard.build.place import place
     from kernelyard.recipe.repository import shared_cmake
+    from kernelyard.toolchain.missing import prepare
 
-    root = shared.repository(options).root
+    cache, root = shared.cache(options), shared.repository(options).root
     for target in shared.cells_here(options):
-        print(place(Cache.default(), target, root))
+        prepare(cache, target, in_image=True)
+        print(place(cache, target, root))
     if (cmake := shared_cmake(root)).parent != root:
         logger.info("The stock tools also need a copy of %s in %s", cmake, root)

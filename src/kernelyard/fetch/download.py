@@ -57,14 +57,13 @@ def read_if_there(url: str) -> bytes | None:
 
 def _save(url: str, path: Path, pauses: tuple[int, ...] = PAUSES, seconds: int = 120) -> None:
     import httpx2
-    from unearth.auth import MultiDomainBasicAuth
-    from unearth.fetchers import PyPIClient
 
-    auth = MultiDomainBasicAuth(prompting=False)
+    from kernelyard.fetch.clients import http_client
+
     for pause in (*pauses, None):
         try:
             with (
-                PyPIClient(timeout=seconds, follow_redirects=True, auth=auth) as client,
+                http_client([url], seconds) as client,
                 client.get_stream(url, headers={"Accept-Encoding": "identity"}) as response,
                 path.open("wb") as file,
             ):

@@ -1,49 +1,15 @@
 """Finding a pinned file on the Python index that the user has configured."""
 
-import ast
-import os
-import subprocess
-import sys
 import time
 from typing import TYPE_CHECKING, cast
-from urllib.parse import urlsplit
 
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.download import NETWORK_REMEDY, PAUSES
+from kernelyard.fetch.pip_settings import index_urls as index_urls
 from kernelyard.plumbing.steps import redact
 
 if TYPE_CHECKING:
     from unearth import Link, Package
-
-
-def index_urls() -> list[str]:
-    """pip's index and extra indexes; uv's index variable goes first where pip's is not set."""
-    listing = subprocess.run(
-        [sys.executable, "-m", "pip", "config", "list"], capture_output=True, text=True, check=False
-    ).stdout
-    config = {
-        key: ast.literal_eval(value)
-        for key, _, value in (line.partition("=") for line in listing.splitlines())
-    }
-
-    def setting(name: str) -> str:
-        scopes = (":env:", "download", "install", "global")
-        return next((config[key] for s in scopes if (key := f"{s}.{name}") in config), "")
-
-    first = (
-        os.environ.get("PIP_INDEX_URL")
-        or os.environ.get("UV_DEFAULT_INDEX")
-        or os.environ.get("UV_INDEX_URL")
-        or setting("index-url")
-        or _public_index()
-    )
-    return [first, *setting("extra-index-url").split()]
-
-
-def _public_index() -> str:
-    from unearth import PackageFinder
-
-    return PackageFinder().sources[0]["url"]
 
 
 def matches(requirement: str, urls: list[str], *, yanked: bool | None = None) -> list["Package"]:
@@ -68,8 +34,9 @@ def _ask(
 ) -> tuple[list["Package"], list[str]]:
     import httpx2
     from unearth import PackageFinder
-    from unearth.auth import MultiDomainBasicAuth
-    from unearth.fetchers import PyPIClient
+    from unearth.fetchers import Fetcher
+
+    from kernelyard.fetch.clients import http_client
 
     faults: list[str] = []
 
@@ -81,11 +48,9 @@ def _ask(
             faults.append(f"the listing at {response.url} is cut short")
 
     # Plain HTTP is accepted, since the file is checked against its pin.
-    plain = [urlsplit(url).netloc.rpartition("@")[2] for url in urls if url.startswith("http:")]
-    finder = PackageFinder(index_urls=urls, trusted_hosts=plain, ignore_compatibility=True)
-    client = cast(PyPIClient, finder.session)
-    # A refused login is then an empty listing. Asking for one would fail where nobody can answer.
-    client.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
+    plain = [url for url in urls if url.startswith("http:")]
+    client = http_client(urls, 30, plain)  # A refused login is an empty listing.
+    finder = PackageFinder(cast(Fetcher, client), index_urls=urls, ignore_compatibility=True)
     client.event_hooks["response"].append(watch)
     try:
         found = finder.find_matches(requirement, allow_prereleases=True, allow_yanked=yanked)

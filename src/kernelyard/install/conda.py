@@ -1,6 +1,6 @@
 """The conda, mamba or micromamba command that installs a target.
 
-Each of our packages is named by its channel, build and digest, so no other channel can supply it.
+Each of our packages is named by its build and its digest, so no other channel can supply it.
 """
 
 import os
@@ -11,6 +11,7 @@ from typing import Any
 from rattler import MatchSpec, RepoDataRecord, Version, VersionSpec
 
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch.conda_settings import channel_urls
 from kernelyard.install import choose
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment
@@ -20,7 +21,6 @@ from kernelyard.model.names import OURS, spec_name
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.runtime import cuda, hardware
-from kernelyard.toolchain.channel import channel_url
 
 _PROGRAMS = ("conda", "mamba", "micromamba")
 
@@ -59,11 +59,10 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
             pinned.append(needed)
 
     command = [program, "install", "--yes", "--prefix", str(environment.prefix)]
-    command += ["--override-channels", "--channel", channel, "--channel", channel_url()]
-    command += [
-        f"{channel}::{_name(r)}=={r.version}={r.build}[sha256={published(r).sha256}]"
-        for r in pinned
-    ]
+    command.append("--override-channels")
+    command += [word for each in (channel, *channel_urls()) for word in ("--channel", each)]
+    # Not CHANNEL::name: conda takes a package's channel from its address, which may be an asset's.
+    command += [f"{_name(r)}=={r.version}={r.build}[sha256={published(r).sha256}]" for r in pinned]
     # The solver refuses a CUDA build where it sees no driver.
     absent = target["cuda"] and (
         wanted.target or {hardware.OVERRIDE, cuda.OVERRIDE} & {*os.environ}

@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
+from kernelyard.fetch.clients import conda_client
 from kernelyard.fetch.download import NETWORK_REMEDY, download, read_if_there
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.manifest import Manifest
@@ -123,7 +124,7 @@ class Site:
         from rattler.exceptions import GatewayError
 
         async def read(url: str) -> list["RepoDataRecord"]:
-            gateway = rattler.Gateway(cache_dir=cache.folder("repodata"))
+            gateway = rattler.Gateway(cache_dir=cache.folder("repodata"), client=conda_client())
             subdirs = [rattler.Subdir(subdir), rattler.Subdir("noarch")]
             names = [each.normalized for each in await gateway.names([url], subdirs)]
             ours = [name for name in names if name.startswith(OURS)]

@@ -21,6 +21,8 @@ class Host(Model):
     emulator: str | None
     device: str | None = None
     """The device that the target is for, with its driver, if the machine had one."""
+    image: str | None = None
+    """The container image in which the tests ran."""
 
 
 class Evidence(Model):

@@ -19,6 +19,8 @@ from kernelyard.plumbing import files
 @dataclass(frozen=True)
 class Cache:
     root: Path
+    repository: Path | None = None
+    """The recipes that are being worked on, whose lock says which packaging tools to keep."""
 
     @classmethod
     def default(cls) -> "Cache":

@@ -15,6 +15,7 @@ from unearth import Link
 from unearth.collector import IndexPage, parse_html_page, parse_json_response
 
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch.clients import http_client
 from kernelyard.fetch.download import PAUSES
 from kernelyard.fetch.index import is_cut_short, listed_sha256
 from kernelyard.model.formats import identity
@@ -92,9 +93,11 @@ class Listing:
         auth = self.login if urlsplit(url)[:2] == urlsplit(self.upload_url)[:2] else None
         for pause in (*PAUSES, 0):
             try:
-                response = httpx2.request(
-                    method, url, auth=auth, headers=_ACCEPT, follow_redirects=follow, timeout=120
-                )
+                with http_client([url]) as client:
+                    client.auth = (
+                        auth or httpx2.Auth()
+                    )  # This index's login is the uploader's, and never pip's.
+                    response = client.request(method, url, headers=_ACCEPT, follow_redirects=follow)
             except httpx2.HTTPError as error:
                 raise KernelyardError(redact(f"cannot read {url}: {error}"), AGAIN) from None
             if response.status_code != 429 and not response.is_server_error:

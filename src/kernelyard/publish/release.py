@@ -14,7 +14,7 @@ from kernelyard.publish.batch import Batch, batch_of
 from kernelyard.publish.gate import Gate, Outcome
 from kernelyard.publish.published import PublishedFile
 from kernelyard.recipe import Cell, Repository
-from kernelyard.smoke.run import smoke
+from kernelyard.smoke.run import Conditions, smoke_runs
 
 
 class Destination(Protocol):
@@ -35,6 +35,7 @@ def release(
     destination: Destination,
     *,
     build: Callable[[], list[Artifact]],
+    conditions: Callable[[Cell], Conditions],
     tested: Callable[[Receipt], object],
     size_limit: int | None,
 ) -> Outcome:
@@ -53,5 +54,6 @@ def release(
                 own = batch.cell_of(binary)
                 assert own is not None
                 companions = [pure[binary.format, name] for name in (own.library.front, RUNTIME)]
-                tested(smoke(cache, own, binary, dist, companions=companions))
+                for receipt in smoke_runs(cache, own, binary, dist, conditions(own), companions):
+                    tested(receipt)
             return destination.publish(batch, size_limit)

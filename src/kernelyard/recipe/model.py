@@ -175,6 +175,8 @@ class Settings(TomlModel):
     """What the conda package depends on, beyond its libraries' run exports."""
     smoke_requires: list[v.PipSpec] = Field(default=[])
     """What the smoke tests import, beyond pytest."""
+    smoke_image: v.Line | None = None
+    """The container image for `smoke --in-image`, where the vendor's own cannot load it."""
     device_requires: list[v.PipSpec] = Field(default=[])
     """What they import only on a host that has the target's device."""
     device_conda_requires: list[v.CondaSpec] = Field(default=[])

@@ -13,7 +13,7 @@ def render_package(first: Cell) -> dict[str, bytes]:
     return {
         f"{first.project}/pyproject.toml": wheel.pyproject(cells),
         f"{first.project}/target.cmake": cmake.target_cmake(cells),
-        f"{first.conda_recipe}/meta.yaml": conda.meta(cells),
+        **conda.binary_recipe(cells).files(first.conda_recipe),
         f"{first.conda_recipe}/conda_build_config.yaml": conda.variants(cells),
     }
 

@@ -18,7 +18,7 @@ from kernelyard.toolchain.requests import lock_path, requests
 # These say how a package is tested or offered. The manifest has `devices` and the source in full.
 _NOT_SHAPING = {
     *("devices", "device_index", "device_requires", "platforms", "priority", "pythons"),
-    *("smoke_requires", "upstream_wheels", "waiver"),
+    *("smoke_image", "smoke_requires", "upstream_wheels", "waiver"),
 }
 _OF_PACKAGE = {"conda_name", "homepage", "license", "license_files", "post", "summary"}
 

@@ -10,14 +10,21 @@ from kernelyard import runtime
 from kernelyard.model.names import RUNTIME, conda_builds, module_of, revisions_from
 from kernelyard.plumbing import files
 from kernelyard.recipe import Cell, LibrarySpec
-from kernelyard.render.conda import TO_ROOT
+from kernelyard.render.conda import TO_ROOT, CondaRecipe
 from kernelyard.render.manifest import planned
-from kernelyard.render.text import Jinja, conda_yaml, toml
+from kernelyard.render.text import toml
 from kernelyard.render.wheel import REQUIRES_PYTHON, build_system
 from kernelyard.runtime.freezing import HOOKS
 from kernelyard.toolchain.compilers import Toolchain
 
 _RUNTIME_RANGE = f">={runtime.__version__},<{int(runtime.__version__.partition('.')[0]) + 1}"
+BUILD_PYTHON = "KY_BUILD_PYTHON"
+"""A Python like the conda recipe's own. That is newly unpacked, and takes seconds to start."""
+_INSTALL = (
+    f'python="${{{BUILD_PYTHON}:-$PYTHON}}"; "$python" -m build --wheel --no-isolation -o built && '
+    '"$python" -m installer --prefix "$PREFIX" --no-compile-bytecode built/*.whl && '
+    'for info in "$SP_DIR"/kernelyard_*.dist-info; do printf conda >"$info/INSTALLER"; done'
+)
 # PyInstaller finds its hooks by these file names, and runs them as scripts.
 _PYINSTALLER = {
     "hook-kernelyard_runtime.py": "from kernelyard_runtime.freezing import hook\n",
@@ -54,7 +61,7 @@ class PurePackage:
     def rendered(self) -> dict[str, bytes]:
         return {
             f"{self.project}/pyproject.toml": self._pyproject(),
-            f"{self.conda_recipe}/meta.yaml": self._meta(),
+            **self._conda().files(self.conda_recipe),
         }
 
     def _pyproject(self) -> bytes:
@@ -75,26 +82,26 @@ class PurePackage:
         tool = {"scikit-build": {"wheel": wheel}}
         return toml({"build-system": build_system(), "project": project, "tool": tool})
 
-    def _meta(self) -> bytes:
-        install = Jinja('"{{ PYTHON }} -m pip install . --no-deps --no-build-isolation"')
-        return conda_yaml(
-            {
-                "package": {"name": self.name, "version": self.version},
-                "source": {"path": f"{TO_ROOT}/{self.project}"},
-                "build": {
-                    "number": self.build_number,
-                    "string": f"py_{self.build_number}",
-                    "noarch": "python",
-                    "script": install,
-                    "entry_points": [f"{name} = {call}" for name, call in self.commands.items()],
-                },
-                "requirements": {
-                    "host": [f"python {REQUIRES_PYTHON}", "pip", "scikit-build-core"],
-                    "run": [f"python {REQUIRES_PYTHON}", *self.conda_requires],
-                    "run_constrained": self.conda_constrains,
-                },
-                "about": {"summary": self.summary, "license": "MIT"},
-            }
+    def _conda(self) -> CondaRecipe:
+        return CondaRecipe(
+            name=self.name,
+            version=self.version,
+            number=self.build_number,
+            string=f"py_{self.build_number}",
+            script=_INSTALL,
+            passed=[BUILD_PYTHON],
+            summary=self.summary,
+            license="MIT",
+            source=f"{TO_ROOT}/{self.project}",
+            commands=[f"{name} = {call}" for name, call in self.commands.items()],
+            host=[
+                f"python {REQUIRES_PYTHON}",
+                "python-build",
+                "python-installer",
+                "scikit-build-core",
+            ],
+            run=[f"python {REQUIRES_PYTHON}", *self.conda_requires],
+            constrains=self.conda_constrains,
         )
 
 

@@ -7,19 +7,19 @@ from typing import Any
 from kernelyard.model.platforms import LINUX, MACOS
 from kernelyard.recipe import Cell
 from kernelyard.render.text import toml
-from kernelyard.toolchain.tools import tool_version
+from kernelyard.toolchain.tools import BACKEND
 
 REQUIRES_PYTHON = ">=3.10"
 
 # A wheel with no extension is tagged py3-none, so any one interpreter builds it.
 _BUILD_PYTHON = "cp311"
-_PASSED = ["CCACHE_DISABLE", "CCACHE_MAXSIZE", "CMAKE_BUILD_PARALLEL_LEVEL"]
-_PASSED += ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST"]
+PASSED = ["CCACHE_DISABLE", "CCACHE_MAXSIZE", "CMAKE_BUILD_PARALLEL_LEVEL"]
+PASSED += ["PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_TRUSTED_HOST"]
 
 
 def build_system() -> dict[str, object]:
     return {
-        "requires": [f"scikit-build-core=={tool_version('scikit-build-core')}"],
+        "requires": [BACKEND],
         "build-backend": "scikit_build_core.build",
     }
 
@@ -102,7 +102,7 @@ def _in_container(cell: Cell) -> dict[str, object]:
         "before-all": "sh {project}/cmake/enter-container.sh",
         # The container's user may not be the cache's owner, who must still be able to use it.
         "environment": {"PATH": f"{placed}/toolchain/bin:$PATH", "CCACHE_UMASK": "000"},
-        "environment-pass": _PASSED,
+        "environment-pass": PASSED,
         "repair-wheel-command": f"{paths} auditwheel {repair} -w {{dest_dir}} {{wheel}}",
     }
 

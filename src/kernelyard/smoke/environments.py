@@ -83,10 +83,18 @@ def fresh(
     packages: Sequence[Artifact],
     root: Path,
     has_device: bool,
+    *,
+    portable: bool = False,
 ) -> Interpreter:
-    """A new environment in `root`, with the binary package, then its front and the runtime."""
+    """A new environment in `root`, with the binary package, then its front and the runtime.
+
+    A `portable` one needs nothing outside the cache, and so runs in a container.
+    """
     # None of these loads on a stand-in toolkit.
     for_device = has_device and not vendor.runs_on_stand_in(cell)
+    if portable and packages[0].format is WHEEL:
+        version = packages[0].python or sysconfig.get_python_version()
+        _conda_environment(cache, cell, [], root, _python_specs(cell, version, for_device))
     interpreter = _INSTALLERS[packages[0].format](cache, step, cell, packages, root, for_device)
     # These come from pip under conda too, as they do for users.
     if for_device and cell.settings.device_requires:
@@ -116,16 +124,24 @@ def _install_wheels(
     version, settings = wheels[0].python, cell.settings
     index = device_index(cell) if for_device else []
     wanted: list[str | Path] = [*index, *(wheel.path for wheel in wheels)]
-    if version in (None, sysconfig.get_python_version()):
+    if not root.exists() and version in (None, sysconfig.get_python_version()):
         venv.create(root, symlinks=True)
         wanted += ["pytest", *settings.smoke_requires]
-    else:  # Another Python comes from conda-forge, and so does what the wheel depends on.
-        specs = [f"python {version}.*", *settings.conda_requires]
-        specs += settings.device_conda_requires if for_device else []
-        _conda_environment(cache, cell, [], root, specs)
+    elif version and not root.exists():
+        _conda_environment(cache, cell, [], root, _python_specs(cell, version, for_device))
     interpreter = Interpreter(root / "bin/python")
     _pip_install(step, interpreter, wanted)
     return interpreter
+
+
+def _python_specs(cell: Cell, version: str, for_device: bool) -> list[str]:
+    """Another Python comes from conda-forge, and so does what the wheel depends on."""
+    settings = cell.settings
+    return [
+        f"python {version}.*",
+        *settings.conda_requires,
+        *settings.device_conda_requires * for_device,
+    ]
 
 
 _INSTALLERS = {WHEEL: _install_wheels, CONDA: _install_conda}

@@ -1,11 +1,14 @@
 """One smoke run: install a target's artifact, run its tests, and write the receipt."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.manifest import Manifest
 from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Environment, Host, Receipt
 from kernelyard.plumbing import files
@@ -14,8 +17,40 @@ from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Cell
 from kernelyard.render.inputs import tests_key
 from kernelyard.runtime import hardware
-from kernelyard.smoke import artifacts, environments, observed, suite
+from kernelyard.smoke import artifacts, driver, environments, image, lavapipe, observed, suite
 from kernelyard.toolchain import vendor
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """With the defaults, a fresh environment on this machine as it is."""
+
+    python: Path | None = None
+    """An existing interpreter, in place of a fresh environment."""
+    cpu: str | None = None
+    """The CPU for qemu to be."""
+    require_device: bool = False
+    image: str | None = None
+    on_lavapipe: bool = False
+
+
+AS_IT_IS = Conditions()
+
+
+def smoke_runs(
+    cache: Cache,
+    cell: Cell,
+    artifact: Artifact,
+    dist: Path,
+    conditions: Conditions = AS_IT_IS,
+    companions: Sequence[Artifact] = (),
+) -> Iterator[Receipt]:
+    """As far as this machine can go. With no Vulkan GPU that is a real load, and then lavapipe."""
+    first = smoke(cache, cell, artifact, dist, conditions, companions)
+    yield first
+    assert artifact.manifest is not None
+    if conditions == AS_IT_IS and first.host.device is None and lavapipe.serves(artifact.manifest):
+        yield smoke(cache, cell, artifact, dist, Conditions(on_lavapipe=True), companions)
 
 
 def smoke(
@@ -23,71 +58,87 @@ def smoke(
     cell: Cell,
     artifact: Artifact,
     dist: Path,
-    *,
-    python: Path | None = None,
-    cpu: str | None = None,
-    require_device: bool = False,
+    conditions: Conditions = AS_IT_IS,
     companions: Sequence[Artifact] = (),
 ) -> Receipt:
-    """Test `artifact` in a fresh environment, or with `python`; under qemu, given a `cpu`.
-
-    `companions` are the front and the runtime to install with it, by default those in `dist`.
-    """
+    """`companions` are the front and the runtime to install with it, by default those in `dist`."""
     companions = companions or artifacts.companions(cell, artifact.format, dist)
     with cache.scratch("tested") as private:
         packages = [each.copied(private) for each in (artifact, *companions)]
-        return _smoke(cache, cell, packages, dist, python, cpu, require_device)
+        return _smoke(cache, cell, packages, dist, conditions)
 
 
 def _smoke(
-    cache: Cache,
-    cell: Cell,
-    packages: list[Artifact],
-    dist: Path,
-    python: Path | None,
-    cpu: str | None,
-    require_device: bool,
+    cache: Cache, cell: Cell, packages: list[Artifact], dist: Path, wanted: Conditions
 ) -> Receipt:
     artifact, *companions = packages
+    manifest, kind = artifact.manifest, cell.settings.hardware
+    assert manifest is not None
     tests = suite.tests_of(cell.library)
     known = subject(cell, artifact, companions, tests)
-    has_device = _has_device(cell, artifact, required=require_device)
-    kind = cell.settings.hardware
+    has_device = not wanted.image and _has_device(cell, manifest, required=wanted.require_device)
     device = hardware.describe(kind) if has_device and kind != "cpu" else None
-    launcher = environments.emulator(cache, cell, cpu)
-    emulator = " ".join(filter(None, [Path(launcher[0]).name, cpu])) if launcher else None
-    is_stand_in = vendor.runs_on_stand_in(cell)
-    host: Environment = "stand-in" if is_stand_in else "emulated" if launcher else "real"
-    promised = [each.file for each in artifact.manifest.binaries] if artifact.manifest else []
-    title = f"Smoke-test {cell} {artifact.format}" + (f" under {emulator}" if emulator else "")
+    launcher = environments.emulator(cache, cell, wanted.cpu)
+    emulator = " ".join(filter(None, [Path(launcher[0]).name, wanted.cpu])) if launcher else None
+    if wanted.on_lavapipe:
+        has_device, emulator = True, "lavapipe"
+    promised = [each.file for each in manifest.binaries]
+    where = f" under {emulator}" if emulator else f" in {wanted.image}" if wanted.image else ""
 
-    with step(cache, title) as current, cache.scratch("smoke") as scratch:
-        root = scratch / "fresh env"
-        if python:
-            interpreter = environments.with_existing(current, python, packages, root)
+    with (
+        step(cache, f"Smoke-test {cell} {artifact.format}{where}") as current,
+        cache.scratch("smoke") as scratch,
+    ):
+        root, drivers = scratch / "fresh env", scratch / "driver"
+        if wanted.python:
+            interpreter = environments.with_existing(current, wanted.python, packages, root)
         else:
-            interpreter = environments.fresh(cache, current, cell, packages, root, has_device)
+            interpreter = environments.fresh(
+                cache, current, cell, packages, root, has_device, portable=bool(wanted.image)
+            )
+        if wanted.image:
+            python = interpreter.python
+            variables, host = image.survey(cache, current, cell, wanted.image, python, drivers)
+            is_stand_in = host.pop("is_stand_in")
+        else:
+            variables = _drivers(cache, current, manifest, wanted, drivers)
+            host = observed.host(host_platform().name, emulator, device)
+            is_stand_in = vendor.runs_on_stand_in(cell)
         facts = {
             "target": cell.name,
             "format": artifact.format.name,
-            "hardware": cell.settings.hardware,
+            "hardware": kind,
             "has_device": has_device,
             "is_stand_in": is_stand_in,
             "root": str(root),
             "binaries": promised,
         }
         folder = scratch / "smoke tests"
-        failure = suite.run_tests(current, launcher, interpreter, tests, facts, folder)
+        venue = suite.Venue(interpreter, variables, launcher, wanted.image)
+        failure = suite.run_tests(cache, current, venue, tests, facts, folder)
+        at_most: Environment = "stand-in" if is_stand_in else "emulated" if emulator else "real"
         receipt = Receipt(
             **known,
-            **observed.outcome(folder, promised, host, ok=failure is None),
-            host=Host(**observed.host(host_platform().name, emulator, device)),
-            fresh=python is None,
+            **observed.outcome(folder, promised, at_most, ok=failure is None),
+            host=Host(**host),
+            fresh=wanted.python is None,
         )
         receipt.save(dist)
         if not receipt.passed:
             raise failure or KernelyardError(*observed.NOT_SELECTED)
     return receipt
+
+
+def _drivers(
+    cache: Cache, current: Step, manifest: Manifest, wanted: Conditions, folder: Path
+) -> dict[str, str]:
+    if wanted.on_lavapipe:
+        slow = {k: v for k, v in os.environ.items() if k.startswith("KERNELYARD_SMOKE_")}
+        return slow | lavapipe.as_gpu(cache, current, folder)
+    passed = driver.variables(manifest.hardware, folder)
+    # With an existing interpreter, nothing is downloaded.
+    is_supplied = lavapipe.serves(manifest) and not wanted.python
+    return lavapipe.loader(cache, folder, passed) if is_supplied else passed
 
 
 def subject(
@@ -108,9 +159,8 @@ def subject(
     }
 
 
-def _has_device(cell: Cell, artifact: Artifact, *, required: bool) -> bool:
-    assert artifact.manifest is not None
-    reason = hardware.incompatibility(artifact.manifest.needs())
+def _has_device(cell: Cell, manifest: Manifest, *, required: bool) -> bool:
+    reason = hardware.incompatibility(manifest.needs())
     if reason and required:
         raise KernelyardError(
             f"this runner has no device for {cell.name}: {reason}",

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import LibrarySpec
-from kernelyard.smoke import driver, observed
+from kernelyard.smoke import driver, image, observed
 from kernelyard.smoke.environments import Interpreter
 
 
@@ -26,25 +28,38 @@ def with_plugin(tests: files.Tree) -> files.Tree:
     return {"pytest.ini": b"", **tests, "kernelyard_smoke.py": plugin}
 
 
+@dataclass(frozen=True)
+class Venue:
+    """Where the tests run."""
+
+    interpreter: Interpreter
+    variables: dict[str, str]
+    """What they are given of the host's drivers."""
+    launcher: list[str]
+    """An emulator, which they must put before their own children too."""
+    image: str | None = None
+
+
 def run_tests(
+    cache: Cache,
     current: Step,
-    launcher: list[str],
-    interpreter: Interpreter,
+    venue: Venue,
     tests: files.Tree,
     facts: Mapping[str, object],
     folder: Path,
 ) -> KernelyardError | None:
     """Run a copy of `tests` in `folder`, and return any failure. The plugin tells them `facts`."""
-    env = driver.variables(str(facts["hardware"]), folder.with_name("driver"))
-    told = {**facts, "launcher": launcher, "drivers": env.get(driver.PATH)}
+    env = dict(venue.variables)
+    told = {**facts, "launcher": venue.launcher, "drivers": env.get(driver.PATH)}
     files.write_tree(folder, {**with_plugin(tests), "run.json": files.json_bytes(told)})
-    env["PYTHONPATH"] = os.pathsep.join(map(str, [folder, *interpreter.path]))
+    env["PYTHONPATH"] = os.pathsep.join(map(str, [folder, *venue.interpreter.path]))
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    launcher = image.launcher(cache, venue.image, folder, env) if venue.image else venue.launcher
     try:
         current.run(
-            [*launcher, interpreter.python, *observed.PYTEST],
+            [*launcher, venue.interpreter.python, *observed.PYTEST],
             cwd=folder,
-            env=env,
+            env={} if venue.image else env,
             remedy="The artifact cannot be published until its smoke tests pass on this host.",
         )
     except KernelyardError as error:

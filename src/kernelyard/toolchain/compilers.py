@@ -7,10 +7,11 @@ from kernelyard.errors import KernelyardError
 from kernelyard.model.platforms import LINUX, can_build, host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
+from kernelyard.recipe.repository import is_installed
 from kernelyard.toolchain import vendor
 from kernelyard.toolchain.install import environment
 from kernelyard.toolchain.lock import Pin, locked
-from kernelyard.toolchain.requests import is_locked, lock_path, requests
+from kernelyard.toolchain.requests import is_locked, is_stale, lock_path, requests
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,12 @@ def why_unbuildable(cell: Cell, *, in_image: bool = False) -> str | None:
         return f"it needs a {cell.platform.name} machine"
     if reason := vendor.why_missing(cell, in_image=in_image):
         return reason
-    if not is_locked(cell, machine):
+    if is_stale(cell, machine) or (
+        is_installed(cell.library.root) and not is_locked(cell, machine)
+    ):
         return (
             f"its toolchain is not locked for {machine.name}: "
-            f"run `kernelyard lock {cell.name} --platform {cell.platform.name}`"
+            f"run `kernelyard lock {cell.name} --platform {cell.platform.name}` in a clone"
         )
     return None
 

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kernelyard.errors import KernelyardError
+from kernelyard.fetch.clients import conda_client
+from kernelyard.fetch.conda_settings import channel_urls
 from kernelyard.fetch.download import NETWORK_REMEDY, download
+from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import redact, step
-from kernelyard.toolchain.channel import channel_url
 from kernelyard.toolchain.lock import Pin
 
 if TYPE_CHECKING:
@@ -29,12 +31,12 @@ def local_channel(cache: Cache, pins: Sequence[Pin]) -> Path:
     """A channel of exactly these packages. Whatever solves from it is locked, and offline."""
 
     def make(folder: Path) -> None:
-        base = channel_url()
+        channels = channel_urls()
 
         def obtain(pin: Pin) -> Path:
             path = folder / pin.file
             path.parent.mkdir(exist_ok=True)
-            os.link(download(cache, pin.sha256, lambda: f"{base}/{pin.file}"), path)
+            os.link(_download(cache, pin, channels), path)
             return path
 
         with ThreadPoolExecutor(_PARALLEL_DOWNLOADS) as pool:
@@ -42,6 +44,16 @@ def local_channel(cache: Cache, pins: Sequence[Pin]) -> Path:
         index_folder(folder)
 
     return cache.entry("channels", pins_key(pins), make)
+
+
+def _download(cache: Cache, pin: Pin, channels: list[str]) -> Path:
+    """From the first of the channels that has it."""
+    try:
+        return download(cache, pin.sha256, lambda: f"{channels[0]}/{pin.file}")
+    except KernelyardError:
+        if not channels[1:]:
+            raise
+    return _download(cache, pin, channels[1:])
 
 
 def index_folder(folder: Path) -> None:
@@ -59,6 +71,20 @@ def environment(cache: Cache, title: str, subdir: str, pins: Sequence[Pin]) -> P
     def make(folder: Path) -> None:
         with step(cache, f"Install {title}"):
             records = _records(local_channel(cache, pins))
+            install(cache, records, subdir, folder, final=cache.path("envs", key))
+
+    return cache.entry("envs", key, make)
+
+
+def solved_environment(cache: Cache, title: str, specs: Sequence[str]) -> Path:
+    """A prefix for this machine that shapes no artifact, and so needs no lock."""
+    from kernelyard.toolchain.solve import solve
+
+    subdir, key = host_platform().subdir, f"solved-{files.digest(list(specs))}"
+
+    def make(folder: Path) -> None:
+        with step(cache, f"Install {title}"):
+            records = solve(cache, subdir, specs)
             install(cache, records, subdir, folder, final=cache.path("envs", key))
 
     return cache.entry("envs", key, make)
@@ -82,6 +108,7 @@ def install(
         cache_dir=cache.folder("packages"),
         platform=rattler.Subdir(subdir),
         show_progress=False,
+        client=conda_client(),
         alternative_target_prefix=final,
     )
     try:

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernelyard.model.platforms import PLATFORMS, Platform, can_build, host_platform
+from kernelyard.model.platforms import MACOS, PLATFORMS, Platform, can_build
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.toolchain.lock import Request, read_lock
-from kernelyard.toolchain.tools import tool_version
+from kernelyard.toolchain.tools import BACKEND
 
 _BUILD_TOOLS = ("cmake", "ninja", "ccache")
 
@@ -23,6 +23,11 @@ def requests(cell: Cell, machine: Platform) -> tuple[Request, ...]:
         gcc = [f"{compiler}_{subdir} {chosen.gcc}.*" for compiler in ("gcc", "gxx")]
         build = [*gcc, f"sysroot_{subdir} {chosen.glibc}.*", *build]
         host = ["libgcc", "libstdcxx", *host]
+    elif cell.platform.system is MACOS:
+        # Xcode compiles. The conda recipe names these for their run exports, as it does GCC.
+        floor = f"macosx_deployment_target_{subdir} {chosen.macos}.*"
+        build = [f"clang_{subdir}", f"clangxx_{subdir}", floor, *build]
+        host = ["libcxx", *host]
     if cell.cuda:
         build += [f"cuda-nvcc_{subdir}", f"cuda-version {cell.cuda.version}.*"]
     build += [spec.replace("{subdir}", subdir) for spec in cell.settings.tools]
@@ -38,13 +43,12 @@ def requests(cell: Cell, machine: Platform) -> tuple[Request, ...]:
 
 
 def _python_specs(cell: Cell, python: str) -> tuple[str, ...]:
-    backend = f"scikit-build-core =={tool_version('scikit-build-core')}"
+    backend = BACKEND.replace("==", " ==")
     return (f"python {python}.*", "python-build", backend, *cell.settings.python_libraries)
 
 
-def requests_here(cells: Iterable[Cell]) -> list[Request]:
-    """What this machine builds with, for those of the targets that it has compilers for."""
-    machine = host_platform()
+def requests_on(machine: Platform, cells: Iterable[Cell]) -> list[Request]:
+    """What a machine builds with, for those of the cells that it has compilers for."""
     buildable = (cell for cell in cells if can_build(machine, cell.platform))
     return [request for cell in buildable for request in requests(cell, machine)]
 
@@ -62,3 +66,10 @@ def all_requests(library: LibrarySpec) -> list[Request]:
 def is_locked(cell: Cell, machine: Platform) -> bool:
     lock = read_lock(lock_path(cell.library))
     return all(lock.pins(request) is not None for request in requests(cell, machine))
+
+
+def is_stale(cell: Cell, machine: Platform) -> bool:
+    """Whether its recipe has changed since it was locked. Only `lock` replaces pins."""
+    lock = read_lock(lock_path(cell.library))
+    wanted = requests(cell, machine)
+    return any(each.key in lock.environments and lock.pins(each) is None for each in wanted)

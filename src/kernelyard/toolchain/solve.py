@@ -8,16 +8,18 @@ import rattler
 from rattler import exceptions
 
 from kernelyard.errors import KernelyardError
+from kernelyard.fetch.clients import conda_client
+from kernelyard.fetch.conda_settings import channel_urls
 from kernelyard.fetch.download import NETWORK_REMEDY
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import redact, step
-from kernelyard.toolchain.channel import channel_url
-from kernelyard.toolchain.lock import Pin, Request, read_lock, write_lock
+from kernelyard.toolchain.lock import Lock, Pin, Request, read_lock, write_lock
 
 # The oldest machines that a locked environment must run on.
 _BUILD_MACHINES = {
     "linux": {"__unix": "0", "__linux": "4.18", "__glibc": "2.28"},
     "osx": {"__unix": "0", "__osx": "13.0"},
+    "win": {"__win": "10"},
 }
 
 
@@ -32,9 +34,9 @@ def solve(
     """Solve from the local channels in `first`, then conda-forge."""
     virtual = {**_BUILD_MACHINES[subdir.partition("-")[0]], **(virtual or {})}
     solving = rattler.solve(
-        [*(folder.as_uri() for folder in first), channel_url()],
+        [*(folder.as_uri() for folder in first), *channel_urls()],
         specs,
-        gateway=rattler.Gateway(cache_dir=cache.folder("repodata")),
+        gateway=rattler.Gateway(cache_dir=cache.folder("repodata"), client=conda_client()),
         platforms=[rattler.Subdir(subdir), rattler.Subdir("noarch")],
         virtual_packages=[
             rattler.GenericVirtualPackage(
@@ -51,7 +53,7 @@ def solve(
             "Correct the packages in the recipe, or use a channel that has them.",
         ) from error
     except exceptions.GatewayError as error:
-        cause = redact(f"cannot read the conda channel {channel_url()}: {error}")
+        cause = redact(f"cannot read the conda channel {', '.join(channel_urls())}: {error}")
         raise KernelyardError(cause, NETWORK_REMEDY) from error
 
 
@@ -62,12 +64,18 @@ def update_lock(
     others: Sequence[Request],
     *,
     upgrade: bool = False,
+    known: Lock | None = None,
 ) -> None:
-    """Solve what is stale in `wanted` (all, to `upgrade`), and keep what is current in `others`."""
+    """Solve what is stale in `wanted` (all, to `upgrade`), and keep what is current in `others`.
+
+    An entry of `known` is taken in place of a solve.
+    """
     lock = read_lock(path)
     solved = {each: pins for each in (*others, *wanted) if (pins := lock.pins(each)) is not None}
     for request in dict.fromkeys(wanted):
-        if upgrade or request not in solved:
+        if known and request not in solved and (pins := known.pins(request)) is not None:
+            solved[request] = pins
+        elif upgrade or request not in solved:
             with step(cache, f"Lock {request.key}"):
                 solved[request] = [
                     Pin(f"{record.subdir}/{record.file_name}", (record.sha256 or b"").hex())

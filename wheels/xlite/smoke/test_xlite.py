@@ -1,12 +1,13 @@
 import ctypes
 from pathlib import Path
+from types import SimpleNamespace
 
 import kernelyard_xlite
 import pytest
 from kernelyard_runtime import ascend
 
 
-def test_a_plain_import_gives_the_extension_and_a_tensor_survives_it(smoke):
+def test_a_plain_import_gives_the_extension_and_a_tensor_survives_it(smoke, soc):
     import xlite._C  # noqa: I001  (The front must come first: torch may import torch_npu.)
     import torch
 
@@ -22,12 +23,21 @@ def test_a_plain_import_gives_the_extension_and_a_tensor_survives_it(smoke):
     smoke.loaded(binary)
 
 
-def test_each_kernel_library_loads():
+def test_with_no_soc_the_front_refuses_to_load(smoke, named_soc):
+    if named_soc:
+        pytest.skip("CANN names an SoC")
+    with pytest.raises(kernelyard_xlite.LoadError, match="finds no NPU"):
+        kernelyard_xlite.load()
+    (entry,) = smoke.manifest["binaries"]
+    smoke.selected(SimpleNamespace(path=smoke.package.prefix / entry["file"]))
+
+
+def test_each_kernel_library_loads(soc):
     folder = kernelyard_xlite.load().path.parent
     assert len([ctypes.CDLL(path) for path in folder.glob("libxlite_kernels_*.so")]) == 3
 
 
-def test_the_headers_and_the_cmake_config_are_where_both_packages_say():
+def test_the_headers_and_the_cmake_config_are_where_both_packages_say(soc):
     import xlite
 
     assert Path(kernelyard_xlite.get_include(), "xlite/xlite.h").is_file()
@@ -36,7 +46,7 @@ def test_the_headers_and_the_cmake_config_are_where_both_packages_say():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_addition_on_the_npu(smoke, dtype):
+def test_addition_on_the_npu(smoke, soc, dtype):
     binary = kernelyard_xlite.load()
     if smoke.is_stand_in or not ascend.device_count():
         pytest.skip("there is no NPU")

@@ -10,7 +10,11 @@ build:
     - "CCACHE_DISABLE"
     - "CCACHE_MAXSIZE"
     - "CCACHE_STATSLOG"
+    - "CCACHE_UMASK"
     - "CMAKE_BUILD_PARALLEL_LEVEL"
+  binary_relocation: false
+  missing_dso_whitelist:
+    - "*/libc++.1.dylib"
   run_exports:
     - {{ pin_subpackage('kernelyard-libgk', max_pin='x.x') }}
 requirements:

@@ -10,7 +10,9 @@ build:
     - "CCACHE_DISABLE"
     - "CCACHE_MAXSIZE"
     - "CCACHE_STATSLOG"
+    - "CCACHE_UMASK"
     - "CMAKE_BUILD_PARALLEL_LEVEL"
+  binary_relocation: false
   missing_dso_whitelist:
     - "*/libvulkan.so.1"
   run_exports:

@@ -8,13 +8,16 @@ build:
   number: 0
   string: "py_0"
   noarch: "python"
-  script: "{{ PYTHON }} -m pip install . --no-deps --no-build-isolation"
+  script: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do printf conda >\"$info/INSTALLER\"; done"
+  script_env:
+    - "KY_BUILD_PYTHON"
   entry_points:
     - "moe_dispatch = kernelyard_moe_dispatch.command:main"
 requirements:
   host:
     - "python >=3.10"
-    - "pip"
+    - "python-build"
+    - "python-installer"
     - "scikit-build-core"
   run:
     - "python >=3.10"

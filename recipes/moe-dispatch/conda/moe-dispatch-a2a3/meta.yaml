@@ -10,8 +10,10 @@ build:
     - "CCACHE_DISABLE"
     - "CCACHE_MAXSIZE"
     - "CCACHE_STATSLOG"
+    - "CCACHE_UMASK"
     - "CMAKE_BUILD_PARALLEL_LEVEL"
     - "ASCEND_HOME_PATH"
+  binary_relocation: false
   missing_dso_whitelist:
     - "*/libascendcl.so"
     - "*/libc_sec.so"

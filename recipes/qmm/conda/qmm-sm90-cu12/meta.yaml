@@ -10,7 +10,9 @@ build:
     - "CCACHE_DISABLE"
     - "CCACHE_MAXSIZE"
     - "CCACHE_STATSLOG"
+    - "CCACHE_UMASK"
     - "CMAKE_BUILD_PARALLEL_LEVEL"
+  binary_relocation: false
   run_exports:
     - {{ pin_subpackage('kernelyard-qmm-sm90', max_pin='x.x') }}
 requirements:

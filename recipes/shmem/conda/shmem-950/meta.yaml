@@ -10,9 +10,11 @@ build:
     - "CCACHE_DISABLE"
     - "CCACHE_MAXSIZE"
     - "CCACHE_STATSLOG"
+    - "CCACHE_UMASK"
     - "CMAKE_BUILD_PARALLEL_LEVEL"
     - "ASCEND_HOME_PATH"
     - KY_PYTHON={{ cpython }}
+  binary_relocation: false
   missing_dso_whitelist:
     - "*/libascendcl.so"
     - "*/libc_sec.so"

@@ -1,4 +1,4 @@
-/* A Vulkan layer that reports every device as a GPU, because gk passes over software devices. */
+/* A Vulkan layer that reports every device as a GPU, because libraries pass over software ones. */
 #include <string.h>
 #include <vulkan/vk_layer.h>
 

@@ -1,0 +1,35 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+schema_version: 1
+package:
+  name: "kernelyard-libgk"
+  version: "0.9.7"
+build:
+  number: 4300
+  string: "cuda_0"
+  script:
+    content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda"
+    env:
+      CCACHE_DISABLE: ${{ env.get('CCACHE_DISABLE', default='') }}
+      CCACHE_MAXSIZE: ${{ env.get('CCACHE_MAXSIZE', default='') }}
+      CCACHE_STATSLOG: ${{ env.get('CCACHE_STATSLOG', default='') }}
+      CCACHE_UMASK: ${{ env.get('CCACHE_UMASK', default='') }}
+      CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get('CMAKE_BUILD_PARALLEL_LEVEL', default='') }}
+  dynamic_linking:
+    overlinking_behavior: "error"
+requirements:
+  build:
+    - ${{ compiler('c') }}
+    - ${{ compiler('cxx') }}
+    - ${{ stdlib('c') }}
+  host:
+    - "cuda-cudart-dev"
+    - "cuda-version 13.0.*"
+  run:
+    - "__cuda >=13"
+  run_exports:
+    - ${{ pin_subpackage('kernelyard-libgk', upper_bound='x.x') }}
+about:
+  homepage: "https://github.com/gguf-io/gk"
+  summary: "Tensor kernels for GGUF models (cuda binary)"
+  license: "MIT"
+  license_file: "build/licenses/"

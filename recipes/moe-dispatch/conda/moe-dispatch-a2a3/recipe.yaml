@@ -1,0 +1,42 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+schema_version: 1
+package:
+  name: "kernelyard-moe-dispatch-a2a3"
+  version: "0.1.0"
+build:
+  number: 0
+  string: "a2a3_0"
+  script:
+    content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" moe-dispatch moe-dispatch-a2a3 ASCEND_HOME_PATH"
+    env:
+      CCACHE_DISABLE: ${{ env.get('CCACHE_DISABLE', default='') }}
+      CCACHE_MAXSIZE: ${{ env.get('CCACHE_MAXSIZE', default='') }}
+      CCACHE_STATSLOG: ${{ env.get('CCACHE_STATSLOG', default='') }}
+      CCACHE_UMASK: ${{ env.get('CCACHE_UMASK', default='') }}
+      CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get('CMAKE_BUILD_PARALLEL_LEVEL', default='') }}
+      ASCEND_HOME_PATH: ${{ env.get('ASCEND_HOME_PATH', default='') }}
+  dynamic_linking:
+    overlinking_behavior: "error"
+    missing_dso_allowlist:
+      - "**/libascendcl.so"
+      - "**/libc_sec.so"
+      - "**/libhcomm.so"
+      - "**/libnnopbase.so"
+      - "**/libplatform.so"
+      - "**/libruntime.so"
+      - "**/libtiling_api.so"
+requirements:
+  build:
+    - ${{ compiler('c') }}
+    - ${{ compiler('cxx') }}
+    - ${{ stdlib('c') }}
+  run:
+    - __glibc >=${{ env.get('KY_GLIBC') }}
+    - "mpich >=4"
+  run_exports:
+    - ${{ pin_subpackage('kernelyard-moe-dispatch-a2a3', upper_bound='x.x') }}
+about:
+  homepage: "https://gitcode.com/cann/pto-isa"
+  summary: "PTO-ISA's MoE token dispatch between Ascend NPUs, for use on Huawei AI processors only (a2a3 binary)"
+  license: "LicenseRef-CANN-Open-Software-License-2.0"
+  license_file: "build/licenses/"

@@ -1,0 +1,44 @@
+# Written by `kernelyard render` from package.toml. Edit that instead.
+schema_version: 1
+package:
+  name: "kernelyard-libshmem"
+  version: "1.0.0"
+build:
+  number: 0
+  string: a2a3_py${{ cpython | replace('.', '') }}_0
+  script:
+    content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" shmem shmem-a2a3 KY_PYTHON ASCEND_HOME_PATH"
+    env:
+      CCACHE_DISABLE: ${{ env.get('CCACHE_DISABLE', default='') }}
+      CCACHE_MAXSIZE: ${{ env.get('CCACHE_MAXSIZE', default='') }}
+      CCACHE_STATSLOG: ${{ env.get('CCACHE_STATSLOG', default='') }}
+      CCACHE_UMASK: ${{ env.get('CCACHE_UMASK', default='') }}
+      CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get('CMAKE_BUILD_PARALLEL_LEVEL', default='') }}
+      ASCEND_HOME_PATH: ${{ env.get('ASCEND_HOME_PATH', default='') }}
+      KY_PYTHON: ${{ cpython }}
+  dynamic_linking:
+    overlinking_behavior: "error"
+    missing_dso_allowlist:
+      - "**/libascendcl.so"
+      - "**/libc_sec.so"
+      - "**/libnnopbase.so"
+      - "**/libplatform.so"
+      - "**/libruntime.so"
+      - "**/libtiling_api.so"
+      - "**/libmpi.so.12"
+requirements:
+  build:
+    - ${{ compiler('c') }}
+    - ${{ compiler('cxx') }}
+    - ${{ stdlib('c') }}
+  run:
+    - __glibc >=${{ env.get('KY_GLIBC') }}
+    - python ${{ cpython }}.*
+    - python_abi ${{ cpython }}.* *_cp${{ cpython | replace('.', '') }}
+  run_exports:
+    - ${{ pin_subpackage('kernelyard-libshmem', upper_bound='x.x') }}
+about:
+  homepage: "https://gitcode.com/cann/shmem"
+  summary: "One-sided communication between Ascend NPUs, for use on Huawei AI processors only (a2a3 binary)"
+  license: "LicenseRef-CANN-Open-Software-License-2.0 AND BSD-3-Clause AND MIT"
+  license_file: "build/licenses/"

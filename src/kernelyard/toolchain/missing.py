@@ -1,0 +1,40 @@
+"""Solving what a repository's locks lack, so that a new kind of machine needs no step by hand."""
+
+from pathlib import Path
+
+from kernelyard.model.platforms import Platform, host_platform
+from kernelyard.plumbing.cache import Cache
+from kernelyard.recipe import Cell
+from kernelyard.recipe.repository import is_installed
+from kernelyard.toolchain.compilers import repackages, require_buildable
+from kernelyard.toolchain.lock import Lock, read_lock
+from kernelyard.toolchain.requests import all_requests, lock_path, requests
+from kernelyard.toolchain.tools import all_tools_requests, locked_tools, tools_lock, tools_request
+
+
+def prepare(cache: Cache, cell: Cell, *, in_image: bool) -> None:
+    """Make this machine ready to build the cell, or say why it cannot."""
+    require_buildable(cell, in_image=in_image)
+    if is_installed(cell.library.root):
+        return
+    lock_tools(cache, cell.library.root, host_platform())
+    if not repackages(cell, in_image=in_image):
+        lock_missing(cache, cell, host_platform())
+
+
+def lock_missing(cache: Cache, cell: Cell, machine: Platform, kept: Lock | None = None) -> None:
+    """Add the entries that the cell lacks for `machine`: from `kept`, or else by solving."""
+    lock_tools(cache, cell.library.root, machine, kept)
+    path = lock_path(cell.library)
+    if wanted := [r for r in requests(cell, machine) if r.key not in read_lock(path).environments]:
+        from kernelyard.toolchain.solve import update_lock
+
+        update_lock(cache, path, wanted, all_requests(cell.library), known=kept)
+
+
+def lock_tools(cache: Cache, root: Path, machine: Platform, kept: Lock | None = None) -> None:
+    if locked_tools(root, machine) is None:
+        from kernelyard.toolchain.solve import update_lock
+
+        wanted = [tools_request(machine)]
+        update_lock(cache, tools_lock(root), wanted, all_tools_requests(), known=kept)
