@@ -14,7 +14,7 @@ _JOURNAL = ".unfinished"
 
 
 @dataclass(frozen=True)
-class Listed:
+class PageEntry:
     """A file, as the site's pages show it to installers."""
 
     location: str
@@ -38,17 +38,19 @@ def is_deployed(site: Path, place: str) -> bool:
     return place.startswith(f"{ASSETS}/") and not (site / place).exists()
 
 
-def listed(site: Path) -> Iterator[Listed]:
+def listed(site: Path) -> Iterator[PageEntry]:
     """A damaged page lists nothing here, and is written again from the ledger."""
     for page in (*site.glob("simple/*/index.json"), *site.glob("conda/*/repodata.json")):
         try:
             found = json.loads(page.read_bytes())
-            wheels = [Listed(e["filename"], e["yanked"] or None) for e in found.get("files", ())]
+            wheels = [PageEntry(e["filename"], e["yanked"] or None) for e in found.get("files", ())]
         except (ValueError, LookupError, TypeError, AttributeError):
             continue
         yield from wheels
         for key, yanked in (("packages.conda", None), ("removed", "No reason is on record.")):
-            yield from (Listed(f"conda/{page.parent.name}/{n}", yanked) for n in found.get(key, ()))
+            yield from (
+                PageEntry(f"conda/{page.parent.name}/{n}", yanked) for n in found.get(key, ())
+            )
 
 
 def ahead_of_ledger(site: Path, record: Ledger) -> list[str]:

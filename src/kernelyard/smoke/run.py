@@ -13,7 +13,7 @@ from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Environment, Host, Receipt
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import step
+from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Cell
 from kernelyard.render.inputs import tests_key
 from kernelyard.runtime import hardware
