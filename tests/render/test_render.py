@@ -18,8 +18,8 @@ def test_drift_is_found_and_mended(tiny):
     tiny.kernelyard("render")
     tiny.edit(tiny.recipe, "[targets.cpu]", "[targets.plain]")
     message = tiny.failure("render", "--check", code=1)
-    assert "wheels/tiny/tiny-cpu/pyproject.toml" in message
-    assert "wheels/tiny/tiny-plain/pyproject.toml" in message
+    assert "recipes/tiny/conda/tiny-cpu/recipe.yaml" in message
+    assert "recipes/tiny/conda/tiny-plain/recipe.yaml" in message
     tiny.kernelyard("render")
     tiny.kernelyard("render", "--check")
     assert not (tiny.root / "wheels/tiny/tiny-cpu").exists()

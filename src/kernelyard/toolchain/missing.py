@@ -7,7 +7,7 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
 from kernelyard.recipe.repository import is_installed
 from kernelyard.toolchain.compilers import repackages, require_buildable
-from kernelyard.toolchain.lock import Lock, read_lock
+from kernelyard.toolchain.lock import read_lock
 from kernelyard.toolchain.requests import all_requests, lock_path, requests
 from kernelyard.toolchain.tools import all_tools_requests, locked_tools, tools_lock, tools_request
 
@@ -22,19 +22,18 @@ def prepare(cache: Cache, cell: Cell, *, in_image: bool) -> None:
         lock_missing(cache, cell, host_platform())
 
 
-def lock_missing(cache: Cache, cell: Cell, machine: Platform, kept: Lock | None = None) -> None:
-    """Add the entries that the cell lacks for `machine`: from `kept`, or else by solving."""
-    lock_tools(cache, cell.library.root, machine, kept)
+def lock_missing(cache: Cache, cell: Cell, machine: Platform) -> None:
+    """Add the entries that the cell lacks for `machine`."""
     path = lock_path(cell.library)
     if wanted := [r for r in requests(cell, machine) if r.key not in read_lock(path).environments]:
         from kernelyard.toolchain.solve import update_lock
 
-        update_lock(cache, path, wanted, all_requests(cell.library), known=kept)
+        update_lock(cache, path, wanted, all_requests(cell.library))
 
 
-def lock_tools(cache: Cache, root: Path, machine: Platform, kept: Lock | None = None) -> None:
+def lock_tools(cache: Cache, root: Path, machine: Platform) -> None:
     if locked_tools(root, machine) is None:
         from kernelyard.toolchain.solve import update_lock
 
         wanted = [tools_request(machine)]
-        update_lock(cache, tools_lock(root), wanted, all_tools_requests(), known=kept)
+        update_lock(cache, tools_lock(root), wanted, all_tools_requests())

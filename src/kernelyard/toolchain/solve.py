@@ -13,7 +13,7 @@ from kernelyard.fetch.conda_settings import channel_urls
 from kernelyard.fetch.download import NETWORK_REMEDY
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import redact, step
-from kernelyard.toolchain.lock import Lock, Pin, Request, read_lock, write_lock
+from kernelyard.toolchain.lock import Pin, Request, read_lock, write_lock
 
 # The oldest machines that a locked environment must run on.
 _BUILD_MACHINES = {
@@ -64,18 +64,12 @@ def update_lock(
     others: Sequence[Request],
     *,
     upgrade: bool = False,
-    known: Lock | None = None,
 ) -> None:
-    """Solve what is stale in `wanted` (all, to `upgrade`), and keep what is current in `others`.
-
-    An entry of `known` is taken in place of a solve.
-    """
+    """Solve what is stale in `wanted` (all, to `upgrade`), and keep what is current in `others`."""
     lock = read_lock(path)
     solved = {each: pins for each in (*others, *wanted) if (pins := lock.pins(each)) is not None}
     for request in dict.fromkeys(wanted):
-        if known and request not in solved and (pins := known.pins(request)) is not None:
-            solved[request] = pins
-        elif upgrade or request not in solved:
+        if upgrade or request not in solved:
             with step(cache, f"Lock {request.key}"):
                 solved[request] = [
                     Pin(f"{record.subdir}/{record.file_name}", (record.sha256 or b"").hex())
