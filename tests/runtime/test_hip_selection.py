@@ -5,7 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from kernelyard.install.choose import Wanted, best
+from kernelyard.install.choose import Search, Wanted
+from kernelyard.install.site import IndexFile
+from kernelyard.model.formats import WHEEL
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.recipe import Repository
 from kernelyard.runtime import hip, vulkan
@@ -99,9 +101,13 @@ def test_hidden_gpus_do_not_count(host, env, fits):
 @pytest.mark.parametrize(
     ("runtime", "expected"), [("opt/rocm/lib/libamdhip64.so.7", "gk-hip"), (None, "gk-vulkan")]
 )
-def test_install_gives_a_radeon_vulkan_unless_it_has_rocm(host, monkeypatch, runtime, expected):
+def test_install_gives_a_radeon_vulkan_unless_it_has_rocm(
+    host, monkeypatch, tmp_path, runtime, expected
+):
     host(RX_7900, runtime=runtime)
     monkeypatch.setattr(vulkan, "_detect", lambda: (["Radeon"], None))
     listing = json.loads((CHECKOUT / "wheels/gk/front/kernelyard_gk/library.json").read_bytes())
-    site = SimpleNamespace(manifest=lambda _: None)
-    assert best(site, Wanted("gk"), listing["targets"], dict, str)[0]["name"] == expected
+    site = SimpleNamespace(root=tmp_path.as_uri(), manifest=lambda _: None, candidates=lambda _: [])
+    file = IndexFile("any-1-py3-none-any.whl", "1", "", "")
+    search = Search(site, Wanted("gk"), WHEEL, [file], lambda *_: file, lambda each: each)
+    assert search.best(listing["targets"])[0]["name"] == expected

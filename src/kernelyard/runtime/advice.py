@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
+import platform
 import sys
 from typing import Any
 
-from . import hardware
+from . import hardware, origin
 from .choice import NOT_INSTALLED
 
 
@@ -17,7 +17,7 @@ def advise(
 
     It adds to `verdicts` why each better target that is not installed would not fit.
     """
-    machine = f"{sys.platform}-{os.uname().machine}".replace("darwin", "macos")
+    machine = _platform_name()
     offered = [
         target
         for name, target in targets.items()
@@ -38,8 +38,15 @@ def advise(
     return None
 
 
+def _platform_name() -> str:
+    system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
+    return f"{system}-{platform.machine().lower().replace('amd64', 'x86_64')}"
+
+
 def _command(library: str, target: dict[str, Any]) -> str:
-    command = f"pip install 'kernelyard-{library}[{target['extra']}]'"
-    if os.path.isdir(os.path.join(sys.prefix, "conda-meta")):
-        command += f" (or conda install '{target['conda']}')"
-    return command
+    front = f"kernelyard-{library}"
+    return origin.conda_command(front, origin.quote(target["conda"])) or origin.pip_command(
+        front,
+        origin.quote(f"{front}[{target['extra']}]"),
+        needs_others=target.get("needs_others", bool(target["cuda"])),
+    )

@@ -12,7 +12,8 @@ from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
-from .installed import Installed, read_json
+from .installed import Installed
+from .jsonfile import read_json
 
 HOOKS = "_pyinstaller"
 # The runtime opens these by name, which PyInstaller takes as a request to bundle them.

@@ -8,6 +8,7 @@ import sys
 from importlib import machinery, metadata, util
 
 from .installed import Binary, LoadError
+from .origin import pip_command, reinstall_command
 from .versions import is_below
 
 
@@ -17,8 +18,7 @@ def refuse_beside(front: str, *upstream: str) -> None:
         if version := _version(name):
             raise LoadError(
                 f"{name} {version} is installed beside {front}, and they overwrite each other's "
-                f"files. Run `pip uninstall {name}`, then `pip install --force-reinstall --no-deps "
-                f"{front}`."
+                f"files. Run `pip uninstall {name}`, then {reinstall_command(front)}."
             )
 
 
@@ -26,8 +26,7 @@ def displaced(front: str, *upstream: str) -> LoadError:
     """The error for a front whose `__init__.py` another package has replaced or removed."""
     refuse_beside(front, *upstream)
     return LoadError(
-        f"another package has replaced or removed files of {front}. "
-        f"Run `pip install --force-reinstall --no-deps {front}`."
+        f"another package has replaced or removed files of {front}. Run {reinstall_command(front)}."
     )
 
 
@@ -51,9 +50,13 @@ def hand_over(name: str, binary: Binary, *, beside: str) -> None:
     folder = os.path.join(prefix, "lib", "kernelyard", binary.target, "python", name)
     extensions = [each for each in os.listdir(folder) if ".cpython-" in each]
     if foreign := [e for e in extensions if not e.endswith(machinery.EXTENSION_SUFFIXES[0])]:
+        front, own = (
+            f"kernelyard-{n}" for n in (binary.package.manifest["library"], binary.target)
+        )
+        again = pip_command(front, "--force-reinstall", "--no-deps", own)
         raise LoadError(
             f"{binary.target} holds {foreign[0]}, which is for another Python. "
-            f"Install kernelyard-{binary.target} again, with this one."
+            f"With this one, run {again}."
         )
     source = os.path.join(folder, "__init__.py")
     spec = util.spec_from_file_location(name, source, submodule_search_locations=[folder])

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import json
 import os
 import sys
-from functools import cached_property
+from _thread import allocate_lock
 
 from . import cpu, hardware
+from .jsonfile import read_json as read_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,12 +20,6 @@ MANIFEST_FORMAT = 1
 
 class LoadError(ImportError):
     """No installed binary can be used. The message says why, and what to do."""
-
-
-def read_json(path: str) -> dict[str, Any]:
-    with open(path, "rb") as file:
-        content: dict[str, Any] = json.load(file)
-    return content
 
 
 def _path(text: str) -> Path:
@@ -44,6 +38,21 @@ class Binary:
         self._file = os.path.join(package.folder, entry["file"])
         package.preload()
         self.cdll = ctypes.CDLL(self._file)
+        self._api: Any = None
+        self._binding = allocate_lock()
+
+    @property
+    def api(self) -> Any:
+        """The header's functions with their prototypes, and its structs, enums and constants.
+
+        Raises `LoadError` if the package has no bindings. They leave `cdll` untyped.
+        """
+        if self._api is None:
+            from .bindings import bind
+
+            with self._binding:  # A second module's structs would not suit the first's functions.
+                self._api = self._api or bind(self.package, self.cdll)
+        return self._api
 
     @property
     def path(self) -> Path:
@@ -62,7 +71,8 @@ class Installed:
         self.locator = [target, self.folder, manifest]
         """The arguments that make it again, in another process."""
         self.is_wheel = manifest == "manifest.json"
-        self._manifest = os.path.join(self.folder, manifest)
+        self._manifest_file = os.path.join(self.folder, manifest)
+        self._manifest: dict[str, Any] | None = None
 
     @classmethod
     def find(cls, target: str) -> Installed | None:
@@ -79,12 +89,14 @@ class Installed:
     def prefix(self) -> Path:
         return _path(self.folder)
 
-    @cached_property
+    @property
     def manifest(self) -> dict[str, Any]:
-        manifest = read_json(self._manifest)
-        if manifest["format"] > MANIFEST_FORMAT:
-            raise LoadError("its manifest is newer than this kernelyard-runtime; upgrade that")
-        return manifest
+        if self._manifest is None:  # `functools` too is slow to import.
+            manifest = read_json(self._manifest_file)
+            if manifest["format"] > MANIFEST_FORMAT:
+                raise LoadError("its manifest is newer than this kernelyard-runtime; upgrade that")
+            self._manifest = manifest
+        return self._manifest
 
     def runnable(self) -> list[dict[str, Any]]:
         """The manifest's binaries that this CPU can run, best first."""

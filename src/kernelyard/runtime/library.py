@@ -7,7 +7,8 @@ import sys
 from _thread import RLock  # `threading` takes longer to import than a library takes to load.
 
 from .choice import Choice
-from .installed import Binary, Installed, LoadError, read_json
+from .installed import Binary, Installed, LoadError
+from .jsonfile import read_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Library:
     ) -> None:
         description = _description(os.path.dirname(front_file))
         self.name: str = description["name"]
+        self.module = f"kernelyard_{self.name.replace('-', '_')}"
+        """The front's import name."""
         self.version: str = description["version"]
         self.targets: dict[str, Any] = {each["name"]: each for each in description["targets"]}
         self.override = f"KERNELYARD_{self.name.upper().replace('-', '_')}_TARGET"
@@ -112,8 +115,12 @@ class Library:
             return choice.binary
 
     def prefix(self) -> Path:
-        """The folder with `include/` and `lib/` of the target that `load()` gives."""
-        installed = self.installed()
+        """The folder with `include/` and `lib/` of the target that `load()` gives.
+
+        Where there is no choice to make, nothing is loaded: a build machine may have no device.
+        """
+        wanted = self._full_name(os.environ.get(self.override))
+        installed = [each for each in self.installed() if wanted in (None, each.target)]
         return installed[0].prefix if len(installed) == 1 else self.load().package.prefix
 
     def explain(self) -> str:
@@ -122,13 +129,9 @@ class Library:
 
     def main(self, load: Callable[[], Binary] | None = None) -> int:
         """What `python -m <front>` does. Give the front's own `load` if that checks more."""
-        try:
-            (load or self.load)()
-            print(self.explain())
-        except LoadError as error:
-            print(error, file=sys.stderr)
-            return 1
-        return 0
+        from .command import run
+
+        return run(self, load or self.load)
 
     def _full_name(self, word: str | None) -> str | None:
         if not word:

@@ -1,0 +1,75 @@
+"""A remedy that names one of our packages says where to get it."""
+
+import json
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelyard.plumbing import files
+from kernelyard.runtime.jsonfile import read_json
+from tests.support.commands import run
+from tests.support.layout import lay_out_front
+
+pytestmark = pytest.mark.quick
+
+WHEEL = "kernelyard_gk-1-py3-none-any.whl"
+MAIN = "import sys, kernelyard_gk as k; sys.prefix = '.'; sys.exit(k.library.main())"
+
+
+def remedy(site, records, target="cpu"):
+    lay_out_front(site, "gk")
+    files.write_tree(site, {name: json.dumps(each).encode() for name, each in records.items()})
+    env = {"KERNELYARD_GK_TARGET": target, "PYTHONPATH": None}
+    said = run(sys.executable, "-S", "-c", MAIN, cwd=site, env=env, code=1).stderr
+    return said.splitlines()[-1].partition(": ")[2]
+
+
+@pytest.mark.parametrize(
+    ("url", "target", "options"),
+    [
+        (
+            f"https://a.example/x/simple/kernelyard-gk/{WHEEL}",
+            "cpu",
+            "--index-url https://a.example/x/simple`",
+        ),
+        (
+            f"https://me:pw@a.example/simple/kernelyard-gk/{WHEEL}",
+            "cuda",
+            "--extra-index-url https://a.example/simple`",
+        ),
+        (f"file:///my%20dist/{WHEEL}", "cpu", "--no-index --find-links file:///my%20dist`"),
+        (None, "cpu", "--index-url URL`, with the URL of the index that kernelyard-gk came from"),
+    ],
+)
+def test_pip_is_sent_to_where_the_front_came_from(tmp_path, url, target, options):
+    records = {"kernelyard_gk-1.dist-info/direct_url.json": {"url": url}} if url else {}
+    assert remedy(tmp_path, records, target) == f"`pip install 'kernelyard-gk[{target}]' {options}"
+
+
+def test_conda_is_sent_to_the_fronts_channel_without_its_token(tmp_path):
+    record = {"name": "kernelyard-gk", "url": "https://a.example/t/secret/conda/noarch/a.conda"}
+    assert remedy(tmp_path, {"conda-meta/kernelyard-gk-1-py_0.json": record}) == (
+        "`conda install 'kernelyard-libgk=*=cpu_*' -c https://a.example/conda -c conda-forge`"
+    )
+
+
+def test_a_library_without_headers_refuses_the_folder_flags(tmp_path):
+    lay_out_front(tmp_path, "qmm")
+    said = run(sys.executable, "-S", "-m", "kernelyard_qmm", "--cmakedir", cwd=tmp_path, code=2)
+    assert "qmm has no such folder" in said.stderr
+
+
+SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
+
+
+@given(st.dictionaries(st.text(), SCALARS | st.lists(SCALARS)), st.sampled_from(["\n", "x", "}"]))
+def test_the_quick_reader_agrees_with_json(tmp_path_factory, content, ending):
+    path = tmp_path_factory.getbasetemp() / "content.json"
+    path.write_text(json.dumps(content, indent=1, ensure_ascii=False) + ending)
+    if ending.isspace():
+        assert read_json(str(path)) == content
+    else:
+        with pytest.raises(json.JSONDecodeError):
+            read_json(str(path))
