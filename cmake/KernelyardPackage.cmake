@@ -17,8 +17,8 @@ endfunction()
 # kernelyard_package([NAME <name> [HEADERS <file or folder>...] [INCLUDES <folder>...]])
 #
 # Call it last. It adds the other CPU levels, the manifest, the SBOM and the licences. With NAME
-# it also installs the headers, and a config for find_package(<name>), which gives <name>::<name>.
-# That target's include path is `include`, or else the package's folders under INCLUDES.
+# it also installs the headers, <name>.pc, and a config for find_package(<name>), which gives
+# <name>::<name>. Their include path is `include`, or else the package's folders under INCLUDES.
 function(kernelyard_package)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME" "HEADERS;INCLUDES")
   if(NOT KY_MAIN_BUILD)
@@ -49,7 +49,24 @@ function(kernelyard_package)
   kernelyard_headers(${arg_HEADERS})
   if(arg_NAME)
     _kernelyard_config("${arg_NAME}" ${arg_INCLUDES})
+    kernelyard_pkg_config("${arg_NAME}" ${arg_INCLUDES})
   endif()
+endfunction()
+
+# kernelyard_pkg_config(<name> [<folder in the package>...])
+#
+# Installs <name>.pc alone, for a library whose CMake config is upstream's. Its paths are relative
+# to the file, and it gives programs an rpath, so that they run with no LD_LIBRARY_PATH.
+function(kernelyard_pkg_config name)
+  set(cflags "-I\${includedir}")
+  if(ARGN)
+    list(TRANSFORM ARGN PREPEND "-I\${prefix}/" OUTPUT_VARIABLE cflags)
+    list(JOIN cflags " " cflags)
+  endif()
+  set(rpath " -Wl,-rpath,\${libdir}")
+  set(file "${CMAKE_BINARY_DIR}/config/${name}.pc")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/library.pc.in" "${file}" @ONLY)
+  install(FILES "${file}" DESTINATION "${KY_LIBDIR}/pkgconfig")
 endfunction()
 
 function(_kernelyard_config name)

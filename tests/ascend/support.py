@@ -1,6 +1,7 @@
 """The Ascend recipes, with stand-ins for CANN and for the sources that cannot be had."""
 
 import os
+import shlex
 import shutil
 import sys
 import sysconfig
@@ -74,6 +75,14 @@ def toolkit():
         (folder / "bin/bisheng").chmod(0o755)
 
     return _kept("cann", make, sonames, GENERATOR.read_bytes())
+
+
+def pkg_config(python, name):
+    """The flags for a program that uses the library, with the stand-in toolkit."""
+    env = {f"KERNELYARD_{name.upper()}_TARGET": "a2a3"}
+    folder = run(python, "-m", f"kernelyard_{name}", "--pkgconfigdir", env=env).stdout.strip()
+    words = (f"--define-variable=cann={toolkit()}", "--cflags", "--libs", name)
+    return shlex.split(run(program("pkg-config"), *words, env={"PKG_CONFIG_PATH": folder}).stdout)
 
 
 def upstream_cmake(name):

@@ -165,6 +165,15 @@ def test_a_program_builds_against_shmems_cmake_config(shmem_python, tmp_path):
     run(tmp_path / "build/user", code=7, env=found)
 
 
+def test_a_program_from_shmems_pc_file_finds_cann_too(shmem_python, tmp_path):
+    (tmp_path / "main.cpp").write_text(
+        '#include <shmem.h>\nint main() { return stand_in_bootstrap("uid"); }'
+    )
+    flags = support.pkg_config(shmem_python, "shmem")
+    run("g++", tmp_path / "main.cpp", *flags, "-o", tmp_path / "user")
+    run(tmp_path / "user", code=7)
+
+
 def test_shmem_builds_with_upstreams_own_cmake(tmp_path, torch_stub):
     replaced = {"src/CMakeLists.txt": support.upstream_cmake("shmem.txt")}
     shmem = built(tmp_path / "recipes", "shmem", "shmem-950", replaced)

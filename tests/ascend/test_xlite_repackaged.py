@@ -72,7 +72,7 @@ def upstream_wheel(folder, platform="linux-x86_64"):
 def test_wheels_pass_the_audit_that_upstreams_fail_with_the_same_code(platform, tag, tmp_path):
     target = support.target("xlite", PLATFORMS[platform])
     built = [build_cell(Cache.default(), cell, WHEEL, tmp_path)[0] for cell in cells(platform)]
-    assert [each.path.name.split("-", 2)[2] for each in built] == [
+    assert ["-".join(each.path.name.split("-")[-3:]) for each in built] == [
         f"{cp}-{cp}-manylinux_{tag}_{target.platform.machine}.whl" for cp in ("cp311", "cp312")
     ]
     (ours,), theirs = (a for a in built if a.python == PYTHON), upstream_wheel(tmp_path, platform)
@@ -137,7 +137,7 @@ def test_cann_is_found_in_its_default_place_and_the_oldest_torch_works(python, t
     assert said.startswith("[0, 1, 2] 2.10.")
 
 
-def test_each_rpath_resolves_without_the_front(python):
+def test_each_rpath_resolves_without_the_front(python, tmp_path):
     (extension,) = python.parents[1].rglob("_C.*.so")
     site = next(each for each in extension.parents if each.name == "site-packages")
     torch = python_says(python, "import importlib.util as u; print(u.find_spec('torch').origin)")
@@ -153,6 +153,12 @@ def test_each_rpath_resolves_without_the_front(python):
                 assert "undefined symbol" not in said
             else:
                 assert found["libtorch_cpu.so"].startswith(str(site))
+        (tmp_path / "main.cpp").write_text("int main() {}")
+        flags = ["-Wl,--no-as-needed", *support.pkg_config(python, "xlite")]
+        run("g++", tmp_path / "main.cpp", *flags, "-o", tmp_path / "user")
+        said = run("ldd", tmp_path / "user").stdout
+        assert f"libxlite.so => {site}" in said
+        assert not re.search(r"lib(xlite|asc|hccl|torch_cpu).* not found", said)
     finally:
         (site / "torch").unlink()
 

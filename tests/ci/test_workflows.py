@@ -83,7 +83,7 @@ def test_a_tag_releases_gk_cpu_and_a_yank_withdraws_it(container, tmp_path):
             path = {"PYTHONPATH": tmp_path / installer}
             assert "libgk.so" in run(sys.executable, "-m", "kernelyard_gk", env=path).stdout
 
-        version = next(github.rglob("*.whl")).name.split("-")[1]
+        version = next(github.rglob("*.whl")).name.split("-")[1].partition(".post")[0]
         yank = Run(tmp_path / "yank", remote, {"github": about}, env)
         yank.workflow("yank.yml", {"name": "gk", "version": version, "reason": "-$(echo) `it`"})
         assert 'yanked="-$(echo) `it`"' in git(

@@ -2,18 +2,22 @@
 
 import re
 import sys
+import zipfile
 
-from tests.support.commands import CHECKOUT, run
+from tests.support.commands import CHECKOUT, kernelyard, run
 
 # In place of the smoke plugin. With no kernel run, a test fails at its first check of a value.
 PLUGIN = """
-import ctypes, os, types, pytest
+import ctypes, os, pytest, types
+from kernelyard_runtime.installed import Binary, Installed
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def binary():
-    for path in os.environ["LIBRARIES"].split(":"):
-        cdll = ctypes.CDLL(path)
-    return types.SimpleNamespace(cdll=cdll)
+    *needed, library = os.environ["LIBRARIES"].split(":")
+    for path in needed:
+        ctypes.CDLL(path)
+    # Every backend has the same header, so gk-cpu's bindings serve.
+    return Binary(Installed.find("gk-cpu"), {"file": library, "cpu_level": None})
 
 @pytest.fixture
 def smoke():
@@ -23,7 +27,7 @@ def smoke():
 def pytest_runtest_makereport(item, call):
     where = [entry.name for entry in call.excinfo.traceback] if call.excinfo else []
     is_of_a_value = call.excinfo and call.excinfo.type is AssertionError and call.when == "call"
-    if where and (not is_of_a_value or {"compute", "tensor", "apply"} & set(where)):
+    if where and (not is_of_a_value or {"compute", "tensor", "apply", "_pool"} & set(where)):
         print(f"\\nstopped early: {item.name}: {call.excinfo.value!r}")
 """
 TESTS = ("test_products.py", "test_attention.py", "test_operations.py")
@@ -42,6 +46,10 @@ UNSELECTED = {
 def launch_all(hardware, libraries, variables, folder):
     """Run each case on the last of `libraries`, and return what gk printed."""
     (folder / "launching.py").write_text(PLUGIN)
+    if not (folder / "kernelyard_gk").exists():
+        kernelyard("build", "gk-cpu", "--format", "wheel", "--dist", folder / "cpu", cwd=CHECKOUT)
+        for wheel in folder.glob("cpu/*.whl"):
+            zipfile.ZipFile(wheel).extractall(folder)
     env = {"HARDWARE": hardware, "LIBRARIES": ":".join(map(str, libraries)), **variables}
     pytest = (sys.executable, "-m", "pytest", "-p", "launching", "-p", "no:cacheprovider")
     tests = [CHECKOUT / "wheels/gk/smoke" / name for name in TESTS]

@@ -20,7 +20,10 @@ def host_side(source, folder):
     flags = ["-c", "-fPIC", "-DGK_USE_CUDA", "-DGK_USE_HIP", "-w"]
     flags += [f"-I{each}" for each in (gk / "include", gk / "src", quantizer)]
     plain = [*gk.glob("src/*.c"), *quantizer.glob("qz_*.c"), quantizer / "qz_init.cpp"]
+    traits, codec = gk / "src/gk_traits.c", CHECKOUT / "wheels/gk/codec"
+    plain = [*(each for each in plain if each != traits), codec / "even_importance.c"]
     run("gcc", "-O1", *flags, *plain, cwd=folder)
+    run("gcc", "-O1", *flags, "-Dqz_quantize_chunk=kernelyard_quantize_chunk", traits, cwd=folder)
     hip = ["-x", "hip", "--cuda-host-only", "--offload-arch=gfx1030", "-O0", "-std=c++17"]
     hip += ["-include", CHECKOUT / "wheels/gk/backends/hip_compat.h"]
     for file in gk.glob("src/cuda/*.cu"):

@@ -17,6 +17,22 @@ import json, sys, kernelyard_gk
 binary = kernelyard_gk.load(*sys.argv[1:])
 print(json.dumps([binary.target, kernelyard_gk.library.verdicts]))
 """
+# The last case has more rows than Vulkan promises workgroups.
+ARRAYS = """
+import numpy as np, kernelyard_gk
+from kernelyard_gk import arrays
+
+gk, places = kernelyard_gk.load().api, []
+for name, place in {"gk_backend_graph_compute": "device", "gk_graph_compute": "cpu"}.items():
+    setattr(gk, name, lambda *a, real=getattr(gk, name), p=place: places.append(p) or real(*a))
+for qtype, shape in {"q4_k": (9, 256), "nvfp4": (9, 256), "q8_0": (70_000, 32)}.items():
+    weights = np.random.default_rng(0).standard_normal(shape, np.float32)
+    packed = arrays.quantize(weights, qtype)
+    values, product = arrays.dequantize(packed, qtype), arrays.matmul(packed, qtype, weights[:2])
+    print(f"{qtype}={places[-2]},{places[-1]}")
+    np.testing.assert_allclose(values, arrays.dequantize(packed, qtype, device="CPU"), atol=1e-5)
+    np.testing.assert_allclose(product, weights[:2] @ values.T, atol=0.5)
+"""
 NO_VULKAN = {"VK_ICD_FILENAMES": "/nonexistent"}
 
 
@@ -62,6 +78,11 @@ def test_the_largest_cases_pass_on_the_cpu(dist, tmp_path):
         kernelyard("smoke", *arguments, cwd=CHECKOUT, env={"KERNELYARD_SMOKE_SLOW": large})
         counts.append(receipts_in(own)[0].tests["passed"])
     assert counts[1] >= counts[0] + 7
+
+
+def test_arrays_computes_on_the_device_what_that_can_do(site, lavapipe):
+    said = run(sys.executable, "-c", ARRAYS, cwd=site, env=lavapipe).stdout
+    assert said.split() == ["q4_k=device,device", "nvfp4=cpu,cpu", "q8_0=device,cpu"]
 
 
 def test_the_backends_have_one_interface(site):

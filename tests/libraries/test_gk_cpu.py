@@ -142,6 +142,10 @@ def test_micromamba_installs_it_and_a_c_program_builds_against_it(gk_release, tm
     run(micromamba(), "create", "-y", "-p", prefix, *channels, "kernelyard-gk", env=env)
     assert str(prefix / BEST) in run(prefix / "bin/python", "-m", "kernelyard_gk").stdout
     check_c_program(tmp_path, prefix, f"-DCMAKE_PREFIX_PATH={prefix}")
+    found = {"PKG_CONFIG_PATH": prefix / "lib/pkgconfig"}
+    flags = run(program("pkg-config"), "--cflags", "--libs", "gk", env=found).stdout.split()
+    run("gcc", tmp_path / "main.c", *flags, "-o", tmp_path / "plain")
+    assert Path(run(tmp_path / "plain").stdout.split()[1]).resolve() == prefix / BEST
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])

@@ -135,7 +135,7 @@ def test_a_kill_at_any_point_leaves_the_site_whole(upgraded, gk_release, tmp_pat
     run(sys.executable, "-c", SNAPSHOTS, *PUBLISH, *source, cwd=upgraded.root)
     new = listed(site) - earlier
     fronts = {name for name in new if name.replace("_", "-").startswith(f"kernelyard-{release}-")}
-    fronts = {name for name in fronts if name.endswith(("any.whl", "py_0.conda"))}
+    fronts = {name for name in fronts if name.endswith(("any.whl", "py_0.conda", "py_1.conda"))}
     snapshots = sorted((upgraded.root / "killed").iterdir())
     assert len(snapshots) > 10
     assert fronts

@@ -65,11 +65,11 @@ def test_conda_build_picks_each_platforms_compilers(rendered):
 @pytest.mark.parametrize(
     ("cuda", "spec", "build"),
     [
-        ("13.0", "kernelyard-libgk", "cuda_0"),
-        ("12.8", "kernelyard-libgk", "cpu_0"),
-        ("", "kernelyard-libgk", "cpu_0"),
-        ("13.0", "kernelyard-libgk=*=vulkan_*", "vulkan_0"),
-        ("", "kernelyard-libgk=*=hip_*", "hip_0"),
+        ("13.0", "kernelyard-libgk", "cuda"),
+        ("12.8", "kernelyard-libgk", "cu12_cuda"),
+        ("", "kernelyard-libgk", "cpu"),
+        ("13.0", "kernelyard-libgk=*=vulkan_*", "vulkan"),
+        ("", "kernelyard-libgk=*=hip_*", "hip"),
     ],
 )
 def test_the_solver_follows_the_driver(rendered, tmp_path, cuda, spec, build):
@@ -87,4 +87,4 @@ def test_the_solver_follows_the_driver(rendered, tmp_path, cuda, spec, build):
         env={"CONDA_OVERRIDE_CUDA": cuda, "MAMBA_ROOT_PREFIX": tmp_path.parent / "mamba"},
     )
     linked = {each["name"]: each["build"] for each in json.loads(said.stdout)["actions"]["LINK"]}
-    assert linked["kernelyard-libgk"] == build
+    assert linked["kernelyard-libgk"].rpartition("_")[0] == build

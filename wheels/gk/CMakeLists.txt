@@ -17,6 +17,8 @@ if(KY_HARDWARE MATCHES "^(cuda|hip|vulkan)$")
   include("backends/${KY_HARDWARE}.cmake")
 endif()
 
+include(codec/codec.cmake)
+
 # Upstream builds a static library, and marks some of its internals GK_API too: the public API is
 # what gk.h declares.
 target_compile_definitions(gk PRIVATE GK_SHARED GK_BUILD)
@@ -28,4 +30,5 @@ if(KY_HARDWARE STREQUAL "cpu")
     TARGETS test-foundation test-threading test-backend test-sched)
 endif()
 
+kernelyard_bindings("${upstream}/include/gk.h")
 kernelyard_package(NAME gk HEADERS "${upstream}/include")

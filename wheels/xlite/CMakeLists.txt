@@ -29,4 +29,5 @@ install(DIRECTORY "${built}/lib/cmake" DESTINATION "${KY_PREFIX}/lib")
 install(DIRECTORY "${KY_SOURCE}/xlite/" DESTINATION "${KY_PREFIX}/${package}" PATTERN tools EXCLUDE)
 
 kernelyard_cann_notices()
+kernelyard_pkg_config(xlite)
 kernelyard_package()

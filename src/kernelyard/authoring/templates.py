@@ -41,6 +41,11 @@ def get_include() -> str:
 def get_cmake_dir() -> str:
     """The value for CMake's `{name}_DIR`."""
     return str(library.prefix() / "lib" / "cmake" / "{name}")
+
+
+def get_pkgconfig_dir() -> str:
+    """The folder that holds `{name}.pc`, for `PKG_CONFIG_PATH`."""
+    return str(library.prefix() / "lib" / "pkgconfig")
 '''
 
 _MAIN = '''\
@@ -150,9 +155,10 @@ def python_files(library: LibrarySpec, functions: Sequence[str], *, cuda: bool) 
     smoke = _SMOKE.format(name=name, module=module, load=_LOAD_ANYWHERE if cuda else "load()")
     if functions:
         smoke += _SMOKE_EXPORTS.format(functions=json.dumps(functions[:2]))
-    finders = [] if cuda else ["get_cmake_dir", "get_include"]
+    finders = [] if cuda else ["get_cmake_dir", "get_include", "get_pkgconfig_dir"]
     init = _INIT if cuda else _INIT + _INIT_HEADERS
-    names = json.dumps(["Binary", "LoadError", *finders, "library", "load"])
+    listed = ["Binary", "LoadError", *finders, "library", "load"]
+    names = "[\n" + "".join(f'    "{each}",\n' for each in listed) + "]"
     texts = {
         f"front/{module}/__init__.py": init.format(name=name, names=names),
         f"front/{module}/__main__.py": _MAIN,

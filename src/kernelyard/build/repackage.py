@@ -21,6 +21,7 @@ from kernelyard.recipe import Cell
 from kernelyard.recipe.model import Source
 from kernelyard.recipe.upstream import PinnedWheel, UpstreamWheels
 from kernelyard.render.manifest import manifest
+from kernelyard.render.pkgconfig import pc_file
 from kernelyard.toolchain.compilers import Toolchain
 from kernelyard.toolchain.tools import tools
 
@@ -40,6 +41,9 @@ def repackage(cache: Cache, cell: Cell, form: Format, root: Path, out: Path) -> 
     with step(cache, f"Repackage {cell} {form}") as current:
         contents = Contents(cell, root / pin.sha256, _licences(info))
         _lay_out(upstream, tree, contents.folder)
+        pc = contents.folder / f"lib/pkgconfig/{cell.library.name}.pc"
+        if (contents.folder / "include").is_dir() and not pc.exists():
+            files.write(pc, pc_file(cell))
         floors = [cell.recipe.toolchain.glibc]
         for path, binary in _binaries(contents.folder):
             path.chmod(0o755)

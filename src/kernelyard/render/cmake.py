@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from kernelyard.recipe import Cell
+from kernelyard.render.pkgconfig import pc_facts
 from kernelyard.render.text import NOTICE, cmake_string
 
 
@@ -17,6 +18,7 @@ def target_cmake(cells: Sequence[Cell]) -> bytes:
         "KY_DEPENDENCY_FOLDERS": ";".join(dict.fromkeys(cell.settings.from_dependencies.values())),
         "KY_MACOS": cell.recipe.toolchain.macos,
         "KY_CPU_LEVELS": ";".join(dict.fromkeys(n for each in cells for n in each.cpu_levels)),
+        **pc_facts(cell),
     }
     lines = [f"set({name} {cmake_string(value)})" for name, value in facts.items()]
     lines += [

@@ -7,4 +7,6 @@ set(KY_DEVICES "gfx1030;gfx10-3-generic;gfx1100;gfx1101;gfx1102;gfx1151;gfx11-ge
 set(KY_DEPENDENCY_FOLDERS "")
 set(KY_MACOS "13.0")
 set(KY_CPU_LEVELS "x86-64-v3")
+set(KY_PC_VARIABLES "")
+set(KY_PC_LIBS "-lgk")
 set(GK_NATIVE OFF CACHE STRING "From the recipe" FORCE)

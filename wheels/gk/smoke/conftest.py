@@ -1,30 +1,25 @@
 import os
 
 import pytest
-from gk_api import Gk
+from gk_support import devices, is_in_software
 
 BACKENDS = {"cpu": "CPU", "cuda": "CUDA", "hip": "ROCm", "metal": "Metal", "vulkan": "Vulkan"}
 
 
 @pytest.fixture
-def gk(binary):
-    return Gk(binary.cdll)
-
-
-@pytest.fixture
-def device(smoke, binary, gk):
+def device(smoke, binary):
     """The device that this target is for. A test that passes with it has computed there."""
     smoke.need_device()
     backend = BACKENDS[smoke.manifest["hardware"]]
-    assert backend in gk.devices(), f"gk finds no {backend} device"
-    found = gk.devices()[backend]
-    smoke.computed(binary, "emulated" if gk.is_in_software(found) else "real")
+    assert backend in devices(binary), f"gk finds no {backend} device"
+    found = devices(binary)[backend]
+    smoke.computed(binary, "emulated" if is_in_software(binary, found) else "real")
     return found
 
 
 @pytest.fixture
-def at_full_speed(smoke, gk, device):
+def at_full_speed(smoke, binary, device):
     """For a test whose size selects a GPU's kernel. It can take minutes on anything else."""
-    slow = smoke.manifest["hardware"] == "cpu" or gk.is_in_software(device)
+    slow = smoke.manifest["hardware"] == "cpu" or is_in_software(binary, device)
     if slow and not os.environ.get("KERNELYARD_SMOKE_SLOW"):
         pytest.skip("it is slow here; set KERNELYARD_SMOKE_SLOW=1 to run it")

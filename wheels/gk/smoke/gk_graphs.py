@@ -4,13 +4,14 @@ CUDA and HIP choose among kernels by alignment, strides and the length of a row,
 chains of operations. What follows an operation's name says which kernel the case is for.
 """
 
-from ctypes import c_bool, c_float, c_int, c_int64, c_size_t
+from ctypes import c_int
 
 import numpy as np
-from gk_api import F16, F32, I32, I64
 from gk_weights import WEIGHT_TYPES, weights
 
 SHAPE = (3, 5, 64)
+F32 = 0
+"""GGUF's number, for the operations that are told their result's type."""
 
 
 class Operands:
@@ -19,29 +20,29 @@ class Operands:
     def __init__(self, graph):
         self.graph, self.random = graph, np.random.default_rng(0)
 
-    def real(self, shape=SHAPE, low=-2, kind=F32):
-        values = self.random.uniform(low, 2, shape).astype({F32: "f4", F16: "f2"}[kind])
+    def real(self, shape=SHAPE, low=-2, kind="f32"):
+        values = self.random.uniform(low, 2, shape).astype({"f32": "f4", "f16": "f2"}[kind])
         return self.graph.tensor(kind, shape, values)
 
     def small(self, *shape):
         """For a recurrence, which would overflow on larger values."""
-        return self.graph.tensor(F32, shape, self.random.uniform(0.01, 0.1, shape).astype("f4"))
+        return self.graph.tensor("f32", shape, self.random.uniform(0.01, 0.1, shape).astype("f4"))
 
     def distinct(self, length):
         """Rows with no ties, so that they have one order."""
         rows = np.float32([self.random.permutation(length) for _ in range(2)])
-        return self.graph.tensor(F32, rows.shape, rows)
+        return self.graph.tensor("f32", rows.shape, rows)
 
     def packed(self, name, shape):
-        return self.graph.tensor(WEIGHT_TYPES[name], shape, weights(self.graph.gk, name, shape)[0])
+        return self.graph.tensor(name, shape, weights(self.graph.binary, name, shape)[0])
 
     def spaced(self, length):
         """Rows with gaps between them."""
-        sizes = c_int64(length), c_int64(5), c_size_t(4 * 128), c_size_t(0)
+        sizes = length, 5, 4 * 128, 0
         return self.graph.apply("view_2d", self.real((5, 128)), *sizes)
 
-    def indices(self, values, kind=I32):
-        values = np.array(values, {I32: "i4", I64: "i8"}[kind])
+    def indices(self, values, kind="i32"):
+        values = np.array(values, {"i32": "i4", "i64": "i8"}[kind])
         return self.graph.tensor(kind, values.shape, values)
 
 
@@ -59,7 +60,7 @@ def rope(dimensions, mode):
 
 def rope_by_sections(dimensions, mode):
     sections = (c_int * 4)(8, 12, 12, 0) if dimensions == 64 else (c_int * 4)(16, 16, 0, 0)
-    rest = (dimensions, sections, mode, 4096, *map(c_float, (10000, 1, 0, 1, 32, 1)))
+    rest = (dimensions, sections, mode, 4096, 10000, 1, 0, 1, 32, 1)
     return lambda t: (t.real(), t.indices(range(12)), None, *rest)
 
 
@@ -70,7 +71,7 @@ def normed(length, *, added=False, apart=False):
         rows = t.real((5, length))
         rows = t.graph.apply("add", rows, t.real((5, length))) if added else rows
         weight = t.real((length,))
-        weight = t.graph.apply("reshape_1d", weight, c_int64(length)) if apart else weight
+        weight = t.graph.apply("reshape_1d", weight, length) if apart else weight
         return t.graph.apply("rms_norm", rows, EPSILON), weight
 
     return operands
@@ -82,7 +83,9 @@ def gated(t):
 
 def rotated_pairs(t):
     def half():
-        repeated = t.graph.apply("repeat", t.real((2, 3, 8, 1)), t.graph.shaped(F32, (2, 3, 8, 2)))
+        repeated = t.graph.apply(
+            "repeat", t.real((2, 3, 8, 1)), t.graph.shaped("f32", (2, 3, 8, 2))
+        )
         return t.graph.apply("mul", repeated, t.real((3, 8, 2)))
 
     return half(), half()
@@ -91,7 +94,7 @@ def rotated_pairs(t):
 def delta_net(width, gates=1):
     def operands(t):
         inputs = [t.small(1, 5, 2, last) for last in (width, width, width, gates, 1)]
-        return *inputs, t.real((1, 2, width, width)), c_int64(1)
+        return *inputs, t.real((1, 2, width, width)), 1
 
     return operands
 
@@ -103,9 +106,9 @@ def state_space(t):
     return state, inputs, steps, decay, *both, t.indices([1, 0])
 
 
-EPSILON = c_float(1e-5)
+EPSILON = 1e-5
 ODD, LONG, IMAGE = (3, 5, 63), (5, 1001), (2, 4, 9, 8)
-YARN = (64, 2, 4096, *map(c_float, (10000, 0.25, 1, 1, 32, 1)))
+YARN = (64, 2, 4096, 10000, 0.25, 1, 1, 32, 1)
 UNARY = "abs sgn neg step tanh elu relu sigmoid gelu gelu_quick gelu_erf silu hardswish "
 UNARY += "hardsigmoid exp expm1 softplus floor ceil round trunc sqr sin cos "
 UNARY += "dup soft_max sum_rows mean"
@@ -113,19 +116,19 @@ OPERATIONS = {
     **dict.fromkeys(UNARY.split(), on_one()),
     **dict.fromkeys(("sqrt", "log"), on_one(low=0.1)),
     **dict.fromkeys(("norm", "rms_norm", "l2_norm"), on_one(EPSILON)),
-    **dict.fromkeys(("scale", "fill"), on_one(c_float(0.3))),
+    **dict.fromkeys(("scale", "fill"), on_one(0.3)),
     **dict.fromkeys(("diag_mask_inf", "diag_mask_zero"), on_one(2)),
     **dict.fromkeys(("add", "sub", "mul", "div"), lambda t: (t.real(), t.real((5, 64), low=0.5))),
-    **{f"glu {kind}": on_one(kind, c_bool(False)) for kind in (0, 1, 2, 4, 5)},
+    **{f"glu {kind}": on_one(kind, False) for kind in (0, 1, 2, 4, 5)},
     "glu_split": lambda t: (t.real(), t.real(), 2),
-    "clamp": on_one(c_float(-0.5), c_float(1)),
-    "leaky_relu": on_one(c_float(0.1), c_bool(False)),
+    "clamp": on_one(-0.5, 1),
+    "leaky_relu": on_one(0.1, False),
     "cont": lambda t: (t.graph.apply("transpose", t.real()),),
-    "cpy": lambda t: (t.real(kind=F16), t.real()),
+    "cpy": lambda t: (t.real(kind="f16"), t.real()),
     "concat": lambda t: (t.real(), t.real(), 1),
-    "repeat": lambda t: (t.real((5, 64)), t.graph.shaped(F32, SHAPE)),
+    "repeat": lambda t: (t.real((5, 64)), t.graph.shaped("f32", SHAPE)),
     "get_rows": lambda t: (t.real((5, 64)), t.indices([4, 0, 2])),
-    "set_rows": lambda t: (t.real((5, 64)), t.real((2, 64)), t.indices([3, 1], I64)),
+    "set_rows": lambda t: (t.real((5, 64)), t.real((2, 64)), t.indices([3, 1], "i64")),
     "add_id": lambda t: (t.real((3, 2, 64)), t.real((4, 64)), t.indices([[0, 3], [2, 1], [1, 0]])),
     "mul_mat_id": lambda t: (t.real((4, 8, 64)), t.real((2, 2, 64)), t.indices([[0, 3], [2, 1]])),
     "rope whole": rope(64, 0),
@@ -137,23 +140,23 @@ OPERATIONS = {
     "rope_multi sections": rope_by_sections(64, 8),
     "rope_multi interleaved": rope_by_sections(64, 40),
     "rope_multi vision": rope_by_sections(32, 24),
-    "rope_pe": lambda t: (t.real(), t.real((3, 32, 2, 2)), c_bool(True), F32),
+    "rope_pe": lambda t: (t.real(), t.real((3, 32, 2, 2)), True, F32),
     "add unaligned": on_two(ODD, ODD),
     "add one for each channel": on_two(SHAPE, (3, 1, 1)),
     "add one for each row": on_two(SHAPE, (3, 5, 1)),
     "add one for all": on_two(SHAPE, (1,)),
     "add spaced rows": lambda t: (t.spaced(64), t.real((5, 64))),
     "add spaced rows, unaligned": lambda t: (t.spaced(63), t.real((5, 63))),
-    "add f16": lambda t: (t.real(), t.real(kind=F16)),
+    "add f16": lambda t: (t.real(), t.real(kind="f16")),
     "silu unaligned": on_one(shape=ODD),
     "silu spaced rows": lambda t: (t.spaced(64),),
     "silu spaced rows, unaligned": lambda t: (t.spaced(63),),
-    "silu f16": lambda t: (t.real(kind=F16),),
+    "silu f16": lambda t: (t.real(kind="f16"),),
     **{f"{name} long": on_one(EPSILON, shape=LONG) for name in ("norm", "rms_norm", "l2_norm")},
     **{f"{name} long": on_one(shape=LONG) for name in ("soft_max", "sum_rows", "argmax")},
     "group_norm": on_one(2, EPSILON, shape=IMAGE),
     "group_norm unaligned": on_one(3, EPSILON, shape=ODD),
-    "group_norm f16": lambda t: (t.real(IMAGE, kind=F16), 2, EPSILON),
+    "group_norm f16": lambda t: (t.real(IMAGE, kind="f16"), 2, EPSILON),
     **{
         f"mul fused with rms_norm of {length}{', of a sum' * added}{', apart' * apart}": normed(
             length, added=added, apart=apart
@@ -178,15 +181,15 @@ OPERATIONS = {
     "sum": on_one(),
     "cumsum": on_one(low=0),
     "cumsum long": on_one(low=0, shape=(2, 9000)),
-    "arange": lambda t: map(c_float, (1, 20, 0.5)),
+    "arange": lambda t: (1, 20, 0.5),
     "timestep_embedding": on_one(32, 10000, shape=(5,)),
     "roll": on_one(3, -1, 1, 0),
     "pad": on_one(3, 2, 1, 0),
     "pad_reflect_1d": on_one(3, 2),
     **{f"upscale {mode}": on_one(2, mode, shape=IMAGE) for mode in (0, 1)},
-    **{f"pool_2d {k}": on_one(k, 2, 2, 2, 2, c_float(0), c_float(0), shape=IMAGE) for k in (0, 1)},
-    "im2col": on_two((3, 4, 3, 3), IMAGE, 1, 1, 1, 1, 1, 1, c_bool(True), F32),
-    "im2col_3d": on_two((2, 2, 3, 3), IMAGE, c_int64(2), *[1] * 9, F32),
+    **{f"pool_2d {k}": on_one(k, 2, 2, 2, 2, 0, 0, shape=IMAGE) for k in (0, 1)},
+    "im2col": on_two((3, 4, 3, 3), IMAGE, 1, 1, 1, 1, 1, 1, True, F32),
+    "im2col_3d": on_two((2, 2, 3, 3), IMAGE, 2, *[1] * 9, F32),
     "conv_2d_direct": on_two((3, 4, 3, 3), IMAGE, *[1] * 6),
     "conv_2d_dw_direct": on_two((4, 1, 3, 3), IMAGE, *[1] * 6),
     "conv_transpose_1d": on_two((4, 2, 3), (4, 9), 2, 0, 1),

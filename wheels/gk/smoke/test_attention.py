@@ -1,12 +1,11 @@
 """Attention on the target's device, against NumPy's: a case for each family of kernels."""
 
-from ctypes import c_float
 from typing import NamedTuple
 
 import numpy as np
 import pytest
-from gk_api import Graph, assert_close
-from gk_weights import WEIGHT_TYPES, weights
+from gk_support import Graph, assert_close
+from gk_weights import weights
 
 HEADS, KEY_HEADS = 4, 2
 
@@ -44,17 +43,17 @@ BIAS, CAP = 8.0, 5.0
 
 
 class Problem:
-    def __init__(self, gk, case, heads=HEADS, key_heads=KEY_HEADS):
+    def __init__(self, binary, case, heads=HEADS, key_heads=KEY_HEADS):
         random = np.random.default_rng(0)
         self.case, self.scale = case, case.width**-0.5
         self.queries = random.standard_normal((heads, case.queries, case.width), np.float32)
-        self.packed, self.cache = weights(gk, case.cache, (2, key_heads, case.keys, case.width))
+        self.packed, self.cache = weights(binary, case.cache, (2, key_heads, case.keys, case.width))
         ahead = np.arange(case.keys) - np.arange(case.keys - case.queries, case.keys)[:, None]
         self.mask = np.where(ahead > 0, -np.inf, ahead / 8).astype("f2") if case.masked else None
         self.sinks = random.standard_normal(heads, np.float32)
 
     def operands(self, graph):
-        kind = WEIGHT_TYPES[self.case.cache]
+        kind = self.case.cache
         keys, values = (graph.tensor(kind, self.cache.shape[1:], each) for each in self.packed)
         mask = graph.of(self.mask)[0] if self.case.masked else None
         return *graph.of(self.queries), keys, values, mask
@@ -74,39 +73,39 @@ class Problem:
         return shares / total @ values
 
 
-def check_fused(gk, device, problem):
+def check_fused(binary, device, problem):
     extras = (BIAS, CAP) if problem.case.extras else (0, 0)
-    with Graph(gk, device) as graph:
-        numbers = map(c_float, (problem.scale, *extras))
+    with Graph(binary, device) as graph:
+        numbers = (problem.scale, *extras)
         result = graph.apply("flash_attn_ext", *problem.operands(graph), *numbers)
         if problem.case.extras:
-            gk.flash_attn_ext_add_sinks(result, *graph.of(problem.sinks))
+            binary.api.gk_flash_attn_ext_add_sinks(result, *graph.of(problem.sinks))
         graph.skip_if_declined(result)
         assert_close(graph.compute(result), problem.expected().swapaxes(0, 1), 2e-2)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_fused_attention(gk, device, name):
-    check_fused(gk, device, Problem(gk, CASES[name]))
+def test_fused_attention(binary, device, name):
+    check_fused(binary, device, Problem(binary, CASES[name]))
 
 
-def test_fused_attention_over_a_cache_beyond_l2(at_full_speed, gk, device):
-    check_fused(gk, device, Problem(gk, LARGE, heads=1, key_heads=1))
+def test_fused_attention_over_a_cache_beyond_l2(at_full_speed, binary, device):
+    check_fused(binary, device, Problem(binary, LARGE, heads=1, key_heads=1))
 
 
 @pytest.mark.parametrize("case", [Case(1), Case(37), Case(37, extras=True)], ids=str)
-def test_attention_from_its_parts(gk, device, case):
+def test_attention_from_its_parts(binary, device, case):
     """What a model runs on a backend that declines the fused operation, as Vulkan does."""
-    problem = Problem(gk, case)
-    with Graph(gk, device) as graph:
+    problem = Problem(binary, case)
+    with Graph(binary, device) as graph:
         keys, values = problem.packed[0], problem.packed[1].swapaxes(1, 2)
         queries, keys, values, mask = graph.of(problem.queries, keys, values, problem.mask)
-        logits = graph.apply("scale", graph.apply("mul_mat", keys, queries), c_float(problem.scale))
+        logits = graph.apply("scale", graph.apply("mul_mat", keys, queries), problem.scale)
         if case.extras:
-            logits = graph.apply("tanh", graph.apply("scale", logits, c_float(1 / CAP)))
+            logits = graph.apply("tanh", graph.apply("scale", logits, 1 / CAP))
         numbers = (CAP, BIAS) if case.extras else (1, 0)
-        shares = graph.apply("soft_max_ext", logits, mask, *map(c_float, numbers))
+        shares = graph.apply("soft_max_ext", logits, mask, *numbers)
         if case.extras:
-            gk.soft_max_add_sinks(shares, *graph.of(problem.sinks))
+            binary.api.gk_soft_max_add_sinks(shares, *graph.of(problem.sinks))
         result = graph.compute(graph.apply("mul_mat", values, shares))
     assert_close(result, problem.expected(), 2e-2)

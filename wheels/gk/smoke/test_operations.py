@@ -2,21 +2,21 @@
 
 import numpy as np
 import pytest
-from gk_api import Graph
 from gk_graphs import OPERATIONS, Operands
+from gk_support import Graph
 
 GIVE_INDICES = ("argmax", "argsort", "top_k")
 GIVE_F16 = ("silu f16", "group_norm f16")
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
-def test_operation(smoke, gk, request, name):
+def test_operation(smoke, binary, request, name):
     if smoke.manifest["hardware"] == "cpu":
         pytest.skip("the CPU backend is the reference")
     operation, results = name.split()[0], []
     dtype = "i4" if operation in GIVE_INDICES else "f2" if name in GIVE_F16 else "f4"
-    for device in (gk.devices()["CPU"], request.getfixturevalue("device")):
-        with Graph(gk, device) as graph:
+    for device in ("CPU", request.getfixturevalue("device")):
+        with Graph(binary, device) as graph:
             result = graph.apply(operation, *OPERATIONS[name](Operands(graph)))
             graph.skip_if_declined(result)
             results.append(graph.compute(result, dtype))

@@ -6,7 +6,7 @@ that it meets, and none is a whole number of tiles.
 
 import numpy as np
 import pytest
-from gk_api import F16, F32, Graph, assert_close
+from gk_support import Graph, assert_close
 from gk_weights import WEIGHT_TYPES, weights
 
 # Rows of the weights, their length, and columns of the other operand.
@@ -40,14 +40,14 @@ TOLERANCES = {"f32": 2e-3, "f16": 2e-3}
 
 
 @pytest.fixture
-def check(gk, device):
-    def check(name, shape, stacks=((), ()), other=F32, relu=False):
+def check(binary, device):
+    def check(name, shape, stacks=((), ()), other="f32", relu=False):
         rows, length, columns = shape
-        packed, left = weights(gk, name, (*stacks[0], rows, length))
+        packed, left = weights(binary, name, (*stacks[0], rows, length))
         right = np.random.default_rng(1).standard_normal((*stacks[1], columns, length), np.float32)
-        right = right.astype({F32: "f4", F16: "f2"}[other])
-        with Graph(gk, device) as graph:
-            operands = graph.tensor(WEIGHT_TYPES[name], left.shape, packed)
+        right = right.astype({"f32": "f4", "f16": "f2"}[other])
+        with Graph(binary, device) as graph:
+            operands = graph.tensor(name, left.shape, packed)
             result = graph.apply("mul_mat", operands, graph.tensor(other, right.shape, right))
             graph.skip_if_declined(result)
             product = graph.compute(graph.apply("relu", result) if relu else result)
@@ -84,7 +84,7 @@ def test_stack_of_products(check, stack, name, columns):
 
 @pytest.mark.parametrize("columns", [1, 37])
 def test_other_operand_in_f16(check, columns):
-    check("f16", (67, 256, columns), other=F16)
+    check("f16", (67, 256, columns), other="f16")
 
 
 def test_activation_fused_into_the_product(check):
@@ -92,13 +92,13 @@ def test_activation_fused_into_the_product(check):
 
 
 @pytest.mark.parametrize("name", WEIGHT_TYPES)
-def test_product_with_chosen_experts(gk, device, name):
-    packed, experts = weights(gk, name, (4, 9, 256))
+def test_product_with_chosen_experts(binary, device, name):
+    packed, experts = weights(binary, name, (4, 9, 256))
     tokens = np.random.default_rng(1).standard_normal((3, 1, 256), np.float32)
     chosen = np.int32([[0, 3], [2, 1], [3, 2]])
-    with Graph(gk, device) as graph:
+    with Graph(binary, device) as graph:
         operands = (
-            graph.tensor(WEIGHT_TYPES[name], experts.shape, packed),
+            graph.tensor(name, experts.shape, packed),
             *graph.of(tokens, chosen),
         )
         result = graph.apply("mul_mat_id", *operands)

@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 1000
-  string: "cpu_0"
+  number: 1001
+  string: "cpu_1"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cpu"
     env:
@@ -28,5 +28,5 @@ requirements:
 about:
   homepage: "https://github.com/gguf-io/gk"
   summary: "Tensor kernels for GGUF models (cpu binary)"
-  license: "MIT"
+  license: "MIT AND BSD-2-Clause"
   license_file: "build/licenses/"

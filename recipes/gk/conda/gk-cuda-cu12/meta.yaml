@@ -3,8 +3,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 4000
-  string: "cu12_cuda_0"
+  number: 4001
+  string: "cu12_cuda_1"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda-cu12"
   script_env:
     - "CCACHE_DISABLE"
@@ -28,5 +28,5 @@ requirements:
 about:
   home: "https://github.com/gguf-io/gk"
   summary: "Tensor kernels for GGUF models (cuda-cu12 binary)"
-  license: "MIT"
+  license: "MIT AND BSD-2-Clause"
   license_file: "build/licenses/"

@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 4000
-  string: "cu12_cuda_0"
+  number: 4001
+  string: "cu12_cuda_1"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda-cu12"
     env:
@@ -31,5 +31,5 @@ requirements:
 about:
   homepage: "https://github.com/gguf-io/gk"
   summary: "Tensor kernels for GGUF models (cuda-cu12 binary)"
-  license: "MIT"
+  license: "MIT AND BSD-2-Clause"
   license_file: "build/licenses/"

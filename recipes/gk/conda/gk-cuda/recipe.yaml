@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 4300
-  string: "cuda_0"
+  number: 4301
+  string: "cuda_1"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda"
     env:
@@ -31,5 +31,5 @@ requirements:
 about:
   homepage: "https://github.com/gguf-io/gk"
   summary: "Tensor kernels for GGUF models (cuda binary)"
-  license: "MIT"
+  license: "MIT AND BSD-2-Clause"
   license_file: "build/licenses/"

@@ -3,8 +3,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 0
-  string: "hip_0"
+  number: 1
+  string: "hip_1"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-hip"
   script_env:
     - "CCACHE_DISABLE"
@@ -25,5 +25,5 @@ requirements:
 about:
   home: "https://github.com/gguf-io/gk"
   summary: "Tensor kernels for GGUF models (hip binary)"
-  license: "MIT"
+  license: "MIT AND BSD-2-Clause"
   license_file: "build/licenses/"

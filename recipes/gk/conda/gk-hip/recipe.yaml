@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 0
-  string: "hip_0"
+  number: 1
+  string: "hip_1"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-hip"
     env:
@@ -28,5 +28,5 @@ requirements:
 about:
   homepage: "https://github.com/gguf-io/gk"
   summary: "Tensor kernels for GGUF models (hip binary)"
-  license: "MIT"
+  license: "MIT AND BSD-2-Clause"
   license_file: "build/licenses/"

@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 0
-  string: "vulkan_0"
+  number: 1
+  string: "vulkan_1"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-vulkan"
     env:
@@ -30,5 +30,5 @@ requirements:
 about:
   homepage: "https://github.com/gguf-io/gk"
   summary: "Tensor kernels for GGUF models (vulkan binary)"
-  license: "MIT"
+  license: "MIT AND BSD-2-Clause"
   license_file: "build/licenses/"

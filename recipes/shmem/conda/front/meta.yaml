@@ -1,12 +1,12 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
 package:
   name: "kernelyard-shmem"
-  version: "1.0.0"
+  version: "1.0.0.post1"
 source:
   path: "../../../../wheels/shmem/front"
 build:
-  number: 0
-  string: "py_0"
+  number: 1
+  string: "py_1"
   noarch: "python"
   script: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do printf conda >\"$info/INSTALLER\"; done"
   script_env:

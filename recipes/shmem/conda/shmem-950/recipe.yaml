@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libshmem"
   version: "1.0.0"
 build:
-  number: 0
-  string: 950_py${{ cpython | replace('.', '') }}_0
+  number: 1
+  string: 950_py${{ cpython | replace('.', '') }}_1
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" shmem shmem-950 KY_PYTHON ASCEND_HOME_PATH"
     env:

@@ -3,8 +3,8 @@ package:
   name: "kernelyard-libshmem"
   version: "1.0.0"
 build:
-  number: 0
-  string: a2a3_py{{ cpython | replace('.', '') }}_0
+  number: 1
+  string: a2a3_py{{ cpython | replace('.', '') }}_1
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" shmem shmem-a2a3 KY_PYTHON ASCEND_HOME_PATH"
   script_env:
     - "CCACHE_DISABLE"

@@ -3,8 +3,8 @@ package:
   name: "kernelyard-xlite-a2a3"
   version: "0.2.0rc4"
 build:
-  number: 0
-  string: a2a3_py{{ cpython | replace('.', '') }}_0
+  number: 1
+  string: a2a3_py{{ cpython | replace('.', '') }}_1
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" xlite xlite-a2a3 KY_PYTHON ASCEND_HOME_PATH"
   script_env:
     - "CCACHE_DISABLE"

@@ -4,7 +4,15 @@ import ctypes
 
 from kernelyard_runtime import Binary, Library, LoadError
 
-__all__ = ["Binary", "LoadError", "get_cmake_dir", "get_include", "library", "load"]
+__all__ = [
+    "Binary",
+    "LoadError",
+    "get_cmake_dir",
+    "get_include",
+    "get_pkgconfig_dir",
+    "library",
+    "load",
+]
 
 
 def _finds_device(binary: Binary) -> bool:
@@ -17,7 +25,9 @@ library = Library(__file__, finds_device=_finds_device)
 
 
 def load(backend: str | None = None) -> Binary:
-    """The loaded library, with `.cdll`, `.path` and `.target`. Raises `LoadError` if none fits.
+    """The loaded library, with `.api`, `.cdll`, `.path` and `.target`, or else a `LoadError`.
+
+    `.api` has all of `gk.h`, typed; `.cdll` has the functions alone, untyped.
 
     It is the best backend that has a usable device, unless `backend` or the variable
     KERNELYARD_GK_TARGET names one: cpu, cuda, hip, metal or vulkan. `library.verdicts` says why,
@@ -34,3 +44,8 @@ def get_include() -> str:
 def get_cmake_dir() -> str:
     """The value for CMake's `gk_DIR`, so that `find_package(gk)` provides `gk::gk`."""
     return str(library.prefix() / "lib" / "cmake" / "gk")
+
+
+def get_pkgconfig_dir() -> str:
+    """The folder that holds `gk.pc`, for `PKG_CONFIG_PATH`."""
+    return str(library.prefix() / "lib" / "pkgconfig")

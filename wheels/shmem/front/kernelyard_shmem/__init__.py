@@ -2,7 +2,15 @@
 
 from kernelyard_runtime import Binary, Library, LoadError, handover
 
-__all__ = ["Binary", "LoadError", "get_cmake_dir", "get_include", "library", "load"]
+__all__ = [
+    "Binary",
+    "LoadError",
+    "get_cmake_dir",
+    "get_include",
+    "get_pkgconfig_dir",
+    "library",
+    "load",
+]
 
 DISTRIBUTIONS = ("kernelyard-shmem", "shmem", "cann-shmem")
 """This front's name, then upstream's."""
@@ -24,3 +32,8 @@ def get_include() -> str:
 def get_cmake_dir() -> str:
     """The value for CMake's `shmem_DIR`, so that `find_package(shmem)` provides `shmem::shmem`."""
     return str(library.prefix() / "lib" / "cmake" / "shmem")
+
+
+def get_pkgconfig_dir() -> str:
+    """The folder that holds `shmem.pc`, for `PKG_CONFIG_PATH`."""
+    return str(library.prefix() / "lib" / "pkgconfig")

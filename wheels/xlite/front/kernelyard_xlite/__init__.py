@@ -4,7 +4,15 @@ from pathlib import Path
 
 from kernelyard_runtime import Binary, Library, LoadError, ascend, devices, handover, npu_torch
 
-__all__ = ["Binary", "LoadError", "get_cmake_dir", "get_include", "library", "load"]
+__all__ = [
+    "Binary",
+    "LoadError",
+    "get_cmake_dir",
+    "get_include",
+    "get_pkgconfig_dir",
+    "library",
+    "load",
+]
 
 DISTRIBUTIONS = ("kernelyard-xlite", "xlite")
 """This front's name, then upstream's."""
@@ -59,3 +67,8 @@ def get_include() -> str:
 def get_cmake_dir() -> str:
     """The value for CMake's `xlite_DIR`, so that `find_package(xlite)` provides `xlite::xlite`."""
     return str(library.prefix() / "lib" / "cmake" / "xlite")
+
+
+def get_pkgconfig_dir() -> str:
+    """The folder that holds `xlite.pc`, for `PKG_CONFIG_PATH`."""
+    return str(library.prefix() / "lib" / "pkgconfig")

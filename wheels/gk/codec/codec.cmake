@@ -1,0 +1,6 @@
+# What stands between gk and upstream's codec. Only gk_traits.c calls that.
+target_sources(gk PRIVATE codec/even_importance.c codec/half_rows.c)
+foreach(function quantize_chunk fp16_to_fp32_row fp32_to_fp16_row)
+  set_property(SOURCE "${upstream}/src/gk_traits.c" TARGET_DIRECTORY gk
+    APPEND PROPERTY COMPILE_DEFINITIONS "qz_${function}=kernelyard_${function}")
+endforeach()
