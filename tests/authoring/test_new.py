@@ -30,6 +30,7 @@ def test_a_local_folder_becomes_an_audited_wheel(upstream, repo):
     kernelyard("new", "adder", "--path", "../adder source", cwd=repo)
     written = recipe(repo)
     assert written["package"] == {
+        "default-target": "cpu",
         "name": "adder",
         "version": "2.1",
         "summary": "Adds numbers",

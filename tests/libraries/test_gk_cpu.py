@@ -118,11 +118,11 @@ def test_it_installs_from_the_site(gk_release, tmp_path, installer, version):
         "pip": (sys.executable, "-m", "pip", "--isolated", "--python", python, "install"),
         "uv": (sys.executable, "-m", "uv", "pip", "install", "--no-cache", "--python", python),
     }[installer]
-    wanted = ("--index-url", (gk_release.site / "simple").as_uri(), "kernelyard-gk[cpu]")
-    run(*command, *wanted, "--target", tmp_path / "a target")
+    wanted = ("--index-url", (gk_release.site / "simple").as_uri())
+    run(*command, *wanted, "kernelyard-gk[cpu]", "--target", tmp_path / "a target")
     said = run(python, "-m", "kernelyard_gk", env={"PYTHONPATH": tmp_path / "a target"}).stdout
     assert f"{tmp_path}/a target/kernelyard_gk_cpu/{BEST}" in said
-    run(*command, *wanted)
+    run(*command, *wanted, "kernelyard-gk")
     assert f"site-packages/kernelyard_gk_cpu/{BEST}" in run(python, "-m", "kernelyard_gk").stdout
 
 

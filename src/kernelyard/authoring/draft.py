@@ -88,6 +88,7 @@ def recipe_data(given: NewOptions, source: Mapping[str, Any], facts: Facts) -> d
             "summary": given.summary or facts.summary or f"The {name} library",
             "license": given.license or facts.license or _own_licence(given),
             "license-files": facts.license_files,
+            **({} if given.sms else {"default-target": "cpu"}),
         },
         "source": dict(source),
         **({"toolchain": {"cuda": cudas if cudas[1:] else cudas[0]}} if cudas else {}),

@@ -8,6 +8,7 @@ import json
 import shutil
 import sys
 from collections.abc import Iterator
+from itertools import dropwhile
 from typing import Any
 
 from packaging.requirements import Requirement
@@ -48,6 +49,8 @@ def plan(
         return next((wheel for each in needed for wheel in candidates(each)), None)
 
     fronts = choose.releases(site, wanted, candidates(Requirement(wanted.front)), WHEEL)
+    # As pip would, go back from a front whose default target has been yanked.
+    fronts = list(dropwhile(lambda f: not all(map(candidates, ours(f, set()))), fronts)) or fronts
     search = choose.Search(site, wanted, WHEEL, fronts, binary, lambda each: each)
     targets = environment.ranked(choose.targets_of(cache, fronts[0]))
     target, front, _, passed_over = search.best(targets)

@@ -32,6 +32,8 @@ TOGETHER = "Publish a front together with its targets."
 
 Offers = dict[tuple[str, str, str], Version]
 """By extra, binary package and platform, the oldest version that a front accepts."""
+_ALWAYS = ""
+"""The extra of the default target's second offer, which the front's plain name installs."""
 
 
 def is_front(artifact: Artifact) -> bool:
@@ -62,7 +64,7 @@ def fitted(front: Artifact, present: Sequence[PublishedFile], scratch: Path) -> 
 
 def remade(front: Artifact, version: Version, requires: list[str], folder: Path) -> Artifact:
     """The wheel that fitting gave when it had this version and these requirements."""
-    offered = (Requirement(line) for line in requires if _EXTRA.search(line))
+    offered = (Requirement(line) for line in requires if _is_offer(line))
     return _written(front, version, _offered(offered), folder)
 
 
@@ -99,8 +101,10 @@ def _serves(last: Artifact, front: Artifact, wanted: Offers) -> bool:
             "To publish a changed front, raise `front-revision` in the recipe.",
         )
     offered = _offers(last)
+    # While it requires a default target that has been yanked, no other target can be installed.
+    is_blocked = bool(wanted) and any(key[0] == _ALWAYS and key not in wanted for key in offered)
     return (
-        not differing
+        not (differing or is_blocked)
         and _other_metadata(last) == _other_metadata(front)
         and all(key in offered and offered[key] >= floor for key, floor in wanted.items())
     )
@@ -113,7 +117,12 @@ def _revision(front: Artifact, code: dict[str, bytes]) -> int:
 
 
 def _offers(front: Artifact) -> Offers:
-    return _offered(contents.our_requirements(front)[1])
+    lines = contents.headers(front).get_all("Requires-Dist", [])
+    return _offered(map(Requirement, filter(_is_offer, lines)))
+
+
+def _is_offer(requirement: str) -> bool:
+    return requirement.startswith(OURS) and Requirement(requirement).name != RUNTIME
 
 
 def _offered(requirements: Iterable[Requirement]) -> Offers:
@@ -121,7 +130,7 @@ def _offered(requirements: Iterable[Requirement]) -> Offers:
     for each in requirements:
         floor = min(Version(clause.version) for clause in each.specifier)
         for platform in PLATFORMS.values():
-            extra = _EXTRA.findall(str(each.marker))[0]
+            extra = next(iter(_EXTRA.findall(str(each.marker))), _ALWAYS)
             machine = {"sys_platform": platform.system.name, "platform_machine": platform.machine}
             if each.marker and each.marker.evaluate(machine | {"extra": extra}):
                 offers[extra, each.name, platform.name] = floor
@@ -149,7 +158,7 @@ def _other_metadata(front: Artifact) -> list[tuple[str, str]]:
         (key, value)
         for key, value in contents.headers(front).items()
         if key not in ("Version", "Provides-Extra")
-        and not (value.startswith(OURS) and _EXTRA.search(value))
+        and not (key == "Requires-Dist" and _is_offer(value))
     ]
 
 
@@ -157,9 +166,10 @@ def _written(front: Artifact, version: Version, offers: Offers, folder: Path) ->
     path = folder / front.path.name.replace(f"-{front.version}-", f"-{version}-", 1)
     lines = [f"{key}: {value}" for key, value in _other_metadata(front)]
     lines.insert(2, f"Version: {version}")
-    lines += [f"Provides-Extra: {extra}" for extra in dict.fromkeys(key[0] for key in offers)]
+    extras = dict.fromkeys(extra for extra, _, _ in offers if extra != _ALWAYS)
+    lines += [f"Provides-Extra: {extra}" for extra in extras]
     for (extra, name, platform), floor in offers.items():
-        marker = f"{PLATFORMS[platform].marker} and extra == '{extra}'"
+        marker = PLATFORMS[platform].marker + f" and extra == '{extra}'" * (extra != _ALWAYS)
         lines.append(f"Requires-Dist: {name}{revisions_from(floor)}; {marker}")
     info = "-".join(path.name.split("-")[:2]) + ".dist-info/"
     members = {

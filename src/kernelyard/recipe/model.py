@@ -39,6 +39,8 @@ class Package(TomlModel):
     """Why this version may break the ABI of the last published one."""
     conda_name: v.Name | None = None
     """One conda name for all targets, when they provide the same files."""
+    default_target: v.Name | None = None
+    """A CPU target that the front's wheel requires, so that its plain name is enough to install."""
     imports: list[v.Identifier] = Field(default=[])
     """Upstream's import names, which the front owns: more packages beside its own."""
     commands: list[v.Identifier] = Field(default=[])
@@ -225,6 +227,11 @@ class Recipe(TomlModel):
     def _targets_are_whole(self) -> Self:
         if not (self.package.license_files or self.headers):
             raise ValueError("`package.license-files` is missing")
+        if default := self.package.default_target:
+            for_cpu = [key for key in self.targets if self.settings(key).hardware == "cpu"]
+            if default not in for_cpu:
+                known = ", ".join(for_cpu) or "this recipe has none"
+                raise ValueError(f"`package.default-target` should name a CPU target: {known}")
         for variant in self.targets:
             settings = self.settings(variant)
             if settings.hardware in ("cuda", "hip") and not settings.devices:

@@ -107,7 +107,7 @@ class PurePackage:
 
 def front_package(library: LibrarySpec) -> PurePackage:
     version, wheels = library.binary_version, revisions_from(Version(library.wheel_version))
-    extras = {}
+    extras, default = {}, library.recipe.package.default_target
     for cells in library.packages().values():
         markers = " or ".join(dict.fromkeys(f"({cell.platform.marker})" for cell in cells))
         extras[cells[0].extra] = [f"{cells[0].distribution}{wheels}; {markers}"]
@@ -122,7 +122,7 @@ def front_package(library: LibrarySpec) -> PurePackage:
         summary=library.recipe.package.summary,
         project=f"wheels/{library.name}/front",
         conda_recipe=f"recipes/{library.name}/conda/front",
-        requires=[RUNTIME + _RUNTIME_RANGE],
+        requires=[RUNTIME + _RUNTIME_RANGE, *extras.get(default or "", [])],
         extras=extras,
         conda_requires=[f"{RUNTIME} {_RUNTIME_RANGE}", *needed],
         conda_constrains=optional,

@@ -123,15 +123,28 @@ def _install_wheels(
         return _foreign_wheels(cache, step, cell, wheels, root)
     version, settings = wheels[0].python, cell.settings
     index = device_index(cell) if for_device else []
-    wanted: list[str | Path] = [*index, *(wheel.path for wheel in wheels)]
+    wanted: list[str | Path] = [*index]
     if not root.exists() and version in (None, sysconfig.get_python_version()):
         venv.create(root, symlinks=True)
         wanted += ["pytest", *settings.smoke_requires]
     elif version and not root.exists():
         _conda_environment(cache, cell, [], root, _python_specs(cell, version, for_device))
     interpreter = Interpreter(root / "bin/python")
-    _pip_install(step, interpreter, wanted)
+    first, *rest = _in_turn(cell, wheels)
+    for words in ([*first, *wanted], *rest):
+        _pip_install(step, interpreter, words)
     return interpreter
+
+
+def _in_turn(cell: Cell, wheels: Sequence[Artifact]) -> list[list[str | Path]]:
+    """pip's arguments, for each of its runs.
+
+    A front would have pip ask the index for its default target, and `load()` might choose that.
+    """
+    binary, front, runtime = (wheel.path for wheel in wheels)
+    if cell.recipe.package.default_target:
+        return [[binary, runtime], ["--no-deps", front]]
+    return [[binary, front, runtime]]
 
 
 def _python_specs(cell: Cell, version: str, for_device: bool) -> list[str]:
@@ -163,7 +176,8 @@ def _foreign_wheels(
     command = [*PIP, "install", "--no-compile", "--only-binary=:all:", *tags]
     command += ["--python-version", version] if version else []
     command += ["--target", str(root / "wheels")]
-    step.run([*command, *(wheel.path for wheel in wheels)], remedy=_PIP_REMEDY)
+    for words in _in_turn(cell, wheels):
+        step.run([*command, *words], remedy=_PIP_REMEDY)
     return Interpreter(root / "bin/python", [root / "wheels"])
 
 
