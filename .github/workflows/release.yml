@@ -1,4 +1,4 @@
-# A tag releases every target. Files that are already published are left as they are.
+# A tag releases every target that the site lacks. One that fails holds back only itself.
 name: Release
 
 on:
@@ -9,21 +9,25 @@ permissions: {}
 
 concurrency: release
 
+env:
+  KERNELYARD_CACHE: ~/.cache/kernelyard
+
 jobs:
   targets:
     name: Targets
     uses: ./.github/workflows/targets.yml
     permissions:
       contents: read
+    with:
+      release: true
 
   site:
     name: Publish the site
     needs: targets
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
-    environment:
-      name: github-pages
-      url: ${{ steps.pages.outputs.page_url }}
+    environment: github-pages
     concurrency: site
     permissions:
       contents: write # the site's branch, and release assets
@@ -45,11 +49,21 @@ jobs:
           persist-credentials: false
       - uses: actions/download-artifact@v8
         with:
+          name: locks
+      - run: tar -xf locks.tar
+      - uses: actions/download-artifact@v8
+        with:
           pattern: "{packages,receipts}-*"
           merge-multiple: true
           path: built
-      - run: kernelyard collect built
-      - run: kernelyard publish --to site --assets-url "$ASSETS" --checksums added.sha256
+      # What it has added is deployed even if it holds something back. The last step then fails.
+      - id: publish
+        if: hashFiles('built/*/*.whl') != ''
+        continue-on-error: true
+        run: |
+          kernelyard collect built
+          kernelyard publish --to site --assets-url "$ASSETS" --checksums added.sha256 \
+            --keep-going --github
         env:
           ASSETS: ${{ github.server_url }}/${{ github.repository }}/releases/download
       - if: hashFiles('added.sha256') != ''
@@ -59,19 +73,32 @@ jobs:
       - run: kernelyard deploy site
         env:
           GH_TOKEN: ${{ github.token }}
-      - uses: actions/upload-pages-artifact@v5
+      - id: pages
+        uses: actions/upload-pages-artifact@v5
         with:
           name: pages-${{ github.run_attempt }}
           path: site
-      - id: pages
-        uses: actions/deploy-pages@v5
+      - run: kernelyard deploy site --pages "$ARTIFACT"
+        env:
+          GH_TOKEN: ${{ github.token }}
+          ARTIFACT: ${{ steps.pages.outputs.artifact_id }}
+      - name: Say what is not released
+        if: ${{ !cancelled() }}
+        run: kernelyard matrix --site site --check --github && test "$PUBLISHED" != failure
+        env:
+          PUBLISHED: ${{ steps.publish.outcome }}
+      - if: failure()
+        uses: actions/upload-artifact@v7
         with:
-          artifact_name: pages-${{ github.run_attempt }}
+          name: logs-site-${{ github.run_attempt }}
+          path: ~/.cache/kernelyard/logs
+          if-no-files-found: ignore
 
+  # It takes the wheels from the site, so that it also makes up for a run in which it failed.
   index:
     name: Publish to the package index
     needs: site
-    if: vars.INDEX_UPLOAD_URL != ''
+    if: ${{ !cancelled() && vars.INDEX_UPLOAD_URL != '' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     environment: index
@@ -87,19 +114,25 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install .
-      - uses: actions/download-artifact@v8
+      - uses: actions/checkout@v7
         with:
-          pattern: "{packages,receipts}-*"
-          merge-multiple: true
-          path: built
-      - run: kernelyard collect built
+          ref: site
+          path: site
+          persist-credentials: false
+      - run: kernelyard collect --site site
       - run: >-
           kernelyard publish --repository-url "$UPLOAD_URL" ${LIMIT:+--size-limit "$LIMIT"}
-          --checksums added.sha256
+          --checksums added.sha256 --keep-going --github
         env:
           UPLOAD_URL: ${{ vars.INDEX_UPLOAD_URL }}
           LIMIT: ${{ vars.INDEX_SIZE_LIMIT }}
-      - if: hashFiles('added.sha256') != ''
+      - if: ${{ !cancelled() && hashFiles('added.sha256') != '' }}
         uses: actions/attest-build-provenance@v4
         with:
           subject-checksums: added.sha256
+      - if: failure()
+        uses: actions/upload-artifact@v7
+        with:
+          name: logs-index-${{ github.run_attempt }}
+          path: ~/.cache/kernelyard/logs
+          if-no-files-found: ignore

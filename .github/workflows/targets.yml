@@ -1,4 +1,4 @@
-# Builds each target on a hosted runner, then tests it on the kind of machine that it is for.
+# Builds each target on a hosted runner and tests it there, and also on its hardware if we have it.
 # No job here has a secret, or may write to the repository.
 name: Targets
 
@@ -9,23 +9,34 @@ on:
         description: Only the targets that have changed since this commit
         type: string
         default: ""
+      release:
+        description: Leave out what the site has already
+        type: boolean
+        default: false
 
 permissions:
   contents: read
 
+defaults:
+  run:
+    shell: bash
+
 env:
   KERNELYARD_CACHE: ~/.cache/kernelyard
+  SITE: ${{ inputs.release && 'site' || '' }}
 
 jobs:
   plan:
     name: Plan
     runs-on: ubuntu-24.04
-    timeout-minutes: 15
+    timeout-minutes: 30
     outputs:
       build: ${{ steps.matrix.outputs.build }}
       hosted: ${{ steps.matrix.outputs.hosted }}
       hardware: ${{ steps.matrix.outputs.hardware }}
       kit: ${{ steps.matrix.outputs.kit }}
+    env:
+      SINCE: ${{ inputs.since }}
     steps:
       - uses: actions/checkout@v7
         with:
@@ -36,11 +47,36 @@ jobs:
           python-version: "3.12"
       - run: pip install .
       - run: kernelyard render --check
+      # A fork may have no such branch, and only a release cannot do without it.
+      - continue-on-error: ${{ !inputs.release }}
+        uses: actions/checkout@v7
+        with:
+          ref: site
+          path: site
+          persist-credentials: false
+      - run: echo /site/ >>.git/info/exclude
+      - name: Say what needs a new number
+        if: ${{ !inputs.release && hashFiles('site/catalogue.json') != '' }}
+        run: kernelyard matrix --site site ${SINCE:+--since "$SINCE"}
       - id: matrix
-        run: kernelyard matrix --github ${SINCE:+--since "$SINCE"} ${FORK:+--fork}
+        run: >-
+          kernelyard matrix --github --lock ${SINCE:+--since "$SINCE"} ${SITE:+--site "$SITE"}
+          ${FORK:+--fork}
         env:
-          SINCE: ${{ inputs.since }}
           FORK: ${{ github.event_name == 'pull_request' && github.event.pull_request.head.repo.full_name != github.repository && 'yes' || '' }}
+      # Every later job builds, tests and publishes with these, so that nothing is solved twice.
+      - run: git ls-files --cached --others -z 'recipes/*.lock' | tar -cf locks.tar --null -T -
+      - uses: actions/upload-artifact@v7
+        with:
+          name: locks
+          path: locks.tar
+          overwrite: true
+      - if: failure()
+        uses: actions/upload-artifact@v7
+        with:
+          name: logs-plan-${{ github.run_attempt }}
+          path: ~/.cache/kernelyard/logs
+          if-no-files-found: ignore
 
   build:
     name: Build ${{ matrix.cell }}
@@ -57,11 +93,16 @@ jobs:
       TARGET: ${{ matrix.target }}
       PLATFORM: ${{ matrix.platform }}
       BUILDER: ${{ matrix.builder }}
-      FORMAT: ${{ matrix.format }}
-      PACKAGES: ${{ matrix.packages }}
       KIT: ${{ matrix.kit }}
       CCACHE_MAXSIZE: 500M
     steps:
+      - &free-disk
+        name: Free the disk for a vendor's image
+        if: matrix.image != '' && runner.environment == 'github-hosted'
+        run: |
+          sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift \
+            /usr/lib/jvm /opt/hostedtoolcache/CodeQL
+          docker image prune --all --force
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
@@ -69,8 +110,22 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install .
-      - if: matrix.packages != ''
+      - &packages
+        if: matrix.packages != ''
         run: sudo apt-get update && xargs sudo apt-get install --yes <<<"$PACKAGES"
+        env:
+          PACKAGES: ${{ matrix.packages }}
+      - &locks
+        uses: actions/download-artifact@v8
+        with:
+          name: locks
+      - run: tar -xf locks.tar
+      - if: inputs.release
+        uses: actions/checkout@v7
+        with:
+          ref: site
+          path: site
+          persist-credentials: false
       - uses: actions/cache@v5
         with:
           path: ~/.cache/kernelyard/ccache
@@ -78,13 +133,9 @@ jobs:
           restore-keys: compile-${{ matrix.cell }}-
       - run: >-
           kernelyard build "$TARGET" --platform "$PLATFORM" --builder "$BUILDER"
-          ${FORMAT:+--format "$FORMAT"} --dist "built/$CELL"
-      - run: kernelyard audit "built/$CELL"
+          ${SITE:+--site "$SITE"} --dist "built/$CELL"
       - if: matrix.kit != ''
         run: xargs kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" <<<"$KIT"
-      # A kit holds only wheels, so the conda package is loaded here.
-      - if: matrix.kit != '' && matrix.format != 'wheel'
-        run: kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" --format conda
       - if: matrix.kit != ''
         uses: actions/upload-artifact@v7
         with:
@@ -96,18 +147,29 @@ jobs:
           name: packages-${{ matrix.cell }}
           path: built
           if-no-files-found: error
+      - &logs
+        if: failure()
+        uses: actions/upload-artifact@v7
+        with:
+          name: logs-${{ github.job }}-${{ matrix.cell }}-${{ github.run_attempt }}
+          path: ~/.cache/kernelyard/logs
+          if-no-files-found: ignore
 
+  # A cell whose build has failed fails here too, at the download. The others go on.
   hosted:
     name: Test ${{ matrix.cell }}
     needs: [plan, build]
-    if: needs.plan.outputs.hosted != '[]'
+    if: ${{ !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.hosted != '[]' }}
     strategy:
       fail-fast: false
       matrix:
         include: ${{ fromJSON(needs.plan.outputs.hosted) }}
     runs-on: ${{ matrix.runner }}
-    timeout-minutes: 60
+    timeout-minutes: 90
+    env:
+      WHERE: ${{ matrix.image != '' && '--in-image' || '' }}
     steps: &smoke
+      - *free-disk
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
@@ -115,27 +177,35 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install .
+      - *packages
+      - *locks
+      - run: tar -xf locks.tar
       - uses: actions/download-artifact@v8
         with:
           name: packages-${{ matrix.cell }}
           path: built
-      - run: kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" --require-device
+      - run: kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" ${WHERE:+"$WHERE"}
         env:
           CELL: ${{ matrix.cell }}
           TARGET: ${{ matrix.target }}
           PLATFORM: ${{ matrix.platform }}
-      # Only receipts leave a test machine. What is published is what the build job uploaded.
-      - uses: actions/upload-artifact@v7
+      # Only receipts leave a test machine. Those of a failure go too, so that the gate sees it.
+      - &receipts
+        if: ${{ !cancelled() }}
+        uses: actions/upload-artifact@v7
         with:
-          name: receipts-${{ matrix.cell }}
+          name: receipts-${{ github.job }}-${{ matrix.cell }}
           path: built/*/receipts
-          if-no-files-found: error
+          if-no-files-found: ignore
+          overwrite: true
+      - *logs
 
   hardware:
-    name: Test ${{ matrix.cell }}
+    name: Test ${{ matrix.cell }} on its hardware
     needs: [plan, build]
     if: >-
-      needs.plan.outputs.hardware != '[]' && (github.event_name != 'pull_request'
+      !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.hardware != '[]'
+      && (github.event_name != 'pull_request'
       || github.event.pull_request.head.repo.full_name == github.repository)
     strategy:
       fail-fast: false
@@ -143,14 +213,17 @@ jobs:
         include: ${{ fromJSON(needs.plan.outputs.hardware) }}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
+    env:
+      WHERE: --require-device
     steps: *smoke
 
   # For a runner that reaches GitHub and nothing else. It needs only its own Python and the driver.
   kit:
-    name: Test ${{ matrix.cell }}
+    name: Test ${{ matrix.cell }} on its hardware
     needs: [plan, build]
     if: >-
-      needs.plan.outputs.kit != '[]' && (github.event_name != 'pull_request'
+      !cancelled() && needs.plan.result == 'success' && needs.plan.outputs.kit != '[]'
+      && (github.event_name != 'pull_request'
       || github.event.pull_request.head.repo.full_name == github.repository)
     strategy:
       fail-fast: false
@@ -165,11 +238,8 @@ jobs:
         with:
           name: kit-${{ matrix.cell }}
           path: kit
+      # It writes pytest's logs beside the receipts.
       - run: python3 kit/run.py --require-device --receipts "built/$CELL/receipts"
         env:
           CELL: ${{ matrix.cell }}
-      - uses: actions/upload-artifact@v7
-        with:
-          name: receipts-${{ matrix.cell }}
-          path: built/*/receipts
-          if-no-files-found: error
+      - *receipts

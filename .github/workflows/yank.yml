@@ -17,14 +17,15 @@ on:
 
 permissions: {}
 
+env:
+  KERNELYARD_CACHE: ~/.cache/kernelyard
+
 jobs:
   yank:
     name: Yank from the site
     runs-on: ubuntu-24.04
     timeout-minutes: 30
-    environment:
-      name: github-pages
-      url: ${{ steps.pages.outputs.page_url }}
+    environment: github-pages
     concurrency: site
     permissions:
       contents: write # the site's branch
@@ -51,11 +52,18 @@ jobs:
       - run: kernelyard deploy site
         env:
           GH_TOKEN: ${{ github.token }}
-      - uses: actions/upload-pages-artifact@v5
+      - id: pages
+        uses: actions/upload-pages-artifact@v5
         with:
           name: pages-${{ github.run_attempt }}
           path: site
-      - id: pages
-        uses: actions/deploy-pages@v5
+      - run: kernelyard deploy site --pages "$ARTIFACT"
+        env:
+          GH_TOKEN: ${{ github.token }}
+          ARTIFACT: ${{ steps.pages.outputs.artifact_id }}
+      - if: failure()
+        uses: actions/upload-artifact@v7
         with:
-          artifact_name: pages-${{ github.run_attempt }}
+          name: logs-yank-${{ github.run_attempt }}
+          path: ~/.cache/kernelyard/logs
+          if-no-files-found: ignore

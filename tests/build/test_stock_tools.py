@@ -70,7 +70,7 @@ def test_stock_conda_build(fetched, gk_release, tmp_path):
 
 
 def test_both_conda_builders_give_the_same_files(tiny):
-    tiny.edit(tiny.recipe, "license =", 'commands = ["tiny-cli"]\nlicense =')
+    tiny.edit(tiny.recipe, "license =", 'commands = ["tiny_cli"]\nlicense =')
     (tiny.root / "wheels/tiny/front/kernelyard_tiny/command.py").write_text("main = print")
     for builder in ("rattler-build", "conda-build"):
         tiny.kernelyard(

@@ -5,13 +5,19 @@ import pytest
 
 from kernelyard.ci import plan, runners
 from kernelyard.ci.affected import affected
+from kernelyard.cli import make_parser
+from kernelyard.cli.options import cells_here
+from kernelyard.model.platforms import PLATFORMS, can_build
 from kernelyard.plumbing import files
 from kernelyard.recipe import Repository
 from kernelyard.recipe.matrix import one_for_each_id
+from kernelyard.toolchain.requests import is_locked, is_stale
+from tests.ci.actions import commands, workflow
 from tests.ci.support import commit
-from tests.publish.support import PUBLISH, add_target
+from tests.publish.support import add_target
 from tests.support.commands import CHECKOUT, kernelyard
 from tests.support.git import git
+from tests.support.server import serve
 
 VENDOR = 'vendor = { program = "vcc", remedy = "Buy it."%s }\n'
 OURS = 'format = 1\n[self-hosted]\n"linux-x86_64-vul*" = ["gpu"]\n'
@@ -30,49 +36,85 @@ def jobs(tiny, *arguments):
     return {job: {each["target"]: each for each in entries} for job, entries in found.items()}
 
 
-def test_every_target_of_ours_is_in_the_plan():
-    rows = kernelyard("matrix", cwd=CHECKOUT).stdout.splitlines()[1:]
-    targets = one_for_each_id(Repository(CHECKOUT).select([]))
-    assert [row.split()[:2] for row in rows] == [[t.name, t.platform.name] for t in targets]
-    (arm,) = (row for row in rows if row.split()[:2] == ["gk-cpu", "linux-aarch64"])
-    assert arm.split()[-2:] == ["ubuntu-24.04-arm", "yes"]
+@pytest.fixture(scope="module")
+def ours():
+    return json.loads(kernelyard("matrix", "--json", cwd=CHECKOUT).stdout)
 
 
-def test_hardware_with_no_runner_gets_no_job_and_shows(tiny, tmp_path):
+OUR_CELLS = one_for_each_id(Repository(CHECKOUT).select([]))
+
+
+@pytest.mark.parametrize("cell", OUR_CELLS, ids=lambda cell: cell.id)
+def test_each_cell_of_ours_is_released_and_its_jobs_commands_lock_and_runner_agree(ours, cell):
+    own = {
+        job: [each for each in entries if each["cell"] == cell.id] for job, entries in ours.items()
+    }
+    (row,), (build,), (test,) = own["cells"], own["build"], own["hosted"]
+    assert (row["released"], row["reason"], own["hardware"]) == (True, None, [])
+    assert row["depth"] == ("computed" if cell.settings.hardware == "cpu" else "loaded")
+
+    parsed = {}
+    for name, matrix in (("build", build), ("hosted", test)):
+        (words,) = commands(workflow("targets.yml")["jobs"][name], {"matrix": matrix})
+        parsed[name] = options = make_parser().parse_args([*words, "--repo", str(CHECKOUT)])
+        assert {each.id for each in cells_here(options)} == {cell.id}
+        assert options.format is None
+    assert parsed["build"].dist == parsed["hosted"].dist
+    assert test["runner"] == [cell.platform.runner]
+    assert not parsed["hosted"].require_device
+    assert parsed["hosted"].in_image == bool(cell.settings.vendor) == bool(test["image"])
+
+    (machine,) = (each for each in PLATFORMS.values() if each.runner == build["runner"])
+    assert can_build(machine, cell.platform) or cell.settings.upstream_wheels
+    assert not is_stale(cell, machine)
+    # Only a machine that can be solved for here has its lock committed. A run solves the others.
+    assert (
+        machine.name != "linux-x86_64" or is_locked(cell, machine) or cell.settings.upstream_wheels
+    )
+    assert parsed["build"].builder == "native" or machine == cell.platform
+    if cell.settings.vendor and not cell.settings.upstream_wheels:
+        assert (parsed["build"].builder, build["image"]) == (
+            "cibuildwheel",
+            cell.settings.vendor.image,
+        )
+
+
+def test_hardware_with_no_runner_is_loaded_on_a_hosted_one(tiny, tmp_path):
     add_gpu(tiny)
     env = {"GITHUB_OUTPUT": tmp_path / "output", "GITHUB_STEP_SUMMARY": tmp_path / "summary"}
-    said = tiny.kernelyard("matrix", "--github", env=env).stdout
-    assert "::warning title=Not tested::tiny-gpu.linux-x86_64." in said
-    assert "no runner for linux-x86_64-vulkan" in (tmp_path / "summary").read_text()
+    tiny.kernelyard("matrix", "--github", env=env)
+    assert "| loaded | ubuntu-24.04 | yes |" in (tmp_path / "summary").read_text()
     outputs = dict(line.split("=", 1) for line in (tmp_path / "output").read_text().splitlines())
     assert outputs["hardware"] == "[]"
-    assert "tiny-gpu" in outputs["build"]
-    assert "tiny-gpu" not in outputs["hosted"]
+    assert "tiny-gpu" in outputs["hosted"]
 
 
 def test_a_runner_gets_its_hardwares_job_but_never_a_forks(tiny):
     add_gpu(tiny)
     set_runners(tiny, OURS)
-    planned = jobs(tiny)
+    planned, forked = jobs(tiny), jobs(tiny, "--fork")
     assert planned["hardware"]["tiny-gpu"]["runner"] == ["self-hosted", "gpu"]
     assert planned["build"]["tiny-gpu"]["runner"] == "ubuntu-24.04"
-    assert planned["build"]["tiny-gpu"]["builder"] == "cibuildwheel"
-    assert jobs(tiny, "--fork") == planned | {"hardware": {}}
+    assert [each.pop("cells")["tiny-gpu"]["depth"] for each in (planned, forked)] == [
+        "computed",
+        "loaded",
+    ]
+    assert forked == planned | {"hardware": {}}
 
 
 @pytest.mark.parametrize(
     ("image", "compilers", "expected"),
     [
         ("", {}, None),
-        (', image = "localhost/vcc"', {}, ("cibuildwheel", "wheel", [])),
-        ("", {"vcc": ["vcc-dev"]}, ("native", None, ["vcc-dev"])),
+        (', image = "localhost/vcc"', {}, ("cibuildwheel", "localhost/vcc", [])),
+        (', image = "localhost/vcc"', {"vcc": ["vcc-dev"]}, ("native", None, ["vcc-dev"])),
     ],
 )
 def test_a_vendors_compiler_comes_from_its_image_or_from_packages(tiny, image, compilers, expected):
     add_gpu(tiny, VENDOR % image)
     (target,) = tiny.library.packages()["tiny-gpu"]
-    build = plan.job(target, runners.Runners(format=1, compilers=compilers)).build
-    assert (build and (build.builder, build.only and build.only.name, build.packages)) == expected
+    job = plan.job(target, runners.Runners(format=1, compilers=compilers))
+    assert (job.build and (job.build.builder, job.test_image, job.build.packages)) == expected
 
 
 def test_upstreams_wheels_are_repackaged_until_there_is_hardware_to_test_a_build_on():
@@ -82,10 +124,19 @@ def test_upstreams_wheels_are_repackaged_until_there_is_hardware_to_test_a_build
     assert plan.job(target, npu).build.builder == "cibuildwheel"
 
 
-def test_an_unlocked_target_is_not_built_and_says_why(tiny):
-    tiny.edit(tiny.recipe, '"linux-x86_64"', '"macos-arm64"')
-    assert "not locked: on macos-arm64" in tiny.kernelyard("matrix").stdout
-    assert not any(jobs(tiny).values())
+def test_a_lock_that_is_out_of_date_holds_its_cell_back_and_says_why(tiny):
+    tiny.edit(tiny.recipe, "[build]", '[build]\nlibraries = ["libzlib"]')
+    (row,) = jobs(tiny)["cells"].values()
+    assert not row["released"]
+    assert "kernelyard lock tiny-cpu --machine linux-x86_64" in row["reason"]
+
+
+def test_a_site_that_cannot_be_read_is_not_taken_for_an_empty_one(tiny, tmp_path):
+    assert "is not a site" in tiny.failure("matrix", "--site", "typo", code=2)
+    with serve(tmp_path) as url:
+        assert "HTTP 404" in tiny.failure("matrix", "--site", url, code=1)
+        (tmp_path / "catalogue.json").write_text("<html>Sign in</html>")
+        assert "catalogue.json" in tiny.failure("matrix", "--site", url, code=2)
 
 
 @pytest.mark.parametrize(
@@ -137,24 +188,3 @@ def test_what_main_has_gained_since_is_not_the_branchs_change(tiny):
     git(tiny.root, "checkout", base)
     assert not any(jobs(tiny, "--since", "main").values())
     assert "cannot compare" in tiny.failure("matrix", "--since", "nowhere", code=2)
-
-
-def test_collect_leaves_out_only_what_has_neither_runner_nor_waiver(built_tiny):
-    tiny, built = built_tiny, built_tiny.root / "built"
-    add_gpu(tiny)
-    shutil.move(tiny.dist, built / "tiny-cpu.linux-x86_64")
-    tiny.kernelyard(
-        "build", "tiny-gpu", "--format=wheel", "--dist", built / "tiny-gpu.linux-x86_64"
-    )
-    assert "left out tiny-gpu.linux-x86_64: no runner" in tiny.kernelyard("collect", built).stdout
-    assert "tiny_gpu" not in tiny.kernelyard(*PUBLISH).stdout
-
-    set_runners(tiny, OURS)
-    tiny.kernelyard("collect", built)
-    assert "no smoke run has tested" in tiny.failure(*PUBLISH, code=1)
-
-    set_runners(tiny, "format = 1")
-    shutil.rmtree(tiny.dist)
-    tiny.edit(tiny.recipe, '"vulkan"', '"vulkan"\nwaiver = "No such GPU"')
-    tiny.kernelyard("collect", built)
-    assert "manylinux_2_28_x86_64.whl (waived)" in tiny.kernelyard(*PUBLISH).stdout

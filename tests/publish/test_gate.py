@@ -311,3 +311,40 @@ def test_a_conda_package_rebuilt_unchanged_keeps_the_published_file(gk_release, 
         for name in old.namelist():
             new.writestr(name.replace(other.stem, rebuilt.path.stem), old.read(name))
     assert "other bytes" in kernelyard(*PUBLISH, cwd=tmp_path, code=1).stderr
+
+
+def test_a_newer_tool_blocks_nothing_and_an_empty_cache_compiles_nothing(tiny, tmp_path):
+    tool = tmp_path / "tool"
+    for name in ("src", "cmake", "recipes"):
+        shutil.copytree(CHECKOUT / name, tool / name)
+    tiny.kernelyard("release", "tiny", "--to", "site")
+    before = listed(tiny.root / "site")
+    for name, old, new in (
+        ("src/kernelyard/runtime/cpu.py", "LEVELS =", "# A comment\nLEVELS ="),
+        ("cmake/KernelyardToolchain.cmake", "-z,relro", "-z,relro,-z,now"),
+    ):
+        assert old in (tool / name).read_text()
+        (tool / name).write_text((tool / name).read_text().replace(old, new))
+    newer = {"PYTHONPATH": tool / "src"}
+    released = tiny.kernelyard("release", "tiny", "--to", "site", "--dist", "none", env=newer)
+    assert "0 added, 6 already" in released.stdout
+    assert "Build tiny-cpu" not in released.stderr
+    tiny.kernelyard("build", "tiny", env=newer)
+    assert Artifact(tiny.wheel()).sha256 != Artifact(tiny.root / "none" / tiny.wheel().name).sha256
+    assert "0 added, 6 already" in tiny.kernelyard(*PUBLISH, env=newer).stdout
+    assert listed(tiny.root / "site") == before
+
+
+def test_a_refusal_holds_back_only_what_depends_on_it(built_tiny):
+    tiny = built_tiny
+    add_target(tiny, "other")
+    tiny.kernelyard("build", "tiny", "--format", "wheel")
+    smoke(tiny, "tiny-cpu")
+    assert "nothing was published" in tiny.failure(*PUBLISH, code=1)
+    said = tiny.failure(*PUBLISH, "--keep-going", code=1)
+    assert "tiny_other-1.2" in said
+    assert {name.split("-")[0] for name in listed(tiny.root / "site")} == {
+        "kernelyard_runtime",
+        "kernelyard_tiny",
+        "kernelyard_tiny_cpu",
+    }

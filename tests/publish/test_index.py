@@ -2,14 +2,9 @@
 
 import base64
 import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
-from passlib.apache import HtpasswdFile
 
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish.listing import Listing
@@ -23,30 +18,13 @@ from tests.publish.support import (
     smoke,
     state,
 )
+from tests.publish.uploads import LOGIN, PASSWORD, empty_index, pypiserver
 from tests.support.server import dead_url, serve
-
-PASSWORD = "corr3ct h@rse/[b]"
-LOGIN = {"TWINE_USERNAME": "ada", "TWINE_PASSWORD": PASSWORD}
 
 
 @pytest.fixture
 def packages(tmp_path):
-    (tmp_path / "packages").mkdir()
-    passwords = HtpasswdFile(tmp_path / "htpasswd", new=True)
-    passwords.set_password("ada", PASSWORD)
-    passwords.save()
-    return tmp_path / "packages"
-
-
-@contextmanager
-def pypiserver(packages, *mishap):
-    script = Path(__file__).with_name("index_server.py")
-    command = [sys.executable, script, packages, packages.with_name("htpasswd"), *mishap]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            yield f"http://127.0.0.1:{int(server.stdout.readline())}/"
-        finally:
-            server.kill()
+    return empty_index(tmp_path)
 
 
 def upload(tiny, url, *more, code=0, env=LOGIN):

@@ -1,35 +1,58 @@
-"""Merging the dist folders that the jobs of a release left, one for each cell."""
+"""Filling a dist folder for `publish`: from the jobs of a run, or from a site."""
 
 from pathlib import Path
 
-from kernelyard.ci import plan, runners
 from kernelyard.errors import InputError
 from kernelyard.model.artifact import artifacts_in
+from kernelyard.model.formats import WHEEL
+from kernelyard.model.names import RUNTIME
+from kernelyard.model.receipt import receipts_in
 from kernelyard.plumbing import files
+from kernelyard.publish import names
+from kernelyard.publish.batch import FROM_SITE
+from kernelyard.publish.reading import SiteReader
 from kernelyard.recipe import Repository
-from kernelyard.recipe.matrix import one_for_each_id
 
 
-def collect(repository: Repository, built: Path, dist: Path) -> list[plan.Job]:
-    """Fill `dist`, and return the cells left out because they have neither runner nor waiver.
-
-    Any other cell is copied whatever its receipts say, and is the gate's to judge.
-    """
-    machines = runners.read(repository)
-    every = (plan.job(cell, machines) for cell in one_for_each_id(repository.select([])))
-    planned = [job for job in every if artifacts_in(built / job.cell.id)]
-    if not planned:
+def collect(repository: Repository, built: Path, dist: Path) -> None:
+    """Every cell is copied whatever its receipts say, and is the gate's to judge."""
+    every = dict.fromkeys(built / cell.id for cell in repository.select([]))
+    folders = [each for each in every if artifacts_in(each)]
+    if not folders:
         raise InputError(
             f"{built} holds no job's packages",
             "Put each job's dist folder in it, under the name TARGET.PLATFORM.",
         )
+
+    def standing(folder: Path) -> tuple[bool, int]:
+        receipts = receipts_in(folder)
+        tested = {sha256 for r in receipts if r.passed for sha256 in r.installed_with.values()}
+        return all(each.passed for each in receipts) and bool(receipts), len(tested)
+
     # Every job builds the fronts and the runtime, and its receipts are for its own copies.
-    # A tested copy is written last, and so is the one kept.
-    for job in sorted(planned, key=lambda each: bool(each.tester)):
-        folder = built / job.cell.id
-        if job.is_released:
-            for artifact in artifacts_in(folder):
-                artifact.copied(dist)
-            for receipt in folder.glob("receipts/*.json"):
-                files.copy(receipt, dist / "receipts" / receipt.name)
-    return [job for job in planned if not job.is_released]
+    # A copy that has passed is written last, and so is the one kept.
+    for folder in sorted(folders, key=standing):
+        for artifact in artifacts_in(folder):
+            artifact.copied(dist)
+        for receipt in folder.glob("receipts/*.json"):
+            files.copy(receipt, dist / "receipts" / receipt.name)
+
+
+def collect_wheels(repository: Repository, site: SiteReader, dist: Path, scratch: Path) -> None:
+    """The site's wheels of the recipes' current releases, with their receipts."""
+    live, cells = [each for each in site.published() if not each.yanked], repository.select([])
+    found = [names.published_as(cell, WHEEL, live, scratch) for cell in cells]
+    chosen = [taken for taken, change in found if taken and not change]
+    fronts = {
+        cell.library.front for cell, (taken, _) in zip(cells, found, strict=True) if taken in chosen
+    }
+    for name in (RUNTIME, *fronts) if fronts else ():
+        own = (e for e in live if (e.identity.format, e.identity.name) == (WHEEL, name))
+        # A front of an older release may have been published last, so go by the version.
+        chosen += sorted(own, key=lambda each: each.identity.order)[-1:]
+    entries = {each.location: each for each in site.record.entries}
+    for each in chosen:
+        each.opened(scratch).copied(dist)
+        for receipt in site.receipts(entries[each.location]):
+            receipt.save(dist)
+    files.write(dist / FROM_SITE, "".join(f"{each.sha256}\n" for each in chosen).encode())

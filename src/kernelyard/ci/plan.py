@@ -5,73 +5,86 @@ from dataclasses import dataclass
 from kernelyard.build import Builder
 from kernelyard.ci import runners
 from kernelyard.ci.runners import Runner, Runners
-from kernelyard.model.formats import WHEEL, Format
 from kernelyard.model.platforms import PLATFORMS, Platform, can_build
+from kernelyard.model.receipt import Depth
 from kernelyard.recipe import Cell
-from kernelyard.toolchain.requests import is_locked
+from kernelyard.smoke.image import image_of
+from kernelyard.toolchain.requests import is_locked, is_stale
 from kernelyard.toolchain.tools import locked_tools
 
-_REPACKAGER = PLATFORMS["linux-x86_64"].runner
+_REPACKAGER = PLATFORMS["linux-x86_64"]
 
 
 @dataclass(frozen=True)
 class Build:
+    machine: Platform
     runner: str
     builder: Builder
-    only: Format | None
-    """The one format that can be built there, if not both."""
     packages: list[str]
     """What to install on the runner first."""
+    image: str | None = None
+    """The vendor's image that it pulls."""
+    compiles: bool = True
 
 
 @dataclass(frozen=True)
 class Job:
     cell: Cell
-    build: Build | None
-    tester: Runner | None
-    gap: str | None
-    """Why it is not built, or not tested."""
+    build: Build | None = None
+    hosted: Runner | None = None
+    """GitHub's runner, which loads it, and computes if that needs no device."""
+    hardware: Runner | None = None
+    """The maintainer's runner, which must have its device."""
+    gap: str | None = None
+    """Why it is not released."""
+    for_front: bool = False
+    """Whether the site has its binaries, which serve to test a new front or runtime."""
 
     @property
-    def is_released(self) -> bool:
-        return bool(self.build and (self.tester or self.cell.settings.waiver))
+    def depth(self) -> Depth:
+        """What its runners can show."""
+        if self.hardware or (self.hosted and self.cell.settings.hardware == "cpu"):
+            return "computed"
+        return "loaded" if self.hosted else "unrun"
+
+    @property
+    def test_image(self) -> str | None:
+        """Where the hosted runner finds the vendor's libraries, if not in packages."""
+        return None if self.build and self.build.packages else image_of(self.cell)
 
 
 def job(cell: Cell, machines: Runners, *, fork: bool = False) -> Job:
-    tester, settings = machines.tester(cell), cell.settings
+    own, settings = machines.own(cell), cell.settings
     # Our own build replaces upstream's binaries only where it can be tested on its hardware.
-    compiles = not settings.upstream_wheels or (settings.vendor and tester and tester.self_hosted)
-    build = _build(cell, machines) if compiles else Build(_REPACKAGER, "native", None, [])
+    if settings.upstream_wheels and not (settings.vendor and own):
+        runner = machines.label(_REPACKAGER)
+        build: Build | str = Build(_REPACKAGER, runner, "native", [], compiles=False)
+    else:
+        build = _build(cell, machines)
     if isinstance(build, str):
-        return Job(cell, None, None, build)
-    if tester is None:
-        return Job(cell, build, None, f"no runner for {cell.runner} in {runners.FILE}")
-    if fork and tester.self_hosted:
-        return Job(cell, build, None, "a fork's code does not run on self-hosted runners")
-    return Job(cell, build, tester, None)
+        return Job(cell, gap=build)
+    own = None if fork else own
+    # A CPU target may have a runner because GitHub's lack its level. A kit holds only wheels.
+    is_replaced = own and settings.hardware == "cpu" and own.kit is None
+    return Job(cell, build, None if is_replaced else machines.hosted_for(cell), own)
 
 
 def _build(cell: Cell, machines: Runners) -> Build | str:
-    """On its own platform if that is locked, else cross-compiled; or why neither is possible."""
+    """On a machine that is locked for it, else on its own platform; or why neither is possible."""
     vendor = cell.settings.vendor
     packages = machines.compilers.get(vendor.program) if vendor else []
     if vendor and packages is None and not vendor.image:
         return f"{vendor.program} has no image, and is not under [compilers] in {runners.FILE}"
     others = [] if vendor else [p for p in PLATFORMS.values() if can_build(p, cell.platform)]
-    machine = next((each for each in (cell.platform, *others) if _is_locked(cell, each)), None)
-    if machine is None:
-        return (
-            f"not locked: on {cell.platform.name}, run `kernelyard lock --tools` "
-            f"and `kernelyard lock {cell.name}`"
-        )
-    # conda-build runs outside the container, where a compiler that is only in an image is not.
-    only = WHEEL if packages is None else None
-    in_container = machine == cell.platform and not packages
-    builder: Builder = "cibuildwheel" if in_container else "native"
-    runner = machines.hosted.get(machine.runner, machine.runner)
-    return Build(runner, builder, only, packages or [])
+    able = [each for each in (cell.platform, *others) if each.system.name != "win32"]
+    machine = next((each for each in able if _is_locked(cell, each)), able[0])
+    stale = [each.name for each in able if is_stale(cell, each)]
+    if stale and not _is_locked(cell, machine):
+        return f"its lock is out of date: run `kernelyard lock {cell.name} --machine {stale[0]}`"
+    builder: Builder = "cibuildwheel" if machine == cell.platform and not packages else "native"
+    image = vendor.image if vendor and packages is None else None
+    return Build(machine, machines.label(machine), builder, packages or [], image)
 
 
 def _is_locked(cell: Cell, machine: Platform) -> bool:
-    has_tools = locked_tools(cell.library.root, machine) is not None
-    return has_tools and is_locked(cell, machine)
+    return locked_tools(cell.library.root, machine) is not None and is_locked(cell, machine)

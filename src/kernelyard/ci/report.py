@@ -1,51 +1,67 @@
 """The plan, as the workflow's matrices and as a table for people."""
 
 from collections.abc import Sequence
-from html import escape
 
 from kernelyard.ci.plan import Job
 from kernelyard.plumbing import markdown
 
 _JOBS = ("build", "hosted", "hardware", "kit")
 
+Entry = dict[str, object]
 
-def jobs(planned: Sequence[Job]) -> dict[str, list[dict[str, object]]]:
+
+def jobs(planned: Sequence[Job]) -> dict[str, list[Entry]]:
     """The entries of the `build`, `hosted`, `hardware` and `kit` jobs."""
-    matrices: dict[str, list[dict[str, object]]] = {name: [] for name in _JOBS}
+    matrices: dict[str, list[Entry]] = {name: [] for name in _JOBS}
     for job in planned:
-        cell = job.cell
-        names = {"cell": cell.id, "target": cell.name, "platform": cell.platform.name}
-        kit = job.tester.kit if job.tester else None
-        if build := job.build:
-            how = {"builder": build.builder, "format": str(build.only or "")}
-            if kit is not None:
-                how["kit"] = " ".join(["--kit=kit", *kit])
-            where = {"runner": build.runner, "packages": " ".join(build.packages)}
-            matrices["build"].append({**names, **how, **where})
-        if tester := job.tester:
-            kind = "hardware" if tester.self_hosted else "hosted"
-            matrices[kind if kit is None else "kit"].append({**names, "runner": tester.labels})
+        if (build := job.build) is None:
+            continue
+        names, packages = _names(job), " ".join(build.packages)
+        kit = job.hardware.kit if job.hardware else None
+        # `format` once named the only one that could be built, and programs may still read it.
+        how = {"builder": build.builder, "format": "", "image": build.image or ""}
+        how |= {"kit": " ".join(["--kit=kit", *kit])} if kit is not None else {}
+        matrices["build"].append({**names, **how, "runner": build.runner, "packages": packages})
+        if job.hosted:
+            where = {"runner": job.hosted.labels, "image": job.test_image or ""}
+            matrices["hosted"].append({**names, **where, "packages": packages})
+        if job.hardware:
+            entry = {**names, "runner": job.hardware.labels}
+            matrices["hardware" if kit is None else "kit"].append(entry)
     return matrices
 
 
+def cells(planned: Sequence[Job]) -> list[Entry]:
+    return [
+        {**_names(job), "released": bool(job.build), "depth": job.depth, "reason": job.gap}
+        for job in planned
+    ]
+
+
+def _names(job: Job) -> Entry:
+    return {"cell": job.cell.id, "target": job.cell.name, "platform": job.cell.platform.name}
+
+
 def table(planned: Sequence[Job]) -> list[tuple[str, ...]]:
-    return [("TARGET", "PLATFORM", "BUILT ON", "TESTED ON", "RELEASED"), *map(_row, planned)]
+    head = ("TARGET", "PLATFORM", "BUILT ON", "SHOWS", "TESTED ON", "RELEASED")
+    return [head, *map(_row, planned)]
 
 
-def summary(planned: Sequence[Job]) -> str:
-    if not planned:
-        return "This change affects no target.\n"
-    head, *rows = table(planned)
-    return markdown.table([each.capitalize() for each in head], ([*map(escape, r)] for r in rows))
+def as_markdown(rows: Sequence[Sequence[str]]) -> str:
+    head, *body = rows
+    plain = ([*map(markdown.plain, row)] for row in body)
+    return markdown.table([each.capitalize() for each in head], plain)
 
 
 def _row(job: Job) -> tuple[str, ...]:
-    build, tester = job.build, job.tester
-    built = "-"
-    if build:
-        built = f"{build.runner} ({build.builder}{f', {build.only} only' if build.only else ''})"
-    released = f"{'waived' if job.is_released else 'no'}: {job.gap}"
-    if tester:
-        released = "yes, under its waiver if need be" if job.cell.settings.waiver else "yes"
-    tested = ", ".join(tester.labels) if tester else "-"
-    return job.cell.name, job.cell.platform.name, built, tested, released
+    cell, build = job.cell, job.build
+    if build is None:
+        return cell.name, cell.platform.name, "-", "-", "-", f"no: {job.gap}"
+    how = "vendor's image" if build.image else build.builder if build.compiles else "repackaged"
+    built = "the site has it; its front is new" if job.for_front else f"{build.runner} ({how})"
+    hosted = (
+        [job.hosted.labels[0] + " (vendor's image)" * bool(job.test_image)] if job.hosted else []
+    )
+    tested = "; ".join([*hosted, *([", ".join(job.hardware.labels)] if job.hardware else [])])
+    released = "yes, under its waiver if need be" if cell.settings.waiver else "yes"
+    return cell.name, cell.platform.name, built, job.depth, tested, released

@@ -8,6 +8,7 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import Field
 
 from kernelyard.errors import InputError
+from kernelyard.model.platforms import Platform
 from kernelyard.plumbing import strict
 from kernelyard.recipe import Cell, Repository
 from kernelyard.recipe.values import matching
@@ -15,7 +16,8 @@ from kernelyard.recipe.values import matching
 FILE = ".github/runners.toml"
 
 HostedLabel = Annotated[
-    str, matching(r"(ubuntu|macos)-[\w.-]+", "a hosted runner's label, such as ubuntu-24.04")
+    str,
+    matching(r"(ubuntu|macos|windows)-[\w.-]+", "a hosted runner's label, such as ubuntu-24.04"),
 ]
 Label = Annotated[str, matching(r"\w[\w.:=/ -]*", "a runner's label")]
 AptPackage = Annotated[str, matching(r"[a-z0-9][a-z0-9.+-]+", "a package's name")]
@@ -29,7 +31,6 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Runner:
     labels: list[str]
-    self_hosted: bool
     kit: list[str] | None = None
     """The options of the kit that it runs, if it does not run kernelyard itself."""
 
@@ -45,13 +46,16 @@ class Runners(strict.TomlModel):
     compilers: dict[str, list[AptPackage]] = Field(default={})
     """The packages that give a hosted runner a vendor's compiler, in place of its image."""
 
-    def tester(self, cell: Cell) -> Runner | None:
+    def own(self, cell: Cell) -> Runner | None:
         if labels := _lookup(self.self_hosted, cell):
-            labels = list(dict.fromkeys(["self-hosted", *labels]))
-            return Runner(labels, self_hosted=True, kit=_lookup(self.kits, cell))
-        is_hosted = cell.runner == cell.platform.runner
-        label = _lookup(self.hosted, cell) or (cell.runner if is_hosted else None)
-        return Runner([label], self_hosted=False) if label else None
+            return Runner(list(dict.fromkeys(["self-hosted", *labels])), _lookup(self.kits, cell))
+        return None
+
+    def hosted_for(self, cell: Cell) -> Runner:
+        return Runner([_lookup(self.hosted, cell) or self.label(cell.platform)])
+
+    def label(self, machine: Platform) -> str:
+        return self.hosted.get(machine.runner, machine.runner)
 
 
 def read(repository: Repository) -> Runners:

@@ -2,7 +2,8 @@
 
 import argparse
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,7 +22,9 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     examples = ("gk-cpu", "gk-cpu --format wheel --platform linux-aarch64")
-    add_build_arguments(shared.command(commands, "build", build, *examples))
+    parser = shared.command(commands, "build", build, *examples)
+    add_build_arguments(parser)
+    parser.add_argument("--site", help="copy what this site, a folder or a URL, has already")
 
     examples = ("gk-cpu", "gk-cpu --format wheel --cpu Nehalem")
     parser = shared.command(commands, "smoke", smoke, *examples, "gk-cuda --kit kit")
@@ -78,11 +81,25 @@ def add_build_arguments(parser: argparse.ArgumentParser) -> None:
 
 def build(options: Options) -> None:
     """Build and check the targets, their fronts and the runtime."""
-    for artifact in build_selected(options, shared.formats(options)):
-        print(artifact.path)
+    forms, cache = shared.formats(options), Cache.default()
+    with ExitStack() as stack:
+        have = {}
+        if options.site:
+            from kernelyard.publish.names import reusable
+            from kernelyard.publish.reading import SiteReader
+
+            cells = [cell.narrowed(options.device) for cell in shared.cells_here(options)]
+            present = SiteReader.open(cache, options.site).published()
+            have = reusable(cells, forms, present, stack.enter_context(cache.scratch("site")))
+        for artifact in build_selected(options, forms, have):
+            print(artifact.path)
 
 
-def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifact"]:
+def build_selected(
+    options: Options,
+    forms: Sequence["Format"],
+    published: Mapping[tuple[str, "Format"], "Artifact"],
+) -> list["Artifact"]:
     from kernelyard.build import Builders, build_all
 
     targets = shared.cells_here(options)
@@ -94,7 +111,7 @@ def build_selected(options: Options, forms: Sequence["Format"]) -> list["Artifac
         )
     narrowed = [target.narrowed(options.device) for target in targets]
     builders = Builders(options.builder, options.conda_builder)
-    return build_all(shared.cache(options), narrowed, forms, options.dist, builders)
+    return build_all(shared.cache(options), narrowed, forms, options.dist, builders, published)
 
 
 def smoke(options: Options) -> None:

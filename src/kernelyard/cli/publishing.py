@@ -1,14 +1,15 @@
 """`publish`, `release`, `yank` and `deploy`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from kernelyard.cli import building
+from kernelyard.cli import building, workflows
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
-from kernelyard.errors import InputError
+from kernelyard.errors import InputError, KernelyardError, listing
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 
@@ -23,6 +24,12 @@ def register(commands: Commands) -> None:
     shared.add_repo(parser)
     shared.add_dist(parser)
     _add_destination(parser)
+    parser.add_argument(
+        "--keep-going",
+        action="store_true",
+        help="if a file is refused, publish what does not depend on it, and then fail",
+    )
+    parser.add_argument("--github", action="store_true", help="list refusals in the run's summary")
 
     parser = shared.command(commands, "release", release, "gk-cpu --to site")
     building.add_build_arguments(parser)
@@ -46,6 +53,12 @@ def register(commands: Commands) -> None:
 
     parser = shared.command(commands, "deploy", deploy, "site")
     parser.add_argument("site", type=Path, metavar="SITE", help="a clone of the site's branch")
+    parser.add_argument(
+        "--pages",
+        type=int,
+        metavar="ARTIFACT",
+        help="instead, have GitHub Pages serve this artifact, made from the deployed site",
+    )
 
 
 def _add_destination(parser: argparse.ArgumentParser) -> None:
@@ -101,9 +114,11 @@ def _check_destination(options: Options) -> None:
 
 def publish(options: Options) -> None:
     """Send what passes the gate to a static pip index and conda channel, or to a package index."""
+    from kernelyard.ci.report import as_markdown
     from kernelyard.model.artifact import artifacts_in
     from kernelyard.model.formats import WHEEL
     from kernelyard.publish.batch import batch_of
+    from kernelyard.publish.holding import keep_going
 
     _check_destination(options)
     found = [each for each in artifacts_in(options.dist) if options.to or each.format is WHEEL]
@@ -114,7 +129,17 @@ def publish(options: Options) -> None:
         )
     destination = _destination(options)
     with batch_of(Cache.default(), shared.repository(options), found, options.dist) as batch:
-        _report(options, destination, destination.publish(batch, options.size_limit))
+        attempt = partial(destination.publish, size_limit=options.size_limit)
+        outcome, held = keep_going(batch, attempt) if options.keep_going else (attempt(batch), {})
+        _report(options, destination, outcome)
+    if held:
+        rows = [(location, error.cause) for location, error in held.items()]
+        if options.github:
+            workflows.append("GITHUB_STEP_SUMMARY", as_markdown([("Held back", "Why"), *rows]))
+        raise KernelyardError(
+            listing("these were held back:", [f"{name}: {why}" for name, why in rows], 100),
+            " ".join(dict.fromkeys(error.remedy for error in held.values())),
+        )
 
 
 def release(options: Options) -> None:
@@ -141,7 +166,7 @@ def release(options: Options) -> None:
         forms,
         options.dist,
         destination,
-        build=lambda: building.build_selected(options, forms),
+        build=lambda published: building.build_selected(options, forms, published),
         conditions=lambda cell: building.conditions_after_build(options, cell),
         tested=lambda receipt: print(*lines(receipt.model_dump()), sep="\n"),
         size_limit=options.size_limit,
@@ -187,6 +212,9 @@ def yank(options: Options) -> None:
 
 def deploy(options: Options) -> None:
     """Upload a site's big files to GitHub releases, then commit and push the rest."""
-    from kernelyard.publish.deploy import deploy
+    from kernelyard.publish.deploy import deploy, serve
 
-    deploy(Cache.default(), options.site.absolute())
+    if options.pages is None:
+        deploy(Cache.default(), options.site.absolute())
+    else:
+        print(serve(Cache.default(), options.site.absolute(), options.pages))

@@ -2,53 +2,125 @@
 
 import json
 import os
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
-from kernelyard.errors import InputError
+from kernelyard.errors import InputError, KernelyardError, listing
 from kernelyard.model.platforms import PLATFORMS
+from kernelyard.plumbing.cache import Cache
+
+if TYPE_CHECKING:
+    from kernelyard.ci.remaining import Remaining
 
 
 def register(commands: Commands) -> None:
-    parser = shared.command(commands, "matrix", matrix, "", "--since origin/main --json")
+    examples = ("", "--since origin/main --json", "--site site")
+    parser = shared.command(commands, "matrix", matrix, *examples)
     shared.add_selectors(parser, required=False)
     parser.add_argument("--since", metavar="COMMIT", help="only what has changed since this")
+    parser.add_argument("--site", help="leave out what this site, a folder or a URL, has already")
+    parser.add_argument("--check", action="store_true", help="fail if the site lacks anything")
+    parser.add_argument("--lock", action="store_true", help="solve what the jobs' locks lack")
     parser.add_argument("--fork", action="store_true", help="use no self-hosted runner")
     shared.add_json(parser, "print each job's matrix")
     parser.add_argument("--github", action="store_true", help="write the step's outputs too")
 
-    parser = shared.command(commands, "collect", collect, "built")
-    parser.add_argument("built", type=Path, metavar="DIR", help="holds each job's dist folder")
+    parser = shared.command(commands, "collect", collect, "built", "--site site")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "built", type=Path, nargs="?", metavar="DIR", help="holds each job's dist folder"
+    )
+    source.add_argument("--site", help="take this site's current wheels, for a package index")
     shared.add_repo(parser)
     shared.add_dist(parser)
 
 
 def matrix(options: Options) -> None:
     """Show where CI builds and tests each target."""
-    from kernelyard.ci import plan, report, runners
+    from kernelyard.ci import report
+    from kernelyard.ci.locks import lock_all
+
+    if options.check and not options.site:
+        raise InputError("--check compares the recipes with a site", "Name it with --site.")
+    left = _remaining(options)
+    for name, why in left.unnumbered.items():
+        _warn("Needs a new number", f"{name}: {why}")
+    if options.check:
+        return _require_none(options, left)
+    if options.lock:
+        shared.own_repository(options)
+        for job, error in lock_all(Cache.default(), left.jobs):
+            _warn("Cannot be locked", f"{job.cell.id}: {error.cause}")
+    jobs, rows = report.jobs(left.jobs), report.table(left.jobs)
+    had = f"The site has {len(left.published)} of these already.\n" if options.site else ""
+    if options.json:
+        shared.print_json(jobs | {"cells": report.cells(left.jobs)})
+    else:
+        shared.print_table(rows)
+        print(had, end="")
+    if options.github:
+        append("GITHUB_OUTPUT", "".join(f"{k}={json.dumps(v)}\n" for k, v in jobs.items()))
+        table = report.as_markdown(rows) if left.jobs else "There is nothing to build.\n"
+        append("GITHUB_STEP_SUMMARY", f"{table}\n{had}")
+    return None
+
+
+def _remaining(options: Options) -> "Remaining":
+    from kernelyard.ci import plan, runners
     from kernelyard.ci.affected import affected
+    from kernelyard.ci.remaining import Remaining, remaining
+    from kernelyard.publish.reading import SiteReader
     from kernelyard.recipe.matrix import one_for_each_id
 
     repository = shared.repository(options)
-    targets = repository.select(options.selectors, PLATFORMS.get(options.platform))
+    cells = repository.select(options.selectors, PLATFORMS.get(options.platform))
     if options.since:
-        targets = affected(repository, targets, options.since)
+        cells = affected(repository, cells, options.since)
     machines = runners.read(repository)
-    planned = [plan.job(target, machines, fork=options.fork) for target in one_for_each_id(targets)]
-    jobs = report.jobs(planned)
-    if options.json:
-        shared.print_json(jobs)
-    else:
-        shared.print_table(report.table(planned))
+    planned = [plan.job(cell, machines, fork=options.fork) for cell in one_for_each_id(cells)]
+    if not options.site:
+        return Remaining(planned, [], {})
+    cache = Cache.default()
+    with cache.scratch("site") as scratch:
+        return remaining(planned, SiteReader.open(cache, options.site).published(), scratch)
+
+
+def _require_none(options: Options, left: "Remaining") -> None:
+    from kernelyard.ci.report import as_markdown
+
+    failed = "its build or its tests failed, or the gate refused it"
+    lacking = {
+        job.cell.library.front if job.for_front else job.cell.id: job.gap or failed
+        for job in left.jobs
+    }
+    rows = list((lacking | left.unnumbered).items())
+    counts = f"The site has {len(left.published)} cells, and lacks {len(rows) or 'nothing'}."
+    print(counts)
     if options.github:
-        _append("GITHUB_OUTPUT", "".join(f"{k}={json.dumps(v)}\n" for k, v in jobs.items()))
-        _append("GITHUB_STEP_SUMMARY", report.summary(planned))
-        if gaps := [job.cell.id for job in planned if not job.tester]:
-            print(f"::warning title=Not tested::{', '.join(gaps)}. The summary says why.")
+        table = as_markdown([("Not released", "Why"), *rows]) if rows else ""
+        append("GITHUB_STEP_SUMMARY", f"{counts}\n\n{table}")
+    if rows:
+        raise KernelyardError(
+            listing("these are not released:", [f"{name}: {why}" for name, why in rows], 100),
+            "Mend each and release again, which builds only these.",
+        )
 
 
-def _append(variable: str, text: str) -> None:
+def _warn(title: str, text: str) -> None:
+    from kernelyard.plumbing.steps import redact
+
+    line = " ".join(redact(text).split())
+    if os.environ.get("GITHUB_ACTIONS") == "true":  # It then shows on the pull request.
+        print(f"::warning title={title}::{line.replace('%', '%25')}", file=sys.stderr)
+    else:
+        print(f"warning: {line}", file=sys.stderr)
+
+
+def append(variable: str, text: str) -> None:
+    """Add to one of the files that GitHub Actions gives a step."""
     if not os.environ.get(variable):
         raise InputError(f"{variable} is not set", "Pass --github only in GitHub Actions.")
     with Path(os.environ[variable]).open("a", encoding="utf-8") as file:
@@ -57,7 +129,12 @@ def _append(variable: str, text: str) -> None:
 
 def collect(options: Options) -> None:
     """Merge the CI jobs' packages and receipts into one folder, for `publish`."""
-    from kernelyard.ci.collect import collect
+    from kernelyard.ci.collect import collect, collect_wheels
+    from kernelyard.publish.reading import SiteReader
 
-    for job in collect(shared.repository(options), options.built, options.dist):
-        print(f"left out {job.cell.id}: {job.gap}")
+    repository, cache = shared.repository(options), Cache.default()
+    if options.built:
+        collect(repository, options.built, options.dist)
+        return
+    with cache.scratch("site") as scratch:
+        collect_wheels(repository, SiteReader.open(cache, options.site), options.dist, scratch)

@@ -22,7 +22,7 @@ def download(cache: Cache, sha256: str, locate: Callable[[], str]) -> Path:
 
     def make(folder: Path) -> None:
         url = locate()
-        _save(url, folder / "file")
+        save(url, folder / "file")
         if (actual := sha256_file(folder / "file")) != sha256:
             raise KernelyardError(
                 f"{redact(url)} has sha256 {actual}, but is pinned to {sha256}",
@@ -39,7 +39,7 @@ def download(cache: Cache, sha256: str, locate: Callable[[], str]) -> Path:
 def download_unpinned(cache: Cache, url: str) -> str:
     """Keep a file that has no pin yet, and return its digest."""
     with cache.scratch("download") as scratch:
-        _save(url, scratch / "file")
+        save(url, scratch / "file")
         sha256 = sha256_file(scratch / "file")
         download(cache, sha256, (scratch / "file").as_uri)
     return sha256
@@ -49,13 +49,13 @@ def read_if_there(url: str) -> bytes | None:
     """A small file that has no pin and may be done without, or None if it cannot be had soon."""
     with tempfile.TemporaryDirectory() as folder:
         try:
-            _save(url, Path(folder, "file"), pauses=(), seconds=10)
+            save(url, Path(folder, "file"), pauses=(), seconds=10)
         except KernelyardError:
             return None
         return Path(folder, "file").read_bytes()
 
 
-def _save(url: str, path: Path, pauses: tuple[int, ...] = PAUSES, seconds: int = 120) -> None:
+def save(url: str, path: Path, pauses: tuple[int, ...] = PAUSES, seconds: int = 120) -> None:
     import httpx2
 
     from kernelyard.fetch.clients import http_client

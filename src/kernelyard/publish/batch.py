@@ -21,6 +21,9 @@ from kernelyard.render.manifest import manifest
 from kernelyard.smoke.artifacts import front_code
 from kernelyard.toolchain.compilers import Toolchain
 
+FROM_SITE = "published.sha256"
+"""In a dist folder, the digests of the files that were taken from a site."""
+
 _SMOKE = "Run `kernelyard smoke` on a matching machine."
 _BUILD = "Delete it from the dist folder, or build it again with `kernelyard build`."
 
@@ -43,6 +46,11 @@ class Batch:
     @cached_property
     def receipts(self) -> list[Receipt]:
         return receipts_in(self.dist)
+
+    @cached_property
+    def _from_site(self) -> list[str]:
+        path = self.dist / FROM_SITE
+        return path.read_text(encoding="utf-8").split() if path.exists() else []
 
     @cached_property
     def _cells(self) -> list[Cell]:
@@ -68,7 +76,8 @@ class Batch:
     def require_current(self, artifact: Artifact) -> None:
         """Refuse what the repository would no longer build."""
         if (cell := self.cell_of(artifact)) and artifact.manifest:
-            if reason := change_since(artifact.manifest, cell, manifest(cell, Toolchain())):
+            now, is_published = manifest(cell, Toolchain()), artifact.sha256 in self._from_site
+            if reason := change_since(artifact.manifest, cell, now, is_published=is_published):
                 raise KernelyardError(reason, _BUILD)
         elif library := self._library(artifact):
             packages = (library.front_module, *library.recipe.package.imports)
@@ -92,9 +101,12 @@ class Batch:
         passed = [each for each in every if self.ran_current_tests(each, artifact)]
         if every and not passed:
             raise KernelyardError("its smoke tests changed after they were run", _SMOKE)
-        if not passed and self._code_has_passed(built):
-            runtime = _newest_runtime(built, present).opened(scratch)
-            passed = [retest(cache, self.dist, [artifact, runtime], list(self._runs(built)))]
+        if self._code_has_passed(built):
+            # The destination keeps its own runtime, which a newer tool's may differ from.
+            runtime = _newest_runtime(built, present)
+            passed = [each for each in passed if runtime.sha256 in each.installed_with.values()]
+            pure = [artifact, runtime.opened(scratch)]
+            passed = passed or [retest(cache, self.dist, pure, list(self._runs(built)))]
         if (lacking := evidence.shortfall(artifact, passed)) is None:
             return passed, None
         if (waiver := self._waiver(built)) is None:

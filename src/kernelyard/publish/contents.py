@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA
-from kernelyard.model.names import MANIFEST, OURS
+from kernelyard.model.names import OURS
 from kernelyard.plumbing import files
 
 # conda's own metadata, and the files in which pip records the folder that it installed from.
@@ -55,28 +55,15 @@ def our_requirements(package: Artifact) -> tuple[list[Requirement], list[Require
     return [each for each in ours if each not in offered], offered
 
 
-def differ_only_in_inputs(old: Artifact, new: Artifact) -> bool:
-    """Whether an edit, such as one to a comment, has changed nothing but the record of it."""
-    if not (old.manifest and new.manifest) or old.manifest.inputs == new.manifest.inputs:
-        return False
-
-    def rest(package: Artifact) -> object:
-        kept = package.members(lambda n: not (_NOT_CONTENT.fullmatch(n) or MANIFEST.fullmatch(n)))
-        index = conda_index(package) | {"timestamp": None} if package.format is CONDA else None
-        return files.digest(kept, index)
-
-    same = old.manifest.model_copy(update={"inputs": new.manifest.inputs}) == new.manifest
-    return same and rest(old) == rest(new)
+def installed(package: Artifact) -> dict[str, bytes]:
+    return package.members(lambda name: not _NOT_CONTENT.fullmatch(name))
 
 
 def content_digest(package: Artifact) -> str:
     """The same for two conda builds that install and require the same things.
 
-    Their bytes always differ, since conda-build records when and where it ran.
+    Their bytes always differ, since the builder records when and where it ran.
     """
-    installed = {
-        name: hashlib.sha256(content).hexdigest()
-        for name, content in package.members(lambda name: not _NOT_CONTENT.fullmatch(name)).items()
-    }
+    digests = {name: hashlib.sha256(each).hexdigest() for name, each in installed(package).items()}
     exports = package.members("info/run_exports.json".__eq__)
-    return files.digest(installed, exports, conda_index(package) | {"timestamp": None})
+    return files.digest(digests, exports, conda_index(package) | {"timestamp": None})

@@ -61,3 +61,12 @@ def _run(current: Step, *command: str | Path) -> list[str]:
     if code:
         raise KernelyardError("\n  ".join([f"{command[0]} failed:", *said[-8:]]), _AGAIN)
     return said
+
+
+def serve(cache: Cache, site: Path, artifact: int) -> str:
+    """Have Pages serve the artifact that was made from the deployed `site`."""
+    from kernelyard.publish.pages import deploy_pages
+
+    with existing(site), step(cache, f"Serve {site} from Pages") as current:
+        (commit,) = _run(current, "git", "-C", site, "rev-parse", "HEAD")
+        return deploy_pages(current, artifact, commit.strip())

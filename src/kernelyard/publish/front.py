@@ -91,7 +91,7 @@ def dangling(front: Artifact, present: Sequence[PublishedFile]) -> str | None:
 def _serves(last: Artifact, front: Artifact, wanted: Offers) -> bool:
     """Whether the newest published front makes this one needless."""
     old, new = front_code(last), front_code(front)
-    revisions = _revision(last, old), _revision(front, new)
+    revisions = revision(last, old), revision(front, new)
     if revisions[0] > revisions[1]:
         return True
     differing = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
@@ -110,7 +110,7 @@ def _serves(last: Artifact, front: Artifact, wanted: Offers) -> bool:
     )
 
 
-def _revision(front: Artifact, code: dict[str, bytes]) -> int:
+def revision(front: Artifact, code: dict[str, bytes]) -> int:
     """Its recipe's `front-revision`. Where it is not recorded, the version still shows it."""
     listing = next((text for name, text in code.items() if name.endswith("/library.json")), b"{}")
     return int(json.loads(listing).get("revision", front.identity.version.post or 0))

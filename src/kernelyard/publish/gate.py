@@ -131,7 +131,8 @@ class Gate:
         # A reason that an earlier release has used does not excuse the next break too.
         if last is None or (reason and reason != last.abi_break):
             return
-        old, debug = last.opened(self.scratch), last.obtain_debug() if last.obtain_debug else None
+        old = last.opened(self.scratch)
+        debug = old.debug_archive if last.obtain_debug else None
         if breaks := abi_diff(old.path, artifact.path, old_debug=debug).breaks:
             more = f" (and {len(breaks) - 1} more)" if breaks[1:] else ""
             raise KernelyardError(
@@ -140,13 +141,20 @@ class Gate:
             )
 
 
-def _refusal(refused: list[tuple[str, KernelyardError]]) -> KernelyardError:
+class RefusalError(KernelyardError):
+    refused: list[tuple[str, KernelyardError]]
+    """The files that were refused, by location."""
+
+
+def _refusal(refused: list[tuple[str, KernelyardError]]) -> RefusalError:
     # A front that lacks its targets only because they were refused is not a cause.
     causes = [each for each in refused if each[1].remedy != front.TOGETHER] or refused
     lines = [f"{location}: {error.cause}" for location, error in causes]
     remedies = dict.fromkeys(error.remedy for _, error in causes)
     log = next((error.log for _, error in causes if error.log), None)
-    return KernelyardError(listing("nothing was published:", lines), " ".join(remedies), log)
+    refusal = RefusalError(listing("nothing was published:", lines), " ".join(remedies), log)
+    refusal.refused = causes
+    return refusal
 
 
 def _order(artifact: Artifact) -> tuple[object, ...]:

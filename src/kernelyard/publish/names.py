@@ -6,27 +6,25 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from kernelyard import runtime
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.formats import WHEEL, Format
-from kernelyard.model.names import upstream_of
-from kernelyard.publish import contents
+from kernelyard.model.formats import CONDA, WHEEL, Format
+from kernelyard.model.names import RUNTIME, upstream_of
+from kernelyard.publish import contents, sameness
 from kernelyard.publish.published import PublishedFile
 from kernelyard.recipe import Cell
 from kernelyard.render.inputs import change_since
 from kernelyard.render.manifest import manifest
 from kernelyard.toolchain.compilers import Toolchain
 
-RAISE = (
-    "To publish a rebuild, raise `build-number` in the recipe; for a front, `front-revision`; "
-    "for the runtime, its version."
-)
+RAISE = "To publish a rebuild, raise `build-number` in the recipe; for a front, `front-revision`."
 
 
-def require_unchanged(
+def published_as(
     cell: Cell, form: Format, present: Sequence[PublishedFile], scratch: Path
-) -> None:
-    """Before a build: refuse one whose name is taken by a file that was made from other inputs."""
+) -> tuple[PublishedFile | None, str | None]:
+    """The file that has the cell's name and, if it was made from other inputs, what has changed."""
     library, package = cell.library, cell.recipe.package
     name, version = (
         (cell.distribution, library.wheel_version)
@@ -38,13 +36,43 @@ def require_unchanged(
         named = each.identity
         if (named.format, named.name, named.version, named.build, named.platform) != wanted:
             continue
-        built = each.opened(scratch).manifest
+        if form is CONDA and not named.series[-1].startswith(f"{cell.conda_stem}_"):
+            continue  # Another target's build of the same package, which need not be read.
+        built = each.manifest(scratch)
         if built and (built.target, built.python) == (cell.name, cell.axes["python"]):
-            # Only a build can tell whether a change to files that all libraries share matters.
-            own = {key: value for key, value in built.inputs.items() if key != "cmake folder"}
-            built = built.model_copy(update={"inputs": own})
-            if reason := change_since(built, cell, manifest(cell, Toolchain())):
-                raise KernelyardError(f"{each.location} is already published, and {reason}", RAISE)
+            return each, change_since(built, cell, manifest(cell, Toolchain()), is_published=True)
+    return None, None
+
+
+def require_unchanged(
+    cell: Cell, form: Format, present: Sequence[PublishedFile], scratch: Path
+) -> None:
+    """Before a build: refuse one whose name is taken by a file that was made from other inputs."""
+    taken, change = published_as(cell, form, present, scratch)
+    if taken and change:
+        raise KernelyardError(f"{taken.location} is already published, and {change}", RAISE)
+
+
+def published_runtime(form: Format, present: Sequence[PublishedFile]) -> PublishedFile | None:
+    """The destination's file of this tool's runtime."""
+    wanted = (form, RUNTIME, Version(runtime.__version__))
+    named = ((each, each.identity) for each in present)
+    return next((each for each, n in named if (n.format, n.name, n.version) == wanted), None)
+
+
+def reusable(
+    cells: Sequence[Cell], forms: Sequence[Format], present: Sequence[PublishedFile], scratch: Path
+) -> dict[tuple[str, Format], Artifact]:
+    """What need not be built, in the form that `build_all` takes."""
+    found = {}
+    for form in forms:
+        if taken := published_runtime(form, present):
+            found[RUNTIME, form] = taken.opened(scratch)
+        for cell in cells:
+            taken, change = published_as(cell, form, present, scratch)
+            if taken and not change:
+                found[str(cell), form] = taken.opened(scratch)
+    return found
 
 
 def is_published(artifact: Artifact, present: Sequence[PublishedFile], scratch: Path) -> bool:
@@ -54,7 +82,7 @@ def is_published(artifact: Artifact, present: Sequence[PublishedFile], scratch: 
         if not (
             taken.sha256 == artifact.sha256
             or (taken.content and taken.content == contents.content_digest(artifact))
-            or contents.differ_only_in_inputs(taken.opened(scratch), artifact)
+            or sameness.stands_for(taken.opened(scratch), artifact)
         ):
             raise KernelyardError("it is already published with other bytes", RAISE)
         return True

@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import Identity, identity
+from kernelyard.model.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,15 @@ class PublishedFile:
     obtain_debug: Callable[[], Path] | None = None
     closes: datetime | None = None
     """When the destination stops taking more files of its version."""
+    read_manifest: Callable[[], Manifest | None] | None = None
+    """Where the destination serves that apart from the file."""
 
     @property
     def identity(self) -> Identity:
         return identity(self.location)
+
+    def manifest(self, scratch: Path) -> Manifest | None:
+        return self.read_manifest() if self.read_manifest else self.opened(scratch).manifest
 
     def opened(self, scratch: Path) -> Artifact:
         """Itself, under its own name in `scratch`."""
@@ -41,6 +47,9 @@ class PublishedFile:
                 f"the destination has lost or changed {self.location}",
                 "For a site, `kernelyard verify SITE --repair` restores it from the dist folder.",
             )
+        if self.obtain_debug and not artifact.debug_archive.is_symlink():
+            artifact.debug_archive.parent.mkdir(exist_ok=True)
+            os.symlink(self.obtain_debug(), artifact.debug_archive)
         return artifact
 
 

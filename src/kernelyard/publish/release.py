@@ -1,6 +1,6 @@
 """`release`: build, test and publish, refusing at the first moment at which that is possible."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -34,7 +34,7 @@ def release(
     dist: Path,
     destination: Destination,
     *,
-    build: Callable[[], list[Artifact]],
+    build: Callable[[Mapping[tuple[str, Format], Artifact]], list[Artifact]],
     conditions: Callable[[Cell], Conditions],
     tested: Callable[[Receipt], object],
     size_limit: int | None,
@@ -46,7 +46,8 @@ def release(
         for cell in cells:
             for form in forms:
                 names.require_unchanged(cell, form, present, scratch)
-        with batch_of(cache, repository, build(), dist) as batch:
+        built = build(names.reusable(cells, forms, present, scratch))
+        with batch_of(cache, repository, built, dist) as batch:
             # The fronts that are tested are the ones that this destination will get.
             fitted = [each.artifact for each in Gate(cache, batch, present, scratch).screen().added]
             pure = {(e.format, e.name): e for e in (*batch.artifacts, *fitted) if not e.manifest}

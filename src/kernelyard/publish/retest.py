@@ -45,7 +45,7 @@ def retest(
         host=here,
         python=sys.version.split()[0],
         fresh=False,
-        installed_with={},
+        installed_with={pure[1].location: pure[1].sha256},
         tests={"passed": 1, "failed": 0, "skipped": 0},
         passed=True,
         selected=None,

@@ -9,11 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from kernelyard.errors import InputError, KernelyardError, listing
-from kernelyard.fetch.download import download
 from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
@@ -33,6 +31,7 @@ from kernelyard.publish.batch import Batch
 from kernelyard.publish.gate import Admitted, Gate, Outcome
 from kernelyard.publish.ledger import Ledger, SiteFile
 from kernelyard.publish.published import PublishedFile
+from kernelyard.publish.reading import SiteReader
 
 ASSET_LIMIT = (2 << 30) - 1
 """The largest file that a GitHub release takes."""
@@ -91,23 +90,7 @@ class SiteFolder:
         return record
 
     def _published(self, record: Ledger) -> list[PublishedFile]:
-        def obtainer(place: str, sha256: str) -> "partial[Path]":
-            return partial(obtain, self._cache, self._path, record, place, sha256)
-
-        return [
-            PublishedFile(
-                each.location,
-                each.sha256,
-                obtainer(record.place(each), each.sha256),
-                bool(each.yanked),
-                each.content,
-                each.abi_break,
-                obtainer(record.debug_place(each), each.debug_sha256)
-                if each.debug_sha256
-                else None,
-            )
-            for each in record.entries
-        ]
+        return SiteReader(self._cache, self._path, record).published()
 
 
 @contextmanager
@@ -169,12 +152,6 @@ def open_ledger(site: Path, assets_url: str | None) -> Ledger:
     return found
 
 
-def obtain(cache: Cache, site: Path, record: Ledger, place: str, sha256: str) -> Path:
-    if drift.is_deployed(site, place):
-        return download(cache, sha256, lambda: record.url(place))
-    return site / place
-
-
 def _store(cache: Cache, current: Step, site: Path, before: Ledger, new: list[Admitted]) -> Ledger:
     """Put the files in place, unlisted, and return the ledger that lists them."""
     now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
@@ -200,6 +177,7 @@ def _store(cache: Cache, current: Step, site: Path, before: Ledger, new: list[Ad
             for name in archives.keys() - archived:
                 sources.write(cache, library, archives[name], site / before.source_place(name))
             archived |= archives.keys()
+            sources.keep_lock(admitted.cell, site)
         files.copy(artifact.path, site / place)
         if entry.debug_sha256:
             files.copy(artifact.debug_archive, site / before.debug_place(entry))

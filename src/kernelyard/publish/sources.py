@@ -1,4 +1,4 @@
-"""The exact source of a release: the trees that were compiled, patches applied."""
+"""The exact source of a release: the trees that were compiled, patches applied, and the locks."""
 
 import gzip
 import tarfile
@@ -6,10 +6,14 @@ from pathlib import Path
 
 from kernelyard.fetch.source import fetch_source, source_key
 from kernelyard.model.manifest import Manifest
+from kernelyard.model.platforms import PLATFORMS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.model import Source
+from kernelyard.toolchain.lock import read_lock, write_lock
+from kernelyard.toolchain.requests import lock_path, requests
+from kernelyard.toolchain.tools import locked_tools, tools_request
 
 
 def archives(manifest: Manifest, cell: Cell) -> dict[str, Source]:
@@ -40,3 +44,15 @@ def write(cache: Cache, library: LibrarySpec, source: Source, path: Path) -> Non
 def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     mode = files.plain_mode(member.mode)
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+
+
+def keep_lock(cell: Cell, site: Path) -> None:
+    """The cell's pins and the tools', which a run may have solved and nobody committed."""
+    library, machines = cell.library, PLATFORMS.values()
+    lock, cells = read_lock(lock_path(library)), [c for c in library.cells() if c.id == cell.id]
+    wanted = (r for each in cells for machine in machines for r in requests(each, machine))
+    found = {request: lock.pins(request) for request in wanted}
+    found |= {tools_request(machine): locked_tools(library.root, machine) for machine in machines}
+    path = site / "locks" / f"{cell.id}-{library.wheel_version}.lock"
+    if not path.exists():
+        write_lock(path, {request: pins for request, pins in found.items() if pins is not None})

@@ -17,7 +17,8 @@ from kernelyard.publish import channel, contents, describe, drift, front, ledger
 from kernelyard.publish.gate import Admitted
 from kernelyard.publish.ledger import Ledger, SiteFile
 from kernelyard.publish.published import PublishedFile
-from kernelyard.publish.site import commit, existing, obtain, pages
+from kernelyard.publish.reading import SiteReader
+from kernelyard.publish.site import commit, existing, pages
 from kernelyard.recipe import Repository
 
 
@@ -98,7 +99,7 @@ def _check(
 
 def _problem(cache: Cache, site: Path, record: Ledger, place: str, sha256: str) -> str | None:
     try:
-        path = obtain(cache, site, record, place, sha256)
+        path = SiteReader(cache, site, record).obtain(place, sha256)
     except KernelyardError as error:
         return error.cause
     if not path.is_file():
@@ -109,7 +110,9 @@ def _problem(cache: Cache, site: Path, record: Ledger, place: str, sha256: str) 
 def _published(cache: Cache, site: Path, record: Ledger, entry: SiteFile) -> PublishedFile:
     place = record.place(entry)
     return PublishedFile(
-        entry.location, entry.sha256, lambda: obtain(cache, site, record, place, entry.sha256)
+        entry.location,
+        entry.sha256,
+        lambda: SiteReader(cache, site, record).obtain(place, entry.sha256),
     )
 
 
@@ -176,7 +179,9 @@ def _entry(cache: Cache, site: Path, record: Ledger, path: Path, scratch: Path) 
     location, sha256 = report["artifact"], report["sha256"]
     area, rest = identity(location).format.site_place(location)
     place = f"{ledger.ASSETS if record.assets_url and report['manifest'] else area}/{rest}"
-    found = PublishedFile(location, sha256, lambda: obtain(cache, site, record, place, sha256))
+    found = PublishedFile(
+        location, sha256, lambda: SiteReader(cache, site, record).obtain(place, sha256)
+    )
     artifact, repodata, content = found.opened(scratch), None, None
     if artifact.format is CONDA:
         with step(cache, f"Index {location}") as current:

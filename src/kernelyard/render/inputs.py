@@ -22,6 +22,9 @@ _NOT_SHAPING = {
 }
 _OF_PACKAGE = {"conda_name", "homepage", "license", "license_files", "post", "summary"}
 
+CMAKE, TOOLS_CMAKE = "cmake folder", "tool's cmake folder"
+"""What every library shares. The tool's own is recorded only to explain a difference in bytes."""
+
 
 def wrapper_files(cell: Cell) -> dict[str, bytes]:
     """The hand-written files of the library that its build can see, by path in the repository."""
@@ -53,9 +56,8 @@ def inputs(cell: Cell, pins: list[Pin]) -> dict[str, str]:
         "wrapper": files.digest(wrapper_files(cell)),
         "lock": pins_key(pins),
     }
-    if (own := shared_cmake(root)) == Path(root, "cmake"):
-        found["cmake folder"] = files.tree_digest(own)
-    return found
+    own = shared_cmake(root)
+    return found | {CMAKE if own == Path(root, "cmake") else TOOLS_CMAKE: files.tree_digest(own)}
 
 
 def tests_key(cell: Cell, tests: files.Tree) -> str:
@@ -63,8 +65,13 @@ def tests_key(cell: Cell, tests: files.Tree) -> str:
     return files.digest(dict(tests), cell.settings.smoke_requires, cell.settings.device_requires)
 
 
-def change_since(built: Manifest, cell: Cell, now: Manifest) -> str | None:
-    """What the recipe would now make differently, if anything. `now` is its manifest."""
+def change_since(
+    built: Manifest, cell: Cell, now: Manifest, *, is_published: bool = False
+) -> str | None:
+    """What the recipe would now make differently, if anything. `now` is its manifest.
+
+    A change to what all libraries share asks for no rebuild of what `is_published`.
+    """
     if built.version != now.version:
         return f"its recipe has moved on to {now.version}"
     if built.build_number != now.build_number:
@@ -81,19 +88,25 @@ def change_since(built: Manifest, cell: Cell, now: Manifest) -> str | None:
         return "its recipe's source has changed since it was built"
     # Manifests from before they had `inputs` are held to the settings that they do name.
     is_same = (built.defines, built.cuda, held) == (now.defines, now.cuda, wanted)
-    changed = _changed_inputs(built, cell) if is_same else ["recipe"]
+    ignored = {TOOLS_CMAKE, CMAKE} if is_published else {TOOLS_CMAKE}
+    changed = _changed_inputs(built, cell, ignored) if is_same else ["recipe"]
     return f"its {' and '.join(changed)} changed after it was built" if changed else None
 
 
-def _changed_inputs(built: Manifest, cell: Cell) -> list[str]:
+def _changed_inputs(built: Manifest, cell: Cell, ignored: set[str]) -> list[str]:
     """The fewest, over the machines that may have built it."""
     lock = read_lock(lock_path(cell.library))
-    candidates: list[list[Pin]] = [[]]
-    if not built.repackaged:
-        solved = ([lock.pins(r) or [] for r in requests(cell, m)] for m in PLATFORMS.values())
-        candidates += [[pin for pins in each for pin in pins] for each in solved]
+    solved = ([lock.pins(r) for r in requests(cell, machine)] for machine in PLATFORMS.values())
+    candidates = [
+        [pin for pins in each for pin in pins or ()] for each in solved if None not in each
+    ]
+    if built.repackaged:
+        candidates = [[]]
+    elif not candidates:  # The run that built it solved its own, which the site keeps.
+        candidates, ignored = [[Pin("", "")]], ignored | {"lock"}
+    recorded = {name: digest for name, digest in built.inputs.items() if name not in ignored}
     differences = (
-        [name for name, digest in built.inputs.items() if current.get(name) != digest]
+        [name for name, digest in recorded.items() if current.get(name) != digest]
         for current in (inputs(cell, pins) for pins in candidates)
     )
     return min(differences, key=len)

@@ -21,7 +21,9 @@ def install_command(binary: SiteFile, offer: Offer, fronts: Sequence[SiteFile]) 
     if front is None:
         return None
     name, version = front.identity.name, front.identity.version
-    pin = "" if version == live[0].identity.version else f"=={version}"
+    # Given a pre-release, pip would rather take any final one of that name from another index.
+    is_preferred = version == live[0].identity.version and not version.is_prerelease
+    pin = "" if is_preferred else f"=={version}"
     if binary.identity.format is CONDA:
         build = conda_builds(offer.conda, offer.conda_stem or offer.extra)
         return f"conda install -c {SITE}/conda -c conda-forge {shlex.join([name + pin, build])}"

@@ -1,0 +1,30 @@
+"""Solving, once for a whole run, what its machines' locks lack."""
+
+from collections.abc import Iterator, Sequence
+
+from kernelyard.ci.plan import Job
+from kernelyard.errors import KernelyardError
+from kernelyard.plumbing.cache import Cache
+from kernelyard.toolchain.missing import lock_missing, lock_tools
+
+
+def lock_all(cache: Cache, jobs: Sequence[Job]) -> Iterator[tuple[Job, KernelyardError]]:
+    """Write to the repository's locks, and give the jobs whose toolchains cannot be solved."""
+    failed: dict[str, KernelyardError] = {}
+    for job in jobs:
+        if (build := job.build) is None:
+            continue
+        library, machine = job.cell.library, build.machine
+        try:
+            if machine.name not in failed:
+                lock_tools(cache, library.root, machine)
+        except KernelyardError as error:
+            failed[machine.name] = error
+        if machine.name in failed:
+            yield job, failed[machine.name]
+        elif build.compiles and not job.for_front:
+            try:
+                for cell in (each for each in library.cells() if each.id == job.cell.id):
+                    lock_missing(cache, cell, machine)
+            except KernelyardError as error:
+                yield job, error
