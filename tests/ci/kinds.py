@@ -29,6 +29,8 @@ TARGETS = f"""
         [targets.vendor]
         platforms = ["linux-x86_64"]
         hardware = "hip"
+        devices = ["gfx1030"]
+        audit-waivers = {{ device-arch = "It has no kernel." }}
         external = ["libamdhip64.so*"]
         vendor = {{ program = "vcc", remedy = "Use its image.", image = "{VENDORS}" }}
 """

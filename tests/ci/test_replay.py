@@ -1,4 +1,4 @@
-"""The workflows' own steps, through a tag with a failure, two more tags and a yank, in that order."""
+"""The workflows' own steps: a tag with a failure, two more tags and a yank, in that order."""
 
 import json
 import shutil

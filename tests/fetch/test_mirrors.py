@@ -18,6 +18,7 @@ from tests.support.index import make_archive, only_index, write_index
 
 PASSWORD, TYPED = "s3cr@t", "s3cr%40t"
 # Each takes a fresh process, since certificates and settings are read once in one.
+EXIT = "import atexit, time; atexit.register(time.sleep, 0.2)  # For rattler's threads."
 SOURCE = """
 import sys
 from kernelyard.fetch import index
@@ -94,7 +95,7 @@ def attempt(mirror, home, code, settings, expected=0):
             (home / name).chmod(0o600)
         else:
             env[name] = value and value.format(home=home, **mirror)
-    return run(sys.executable, "-c", code, mirror["sha256"], env=env, code=expected).stderr
+    return run(sys.executable, "-c", EXIT + code, mirror["sha256"], env=env, code=expected).stderr
 
 
 NETRC = f"machine 127.0.0.1 login ada password {PASSWORD}"

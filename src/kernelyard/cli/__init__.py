@@ -64,8 +64,19 @@ def make_parser(groups: Sequence[str] = _GROUPS) -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    is_process = arguments is None
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is not None:
+        return _run(arguments)
+    code = _run(sys.argv[1:])
+    # Nothing is left to clean up. Taking the interpreter apart would cost an audit 10 ms, and
+    # aborts the process if one of rattler's threads has yet to let go of it.
+    if sys.argv[1] in _AUDITING or "rattler" in sys.modules:
+        with suppress(OSError):
+            sys.stdout.flush()
+        os._exit(code)
+    return code
+
+
+def _run(arguments: Sequence[str]) -> int:
     is_auditing = bool(arguments) and arguments[0] in _AUDITING
     parser = make_parser(["auditing"] if is_auditing else _GROUPS)
     if "_ARGCOMPLETE" in os.environ:
@@ -80,10 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             if not is_auditing:
                 _prepare(stack, holds_cache=options.holds_cache)
             code = int(options.run(options) or 0)
-        if is_auditing and is_process:
-            # Nothing is left to clean up, and taking the interpreter apart takes 10 ms.
-            sys.stdout.flush()
-            os._exit(code)
+        sys.stdout.flush()
         return code
     except KernelyardError as error:
         return _report(error)

@@ -76,8 +76,8 @@ class Batch:
     def require_current(self, artifact: Artifact) -> None:
         """Refuse what the repository would no longer build."""
         if (cell := self.cell_of(artifact)) and artifact.manifest:
-            now, is_published = manifest(cell, Toolchain()), artifact.sha256 in self._from_site
-            if reason := change_since(artifact.manifest, cell, now, is_published=is_published):
+            planned, is_published = manifest(cell, Toolchain()), artifact.sha256 in self._from_site
+            if reason := change_since(artifact.manifest, cell, planned, is_published=is_published):
                 raise KernelyardError(reason, _BUILD)
         elif library := self._library(artifact):
             packages = (library.front_module, *library.recipe.package.imports)
