@@ -1,7 +1,7 @@
 """A stand-in for CANN's libraries, generated from the symbols that binaries leave undefined.
 
-Every function returns 0 and does nothing, but for the two that describe the NPU. Those read
-ASCEND_STAND_IN_SOC and ASCEND_STAND_IN_NPUS. It shows that linking works, and nothing about an NPU.
+Every function returns 0 and does nothing, but for those that describe the NPU. They read the
+ASCEND_STAND_IN_ variables. It shows that linking works, and nothing about an NPU.
 """
 
 import os
@@ -33,8 +33,14 @@ NEEDS = {
 DEVICE = r"""
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
+static const char *told;
+int rtSetSocVersion(const char *name) {
+  if (!getenv("ASCEND_STAND_IN_DEAF")) told = strdup(name);
+  return !told;
+}
 const char *aclrtGetSocName(void) {
-  const char *name = getenv("ASCEND_STAND_IN_SOC");
+  const char *name = told ? told : getenv("ASCEND_STAND_IN_SOC");
   return !name ? "Ascend910B3" : *name ? name : NULL;
 }
 int aclrtGetDeviceCount(uint32_t *count) {

@@ -222,6 +222,18 @@ def test_moes_smoke_test_is_not_fooled_by_a_bare_pass(moe, moe_python):
     assert "not every rank" in moe.kernelyard(*smoke, env=idle, code=1).stderr
 
 
+def test_moe_loads_with_no_npu_once_it_is_named_as_it_is_in_an_image(moe, moe_python, tmp_path):
+    dist = shutil.copytree(moe.dist, tmp_path / "dist", ignore=shutil.ignore_patterns("receipts"))
+    named = "import os; os.environ['KERNELYARD_MOE_DISPATCH_TARGET'] = 'a2a3'"
+    (site,) = moe_python.parents[1].glob("lib/*/site-packages")
+    (site / "named.pth").write_text(named)
+    smoke = ("smoke", "moe-dispatch", "--python", moe_python, "--dist", dist)
+    try:
+        assert "loaded (stand-in)" in moe.kernelyard(*smoke, env={"ASCEND_STAND_IN_SOC": ""}).stdout
+    finally:
+        (site / "named.pth").unlink()
+
+
 def test_moe_builds_with_upstreams_own_cmake(moe_python, tmp_path):
     replaced = {MOE_CMAKE: support.upstream_cmake("moe_dispatch.txt")}
     moe = built(tmp_path / "recipes", "moe-dispatch", replaced=replaced)
@@ -244,12 +256,13 @@ def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
 
 
 @support.slow
-def test_cibuildwheel_builds_with_the_cann_in_the_image(container, tmp_path):
+def test_both_formats_are_built_and_loaded_with_the_cann_in_the_image(container, tmp_path):
     """The test image borrows this machine's compilers, and has the stand-in as its CANN."""
     settings = tomlkit.parse(container["CONTAINERS_CONF"].read_text())
     settings["containers"]["volumes"].append("/usr:/usr:ro")
     settings["containers"]["volumes"].append("/etc/alternatives:/etc/alternatives:ro")
     settings["containers"]["env"].append(f"ASCEND_HOME_PATH={support.toolkit()}")
+    settings["containers"]["env"].append("ASCEND_STAND_IN_SOC=")  # It has no NPU.
     (tmp_path / "containers.conf").write_text(tomlkit.dumps(settings))
 
     def on_this_glibc(recipe):
@@ -258,7 +271,10 @@ def test_cibuildwheel_builds_with_the_cann_in_the_image(container, tmp_path):
 
     shmem = StandInRepository.create(tmp_path / "recipes", "shmem", change=on_this_glibc)
     env = container | support.NO_CANN | {"CONTAINERS_CONF": tmp_path / "containers.conf"}
-    shmem.kernelyard("build", "shmem-a2a3", "--format=wheel", "--builder=cibuildwheel", env=env)
-    (wheel,) = binaries(shmem)
-    assert (wheel.python, wheel.manifest.stand_in) == ("3.11", True)
-    assert wheel.manifest.vendor == support.target("shmem-a2a3").settings.vendor.image
+    shmem.kernelyard("build", "shmem-a2a3", "--builder=cibuildwheel", env=env)
+    assert len(binaries(shmem)) == 2
+    for each in binaries(shmem):
+        assert (each.python, each.manifest.stand_in) == ("3.11", True)
+        assert each.manifest.vendor == support.target("shmem-a2a3").settings.vendor.image
+    shmem.kernelyard("smoke", "shmem-a2a3", "--in-image", env=env)
+    assert evidence(shmem) == {("loaded", "stand-in")}

@@ -128,6 +128,17 @@ def test_it_is_smoke_tested_afresh_and_published_under_its_waiver(dist, tmp_path
     assert any(f"{CP}-manylinux" in each.name for each in (tmp_path / "site").rglob("*.whl"))
 
 
+@pytest.mark.parametrize(("deaf", "depth"), [(None, "loaded"), ("1", "unrun")])
+def test_with_no_npu_it_loads_if_cann_can_be_told_of_one(dist, python, tmp_path, deaf, depth):
+    own = shutil.copytree(dist, tmp_path / "dist")
+    support.pip(python, "install", "pytest")
+    env = {"ASCEND_HOME_PATH": support.toolkit(), "ASCEND_STAND_IN_SOC": ""}
+    arguments = ("smoke", "xlite", "--dist", own, "--python", python)
+    kernelyard(*arguments, cwd=CHECKOUT, env=env | {"ASCEND_STAND_IN_DEAF": deaf})
+    assert [each.depth for each in receipts_in(own)[0].binaries] == [depth]
+    kernelyard("publish", "--dist", own, "--to", tmp_path / "site", cwd=CHECKOUT)
+
+
 def test_cann_is_found_in_its_default_place_and_the_oldest_torch_works(python, tmp_path):
     (tmp_path / "Ascend/ascend-toolkit").mkdir(parents=True)
     (tmp_path / "Ascend/ascend-toolkit/latest").symlink_to(support.toolkit())

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,9 +11,10 @@ from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.tools import tools
-from tests.publish.support import CPU_WHEEL, PUBLISH, answer, install, listed, state
+from tests.publish.support import CPU_WHEEL, PUBLISH, answer, install, listed, rebuild, state
 from tests.support.commands import CHECKOUT, KERNELYARD, kernelyard, run
 from tests.support.conda import micromamba
+from tests.support.index import make_wheel, only_index, write_index
 from tests.support.server import serve
 
 # A site changes only when a file is renamed into it. So a copy taken before each rename is what a
@@ -208,3 +210,34 @@ def test_a_site_whose_ledger_is_lost_is_left_alone(upgraded, ledger, message):
 )
 def test_a_wrong_call_is_explained(upgraded, arguments, message):
     assert message in upgraded.failure(*arguments, code=2)
+
+
+def test_a_placeholder_on_another_index_does_not_win_over_a_release_candidate(built_tiny, tmp_path):
+    rebuild(built_tiny, "2.0rc1")
+    built_tiny.kernelyard(*PUBLISH)
+    (pinned,) = re.findall(
+        r"kernelyard-tiny\[cpu\]==[\w.]+", (built_tiny.root / "site/index.html").read_text()
+    )
+    guide = (CHECKOUT / "docs/releasing.md").read_text()
+    (advised,) = re.findall(r"placeholder the version `(.*?)`", guide)
+    for number, (version, wanted) in enumerate(
+        [("0.0.1", pinned), (advised, "kernelyard-tiny[cpu]")]
+    ):
+        make_wheel(tmp_path / version, "kernelyard-tiny", version)
+        others = write_index(tmp_path / version).as_uri()
+        command = (
+            sys.executable,
+            "-m",
+            "pip",
+            "install",
+            "--target",
+            tmp_path / str(number),
+            wanted,
+        )
+        run(
+            *command,
+            "--extra-index-url",
+            (built_tiny.root / "site/simple").as_uri(),
+            env=only_index(others),
+        )
+        assert answer(tmp_path / str(number)) == 42

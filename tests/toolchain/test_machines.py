@@ -51,7 +51,14 @@ def test_a_macs_lock_has_what_its_conda_recipe_asks_for(tiny, channel, tmp_path)
         write_channel(tmp_path / "locked", MAC.subdir, " ".join(pin.parts[:2]))
     said = run(
         *(tools(Cache.default()) / "bin/rattler-build", "build", "--recipe", cell.conda_recipe),
-        *("--render-only", "--with-solve", "--channel", (tmp_path / "locked").as_uri()),
+        *(
+            "--output-dir",
+            tmp_path,
+            "--render-only",
+            "--with-solve",
+            "--channel",
+            (tmp_path / "locked").as_uri(),
+        ),
         *(f"--{side}-platform={MAC.subdir}" for side in ("build", "target")),
         cwd=tiny.root,
         env={"RATTLER_CACHE_DIR": tmp_path / "cache"},

@@ -16,7 +16,7 @@ from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL, Format
 from kernelyard.model.names import RUNTIME
-from kernelyard.plumbing import files
+from kernelyard.plumbing import containers, files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Cell, LibrarySpec
@@ -74,7 +74,7 @@ def _binary_conda(work: _Work, cell: Cell, locked: Toolchain) -> None:
         cell.platform.subdir,
         variant={"cpython": cell.python.version} if cell.python else {},
         env={GLIBC: locked.glibc or cell.glibc, **({} if in_image else locked.variables)},
-        image=locked.vendor if in_image else None,
+        image=containers.chosen(str(locked.vendor), cell.platform.machine) if in_image else None,
     )
     build_conda(work.cache, work.step, build, work.out)
 

@@ -22,6 +22,11 @@ def engine() -> str:
     return os.environ.get("CIBW_CONTAINER_ENGINE", found)
 
 
+def chosen(image: str, machine: str) -> str:
+    """The image that cibuildwheel is told to use in place of this one, as from a mirror."""
+    return os.environ.get(f"CIBW_MANYLINUX_{machine.upper()}_IMAGE", image)
+
+
 def launcher(
     cache: Cache, image: str, scratch: Path, cwd: Path, env: Mapping[str, str | Path]
 ) -> list[str]:

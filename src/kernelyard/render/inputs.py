@@ -43,6 +43,7 @@ def inputs(cell: Cell, pins: list[Pin]) -> dict[str, str]:
     """For the manifest. With no `pins`, nothing is compiled."""
     recipe, root = cell.recipe, cell.library.root
     settings = cell.settings.model_dump(exclude=_NOT_SHAPING, exclude_defaults=True)
+    settings.get("vendor", {}).pop("remedy", None)
     package = recipe.package.model_dump(include=_OF_PACKAGE, exclude_defaults=True)
     versions = recipe.toolchain.model_dump(exclude={"cuda"}, exclude_defaults=True)
     if not pins:

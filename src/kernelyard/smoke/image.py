@@ -33,7 +33,8 @@ pathlib.Path("survey.json").write_text(json.dumps(found))
 
 def image_of(cell: Cell) -> str | None:
     vendor = cell.settings.vendor
-    return cell.settings.smoke_image or (vendor.image if vendor else None)
+    own = vendor and vendor.image and containers.chosen(vendor.image, cell.platform.machine)
+    return cell.settings.smoke_image or own or None
 
 
 def survey(
