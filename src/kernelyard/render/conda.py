@@ -44,6 +44,8 @@ class CondaRecipe:
     variables: dict[str, str] = field(default_factory=dict)
     unsolved: list[str] = field(default_factory=list)
     """Sonames that no package in `host` provides."""
+    linked: list[str] = field(default_factory=list)
+    """Files that rattler-build would blame on another package than the one that links to them."""
     host: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     constrains: list[str] = field(default_factory=list)
@@ -59,7 +61,7 @@ class CondaRecipe:
         glibc = [Jinja(f"__glibc >={{{{ env.get('{GLIBC}') }}}}")] if self.manifest else []
         linking = {
             "overlinking_behavior": "error",
-            "missing_dso_allowlist": [f"**/{soname}" for soname in self.unsolved],
+            "missing_dso_allowlist": [*(f"**/{each}" for each in self.unsolved), *self.linked],
         }
         document = {
             "schema_version": 1,
@@ -156,6 +158,7 @@ def binary_recipe(cells: Sequence[Cell]) -> CondaRecipe:
         passed=[*_PASSED, *vendors],
         variables={**variables},
         unsolved=unsolved,
+        linked=["targets/*/lib/*"] if cell.cuda else [],
         host=cell.libraries,
         run=[*run, *settings.conda_requires],
         manifest=manifest if cell.uses_cann else None,

@@ -16,6 +16,8 @@ build:
       CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get('CMAKE_BUILD_PARALLEL_LEVEL', default='') }}
   dynamic_linking:
     overlinking_behavior: "error"
+    missing_dso_allowlist:
+      - "targets/*/lib/*"
 requirements:
   build:
     - ${{ compiler('c') }}
