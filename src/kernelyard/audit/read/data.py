@@ -1,22 +1,21 @@
 """A binary's bytes, with random access and in bounded memory."""
 
-import mmap
 import os
 import re
 import threading
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
 
 from kernelyard.errors import DamagedError, InputError
-from kernelyard.plumbing.archive import Entry
+from kernelyard.plumbing.archive import CHUNK, Entry
 
 IN_MEMORY = 384 << 20
 """What the binaries that are being read may take together. Others go through a file."""
 MAX_TABLE = 256 << 20
 
-_HUGE_PAGE = 2 << 20
 _WINDOW, _LONGEST_MATCH = 1 << 20, 256
 
 
@@ -45,31 +44,54 @@ class HoleError(Exception):
     """These bytes were not kept."""
 
 
-class Sparse:
-    """A file of which some stretches were not kept."""
+class Chunked:
+    """A file as the chunks that it was unpacked in, less those that lay wholly in a hole.
 
-    def __init__(self, data: mmap.mmap | OnDisk, holes: Sequence[tuple[int, int]]) -> None:
-        self._data, self._holes = data, holes
+    Joining them would touch as much fresh memory again, which costs a third as much as inflating.
+    """
+
+    def __init__(self, entry: Entry, holes: Sequence[tuple[int, int]]) -> None:
+        self._chunks: list[bytes | None] = []
+        self._starts = [0]
+        for chunk in entry.chunks:
+            start, end = self._starts[-1], self._starts[-1] + len(chunk)
+            is_unread = any(low <= start and end <= high for low, high in holes)
+            self._chunks.append(None if is_unread else chunk)
+            self._starts.append(end)
 
     def __len__(self) -> int:
-        return len(self._data)
+        return self._starts[-1]
+
+    def _chunk(self, at: int) -> tuple[bytes, int]:
+        index = bisect_right(self._starts, at) - 1
+        if (chunk := self._chunks[index]) is None:
+            raise HoleError
+        return chunk, self._starts[index]
 
     def __getitem__(self, part: slice) -> bytes:
-        self._check(part.start or 0, part.stop)
-        return self._data[part]
+        at, end, _ = part.indices(self._starts[-1])
+        pieces = []
+        while at < end:
+            chunk, start = self._chunk(at)
+            pieces.append(chunk[at - start : end - start])
+            at = start + len(chunk)
+        return b"".join(pieces)
 
-    def find(self, wanted: bytes, start: int, end: int) -> int:
-        found = self._data.find(wanted, start, end)
-        self._check(start, end if found < 0 else found + len(wanted))
-        return found
+    def find(self, wanted: bytes, at: int, end: int) -> int:
+        end = min(end, self._starts[-1])
+        while at < end:
+            chunk, start = self._chunk(at)
+            if (found := chunk.find(wanted, at - start, end - start)) >= 0:
+                return start + found
+            # It may lie across two chunks.
+            seam = max(at, start + len(chunk) - len(wanted) + 1)
+            at = start + len(chunk)
+            if (found := self[seam : min(end, at + len(wanted) - 1)].find(wanted)) >= 0:
+                return seam + found
+        return -1
 
-    def _check(self, start: int, end: int) -> None:
-        for low, high in self._holes:
-            if start < high and low < end:
-                raise HoleError
 
-
-Data: TypeAlias = bytes | mmap.mmap | OnDisk | Sparse
+Data: TypeAlias = bytes | Chunked | OnDisk
 
 
 class _MemoryShare:
@@ -123,48 +145,27 @@ def opened(path: Path) -> Iterator[Data]:
 @contextmanager
 def contents(entry: Entry, holes: Sequence[tuple[int, int]] = ()) -> Iterator[Data]:
     """A member's bytes, but for `holes`. A very large one goes through a nameless file."""
-    if entry.size <= _HUGE_PAGE:
+    # Holes may overlap, so only the largest surely saves its size.
+    saved = max((min(high, entry.size) - low - 2 * CHUNK for low, high in holes), default=0)
+    size = entry.size - max(saved, 0)
+    if entry.size <= CHUNK:
         yield b"".join(entry.chunks)
-    elif _memory.take(entry.size):
+    elif _memory.take(size):
         try:
-            with _anonymous(entry.size) as data:
-                for at, chunk in _kept(entry, holes):
-                    data[at : at + len(chunk)] = chunk
-                yield Sparse(data, holes) if holes else data
+            yield Chunked(entry, holes)
         finally:
-            _memory.take(-entry.size)
+            _memory.take(-size)
     else:
         import tempfile
 
         with _needing_room(entry):
             file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         with file:
-            for at, chunk in _kept(entry, holes):
+            for chunk in entry.chunks:
                 with _needing_room(entry):
-                    file.seek(at)
                     while chunk:
                         chunk = chunk[file.write(chunk) :]
-            yield Sparse(OnDisk(file), holes)
-
-
-def _kept(entry: Entry, holes: Sequence[tuple[int, int]]) -> Iterator[tuple[int, bytes]]:
-    """The chunks that are not wholly in a hole, with their offsets. The last gives the length."""
-    at = 0
-    for chunk in entry.chunks:
-        end = at + len(chunk)
-        if end == entry.size or not any(low <= at and end <= high for low, high in holes):
-            yield at, chunk
-        at = end
-
-
-def _anonymous(size: int) -> mmap.mmap:
-    if not hasattr(mmap, "MADV_HUGEPAGE"):
-        return mmap.mmap(-1, size)
-    # Faulting in small pages costs almost as much as hashing them.
-    data = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with suppress(OSError):
-        data.madvise(mmap.MADV_HUGEPAGE)
-    return data
+            yield OnDisk(file)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
@@ -66,6 +67,22 @@ class Distribution:
     @cached_property
     def python(self) -> "PythonCode":
         return self._code({name for name in self.members if name.endswith((".py", ".pth"))})
+
+    def python_near(self, file: str) -> "PythonCode":
+        """The code in a file's folder, and what runs on the way there. It is quick to read."""
+        folder = file.rpartition("/")[0]
+        if folder not in self._near:
+            parents = accumulate(f"{part}/" for part in folder.split("/"))
+            above = {f"{each}__init__.py" for each in parents} & self.members.keys()
+            beside = {
+                n for n in self.members if n.endswith(".py") and n.rpartition("/")[0] == folder
+            }
+            self._near[folder] = self._code(above | beside)
+        return self._near[folder]
+
+    @cached_property
+    def _near(self) -> dict[str, "PythonCode"]:
+        return {}
 
     @cached_property
     def dll_scripts(self) -> list["Script"]:

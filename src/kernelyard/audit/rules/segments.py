@@ -66,10 +66,11 @@ def _is_only_preloaded(subject: Subject, load: Load) -> bool:
     manifest = package.manifest
     if binary.is_extension or (manifest and file in (*manifest.binaries, *manifest.opens)):
         return False
-    if package.python.mentions(b"LD_PRELOAD", file):
-        return True
-    is_opened = any(script.names(file) for script in package.python.openers)
-    return "malloc" in binary.exports and "free" in binary.exports and not is_opened
+    if "malloc" in binary.exports and "free" in binary.exports:
+        near = package.python_near(file)
+        if not any(script.names(file) for script in near.openers):
+            return True
+    return package.python.mentions(b"LD_PRELOAD", file)
 
 
 def alignment(subject: Subject) -> Iterator[Finding]:
