@@ -13,7 +13,8 @@ SOURCE = CHECKOUT / "src/kernelyard"
 # The modules at the top of the package come after the runtime, and before all the others.
 ORDER = (
     *("runtime", "", "plumbing", "model", "audit", "recipe", "fetch", "toolchain", "render"),
-    *("build", "smoke", "publish", "ci", "install", "doctor", "manual", "authoring", "cli"),
+    *("repair", "build", "resolve", "smoke", "publish"),
+    *("ci", "install", "doctor", "manual", "authoring", "cli"),
 )
 
 

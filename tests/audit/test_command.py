@@ -74,7 +74,7 @@ def test_every_rule_is_documented():
 
 def test_as_cibuildwheels_audit_command(kit, faulty):
     """cibuildwheel's own audit step, with the settings that the manual gives another project."""
-    page = (CHECKOUT / "docs/audit.md").read_text()
+    page = (CHECKOUT / "docs/audit-ci.md").read_text()
     settings = re.search(r"```toml\n(\[tool.cibuildwheel\].*?)```", page, re.S)[1]
     # This checkout's command is on PATH, so there is nothing to install.
     settings = settings.replace('["kernelyard"]', "[]")

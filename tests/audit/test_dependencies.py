@@ -26,13 +26,16 @@ OPENS = "import ctypes\nctypes.CDLL(__path__[0] + '/libtop.so')\n"
         ("libdep.so", "", "other", "CDLL(find('libdep.so'))", UNDECIDED),
         ("libdep.so", "", "other", "CDLL(x)  # libdep.so", ERROR),
         ("libcublas.so.12", "../nvidia/cublas/lib", "nvidia-cublas-cu12", "", UNDECIDED),
+        ("libdep.so", "../shared.prefix/lib", "shared-other", "", UNDECIDED),
         ("libmkl_rt.so.2", "../../..", "mkl", "", UNDECIDED),
         ("libdep.so", "../../..", "mkl", "", ERROR),
     ],
 )
 def test_undecided_needs_a_reason(kit, library, rpath, requires, code, expected):
     top = kit.top(kit.library(name=library), RPATH + f"$ORIGIN/{rpath}")
-    wheel = kit.wheel({"p/libtop.so": top, "p/__init__.py": code}, requires=[requires])
+    # Some packages share a folder with their dependencies, and have binaries further down it.
+    files = {"p/libtop.so": top, "shared.prefix/lib/p/liba.so": kit.library(name="liba.so")}
+    wheel = kit.wheel(files | {"p/__init__.py": code}, requires=[requires])
     assert verdict(wheel) == expected
     assert verdict(wheel, strict=True) == ERROR
 

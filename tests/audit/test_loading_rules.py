@@ -254,3 +254,12 @@ def test_segment_alignment(kit):
     library.write_bytes(data)
     assert verdict(library) == ["segment-alignment"]
     assert "aligned" in dlopen(library)
+
+
+def test_a_table_may_lie_in_the_rest_of_a_segments_last_page(kit):
+    """patchelf has left such files, as in casadi 3.7.2."""
+    data = bytearray(kit.library(DEFINES, "-Wl,-z,separate-code").read_bytes())
+    # The first segment holds the dynamic tables. Its sizes now end before them.
+    data[64 + 32 : 64 + 48] = (0x200).to_bytes(8, "little") * 2
+    (path := kit.fresh("libdep.so")).write_bytes(data)
+    assert (dlopen(path), verdict(path)) == ("", [])

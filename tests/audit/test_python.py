@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kernelyard.audit import cpython
-from tests.audit.kit import RPATH, findings, installed, verdict
+from tests.audit.kit import MODULE, RPATH, findings, installed, verdict
 from tests.support.commands import run
 from tests.support.conda import conda_prefix
 
@@ -169,6 +169,12 @@ def test_a_module_for_numpy_2_may_admit_any(kit):
     import numpy
 
     assert verdict(wheel(kit, numpy_module(kit, numpy.get_include()), requires=["numpy"])) == []
+
+
+def test_rusts_bindings_serve_both_numpys(kit):
+    source = MODULE + 'const char *said = "module compiled against ABI version 0x but this";'
+    files = {"p/m.cpython-311-x86_64-linux-gnu.so": kit.library(source)}
+    assert verdict(kit.wheel(files, requires=["numpy"])) == []
 
 
 @pytest.mark.slow

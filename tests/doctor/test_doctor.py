@@ -1,4 +1,5 @@
 import json
+import shlex
 import shutil
 import sys
 
@@ -46,6 +47,18 @@ def test_it_says_which_target_fits_and_why_not_the_others(tmp_path):
     assert "qmm-sm100 is the best fit" in kernelyard("doctor", "--hardware", "sm_103").stdout
 
 
+def test_it_lists_what_is_installed_or_asked_about_and_points_to_the_audit(environment):
+    said = kernelyard("doctor", "--python", environment).stdout
+    assert ("\ntiny 1.2" in said, "qmm" in said) == (True, False)
+    assert (
+        ": ok ("
+        in kernelyard(*shlex.split(said.split("import: kernelyard")[1].split("\n")[0])).stdout
+    )
+    said = kernelyard("doctor", "qmm").stdout
+    assert ("qmm-sm90" in said, "gk-cpu" in said) == (True, False)
+    assert "Choose from" in kernelyard("doctor", "qm", code=2).stderr
+
+
 @pytest.mark.parametrize(("broken", "said"), [("crash", "crashed"), ("error", "does not start")])
 def test_it_survives_a_broken_driver(tmp_path, broken, said):
     report = doctor(env=cuda_driver(tmp_path, 90, broken=broken))
@@ -58,7 +71,7 @@ def test_it_survives_a_broken_driver(tmp_path, broken, said):
     ("cpu", "level"), [("qemu64", "x86-64"), ("IvyBridge", "x86-64-v2"), ("Haswell", "x86-64-v3")]
 )
 def test_the_cpu_level_is_the_cpus_own(cpu, level):
-    ask = "from kernelyard import host; print(host.cpu_level())"
+    ask = "from kernelyard.model import host; print(host.cpu_level())"
     assert (
         run(program("qemu-x86_64"), "-cpu", cpu, sys.executable, "-c", ask).stdout.strip() == level
     )

@@ -7,6 +7,7 @@ from kernelyard.audit.run import audit
 
 if TYPE_CHECKING:
     from kernelyard.audit.abi.diff import AbiDiff, Change, abi_diff
+    from kernelyard.audit.installed.run import audit_env, audit_root
     from kernelyard.audit.report import RULES, ArtifactReport, BinaryReport, Finding, Report
 else:
 
@@ -15,6 +16,7 @@ else:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         home = "abi.diff" if name in ("AbiDiff", "Change", "abi_diff") else "report"
+        home = "installed.run" if name.startswith("audit_") else home
         return getattr(import_module(f"{__name__}.{home}"), name)
 
 
@@ -28,4 +30,6 @@ __all__ = [
     "Report",
     "abi_diff",
     "audit",
+    "audit_env",
+    "audit_root",
 ]

@@ -1,7 +1,8 @@
 """A package's declared dependencies, and which of them the audit was not given."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from kernelyard.audit.read.metadata import canonical
@@ -23,10 +24,20 @@ class Absent(NamedTuple):
     """Those of the extras that were not asked for."""
 
 
+class Fetched(NamedTuple):
+    paths: list[Path]
+    oldest: set[str]
+    """The names of those that are the oldest releases that the package admits."""
+
+
+Fetch = Callable[[Distribution, Sequence[Distribution], Sequence[str]], Fetched]
+"""Gets a package's dependencies, given those that are at hand and its extras."""
+
+
 def declared(package: Distribution, extras: Collection[str] = ()) -> list[str]:
     """Its dependencies' names, without conda's virtual packages."""
     specs = (each for each in package.requires if _is_asked_for(each, extras))
-    return list(dict.fromkeys(filter(None, map(_name, specs))))
+    return list(dict.fromkeys(filter(None, map(name_of, specs))))
 
 
 def absent(
@@ -37,7 +48,7 @@ def absent(
     required, optional = [], []
     for owner in (package, *given):
         for spec in owner.requires:
-            if (name := _name(spec)) is None or name in present:
+            if (name := name_of(spec)) is None or name in present:
                 continue
             if not _is_asked_for(spec, extras if owner is package else ()):
                 optional += [name] if owner is package else []
@@ -48,12 +59,12 @@ def absent(
 
 def ranges(package: Distribution, name: str, extras: Collection[str] = ()) -> list[str] | None:
     """The versions that it asks for, as each line spells them. None if it does not ask."""
-    specs = [s for s in package.requires if _name(s) == name and _is_asked_for(s, extras)]
+    specs = [s for s in package.requires if name_of(s) == name and _is_asked_for(s, extras)]
     bounds = (_NAME.sub("", spec.partition(";")[0], 1) for spec in specs if _applies(spec, package))
     return [re.sub(r"\[.*?\]|[()]", "", each).strip() for each in bounds] or None
 
 
-def _name(spec: str) -> str | None:
+def name_of(spec: str) -> str | None:
     found = None if spec.startswith("__") else _NAME.match(spec)
     return canonical(found[0]) if found else None
 

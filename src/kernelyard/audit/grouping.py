@@ -11,21 +11,27 @@ def grouped(
     found: Iterable[Finding], waivers: Mapping[str, str], entries: set[str], *, strict: bool
 ) -> list[Finding]:
     """`entries` are the files that an import starts from, whose faults come first."""
-    causes: dict[object, tuple[Finding, dict[str, None]]] = {}
+    causes: dict[object, list[Finding]] = {}
     for each in found:
         if strict and each.undecided:
             each = replace(each, severity="error")
         # A waiver may cover only some of a cause's files.
         each = _waived(each, waivers)
         key = (each.rule, each.severity, each.waived, each.cause or (each.message, each.fix))
-        causes.setdefault(key, (each, {}))[1].update(dict.fromkeys((each.file, *each.also)))
-    findings = [replace(first, also=tuple(files)[1:]) for first, files in causes.values()]
+        causes.setdefault(key, []).append(each)
+    findings = list(map(_merged, causes.values()))
 
     def order(each: Finding) -> tuple[object, ...]:
         is_aside = entries.isdisjoint((each.file, *each.also))
         return not each.fails, each.severity, RULES.index(each.rule), is_aside, each.file
 
     return sorted(findings, key=order)
+
+
+def _merged(alike: list[Finding]) -> Finding:
+    files = dict.fromkeys(file for each in alike for file in (each.file, *each.also))
+    imports = dict.fromkeys(name for each in alike for name in each.imports)
+    return replace(alike[0], also=tuple(files)[1:], imports=tuple(imports))
 
 
 def _waived(finding: Finding, waivers: Mapping[str, str]) -> Finding:

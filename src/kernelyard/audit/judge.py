@@ -1,49 +1,54 @@
 """One package's verdict: lay it out with its dependencies, load it, and apply the rules."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from kernelyard.audit.dependencies import declared
 from kernelyard.audit.grouping import grouped
 from kernelyard.audit.layout import Layout
-from kernelyard.audit.loader import Edge, Node
 from kernelyard.audit.loaders import load_all
 from kernelyard.audit.read.package import Distribution
-from kernelyard.audit.report import LOADER_RULES, ArtifactReport, BinaryReport, Resolution
+from kernelyard.audit.report import LOADER_RULES, ArtifactReport, BinaryReport
+from kernelyard.audit.resolutions import resolutions
 from kernelyard.audit.rules import CHECKS
 from kernelyard.audit.subject import Subject
 
 
-def judge(
+def subject_of(
     package: Distribution,
     given: Sequence[Distribution],
     audited: Sequence[Distribution],
     *,
     external: Sequence[str],
     extras: Sequence[str],
-    cpu_level: str | None,
-    devices: Sequence[str],
-    size_limit: int | None,
-    waivers: Mapping[str, str],
-    strict: bool,
-    explain: bool,
-) -> ArtifactReport:
-    beside, neighbours = _company(package, given, audited, extras)
+    cpu_level: str | None = None,
+    devices: Sequence[str] = (),
+    size_limit: int | None = None,
+    oldest: Collection[str] = (),
+) -> Subject:
+    beside, neighbours = company(package, given, audited, extras)
     layout = Layout(package, beside)
     promised = [glob for p in (package, *beside) if p.manifest for glob in p.manifest.external]
     loads = load_all(layout, [*external, *promised])
-    subject = Subject(
-        package, layout, loads, cpu_level, devices, size_limit, neighbours, external, extras
+    return Subject(
+        package, layout, loads, cpu_level, devices, size_limit, neighbours, external, extras, oldest
     )
+
+
+def judge(
+    subject: Subject, *, waivers: Mapping[str, str], strict: bool, explain: bool
+) -> ArtifactReport:
+    package = subject.package
     own = package.manifest.waivers if package.manifest else {}
     accepted = {k: v for k, v in own.items() if k.partition(":")[0] not in LOADER_RULES}
     entries = {name for name, binary in package.binaries() if binary in subject.in_modules}
     found = (finding for check in CHECKS for finding in check(subject))
     findings = grouped(found, {**accepted, **waivers}, entries, strict=strict)
-    tree = list(_tree(subject)) if explain else []
-    return ArtifactReport(package.path, _binaries(package), findings, tree)
+    tree = list(resolutions(subject.loads, subject.layout.label)) if explain else []
+    binaries = [BinaryReport.of(*each) for each in package.binaries()]
+    return ArtifactReport(package.path, binaries, findings, tree)
 
 
-def _company(
+def company(
     package: Distribution,
     given: Sequence[Distribution],
     audited: Sequence[Distribution],
@@ -72,28 +77,3 @@ def _fits(package: Distribution, other: Distribution) -> bool:
     pythons = [{abi for abi in tags.abis if abi.startswith("cp")} for tags in (ours, theirs)]
     same_python = not all(pythons) or bool(pythons[0] & pythons[1])
     return ours.system == theirs.system and bool(ours.machines & theirs.machines) and same_python
-
-
-def _binaries(package: Distribution) -> list[BinaryReport]:
-    return [
-        BinaryReport(file, b.machine, b.soname, b.needed, b.rpath, b.rpath_kind, b.device_code)
-        for file, b in package.binaries()
-    ]
-
-
-def _tree(subject: Subject) -> Iterator[Resolution]:
-    for load in subject.loads:
-        root = load.root
-        yield Resolution(0, root.file.basename, root.file.name, root.binary.kind)
-        stack: list[tuple[int, Node, Edge]] = [(1, root, edge) for edge in root.edges[::-1]]
-        expanded = {root}
-        while stack:
-            depth, node, edge = stack.pop()
-            target = edge.target
-            found = target and edge.outcome != "missing"
-            file = subject.layout.label(target.file) if target and found else None
-            how = f"{edge.how} is no library" if edge.outcome == "unloadable" else edge.how
-            yield Resolution(depth, edge.name, file, how)
-            if target and target.parent is node and target not in expanded:
-                expanded.add(target)
-                stack += [(depth + 1, target, each) for each in target.edges[::-1]]

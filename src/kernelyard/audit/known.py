@@ -90,6 +90,15 @@ def ships(dependency: str, library: str) -> bool:
     return listed or any(stem.startswith(word) for word in _words(dependency))
 
 
+def on_index(library: str) -> str | None:
+    """The requirement that brings one of NVIDIA's libraries. Most sonames are not CUDA's number."""
+    found = re.fullmatch(r"lib(cudart|cublas|nvrtc|nvJitLink)(?:Lt)?\.so\.(1[1-9])", library)
+    if found is None:
+        return None
+    name = {"cudart": "cuda-runtime", "nvrtc": "cuda-nvrtc"}.get(found[1], found[1].lower())
+    return f"nvidia-{name}-cu{found[2]}" if found[2] < "13" else f"nvidia-{name}=={found[2]}.*"
+
+
 def may_ship(dependency: str, library: str) -> bool:
     """False if the tables know either of them, since they would then know of this too."""
     is_known = any(re.match(each.libraries, _stem(library)) for each in _ANYWHERE)

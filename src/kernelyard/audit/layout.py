@@ -92,7 +92,17 @@ class Layout:
         return self._on_disk and os.path.isdir(_native(path))
 
     def has_own_binaries(self, folder: str) -> bool:
-        return any(self.own[n].path.startswith(f"{folder}/") for n, _ in self.package.binaries())
+        paths = (self.own[name].path for name, _ in self.package.binaries())
+        return any(posixpath.dirname(path) == folder for path in paths)
+
+    def real_folder(self, file: File) -> str | None:
+        """Where an rpath must lead. None if nothing says where a loose binary is installed."""
+        owner = file.owner
+        if not self._on_disk or owner is None or owner is self.package:
+            return posixpath.dirname(file.path)
+        # Loose dependencies are laid over the audited folder, which is not where they lie.
+        place = f"/{(owner.folder / file.name).parent.as_posix().lstrip('/')}"
+        return place if owner.format == "loose" else None
 
     def named(self, name: str) -> list[File]:
         """The binaries with this file name or soname, wherever they are."""

@@ -1,6 +1,7 @@
 """A model of how glibc's loader finds the libraries that a binary needs. Others derive from it."""
 
 import posixpath
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -82,20 +83,40 @@ def inherits(binary: ObjectFile) -> bool:
     return binary.rpath_kind != "RUNPATH"
 
 
-class Loader:
+class LibrarySearch(ABC):
+    """glibc's rules, over files that a subclass provides."""
+
     system = "linux"
 
-    def __init__(self, layout: Layout, external: Sequence[str]) -> None:
-        self.layout, self.external = layout, external
-        self._steps = 0
+    @abstractmethod
+    def resolve(self, path: str) -> File | None: ...
 
-    def load(self, file: File, binary: ObjectFile) -> Load:
-        root = Node(file, binary, posixpath.dirname(file.path))
-        if self.layout.package.format == "conda" and file.path.startswith(self.layout.site):
-            root.inherited = (Folder(f"{PREFIX}/lib", "the rpath of conda's python"),)
+    @abstractmethod
+    def label(self, file: File) -> str: ...
+
+    @abstractmethod
+    def begin(self, load: Load) -> None:
+        """Add what the process holds, or hands down, before the root's needs are looked for."""
+
+    @abstractmethod
+    def absolute(self, entry: str, node: Node) -> str | None:
+        """Where a path that does not start at $ORIGIN leads."""
+
+    @abstractmethod
+    def not_found(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge: ...
+
+    def is_preloaded(self, load: Load, name: str) -> bool:
+        return False
+
+    def _spend(self, steps: int) -> None:
+        return
+
+    def load(self, file: File, binary: ObjectFile, origin: str | None = None) -> Load:
+        root = Node(file, binary, posixpath.dirname(file.path) if origin is None else origin)
         load = Load(self.system, root, {binary: root}, {})
         load.names.update(dict.fromkeys(filter(None, self.aliases(None, root)), root))
-        queue = [root]
+        self.begin(load)
+        queue = list(load.nodes.values())
         for node in queue:
             self._spend(len(node.binary.rpath) * (1 + len(node.origin) // 100))
             folders = self.own_folders(node, root)
@@ -114,14 +135,6 @@ class Loader:
                     queue.append(edge.target)
         return load
 
-    def _spend(self, steps: int) -> None:
-        self._steps += steps
-        if self._steps > MAX_STEPS:
-            cause = (
-                f"loading the binaries of {self.layout.package.path} takes over {MAX_STEPS:,} steps"
-            )
-            raise InputError(cause, "Split it into smaller packages.")
-
     def key(self, name: str) -> str:
         """A name as the loader compares it."""
         return name
@@ -132,19 +145,6 @@ class Loader:
 
     def inherits(self, binary: ObjectFile) -> bool:
         return inherits(binary)
-
-    def is_preloaded(self, load: Load, name: str) -> bool:
-        return name in host.IN_PYTHON and load.root.binary.kind != "program"
-
-    def is_from_host(self, load: Load, name: str) -> bool:
-        tags = self.layout.package.tags
-        return host.provides(name, self.system, tags.floor if tags.system == "linux" else None)
-
-    def is_external(self, name: str) -> bool:
-        return any(fnmatchcase(name, glob) for glob in self.external)
-
-    def resolve(self, path: str) -> File | None:
-        return self.layout.resolve(path)
 
     def own_folders(self, node: Node, root: Node) -> tuple[Folder, ...]:
         kind, owner = node.binary.rpath_kind, node.file.basename
@@ -161,7 +161,7 @@ class Loader:
         if entry.startswith("@executable_path"):
             program = root.origin if root.binary.kind == "program" else f"{PREFIX}/bin"
             return program + entry.removeprefix("@executable_path")
-        return relocated(entry, node.file)
+        return self.absolute(entry, node)
 
     def candidates(
         self, load: Load, node: Node, name: str, folders: Sequence[Folder]
@@ -196,19 +196,8 @@ class Loader:
                 return Edge(name, "found", self._enter(load, node, name, file, binary, path), how)
             # A binary for another machine is passed over; anything else ends the search.
             if binary or not file.member.binaries or self.system == "musl":
-                return Edge(name, "unloadable", how=self.layout.label(file))
-        if self.is_from_host(load, name):
-            return Edge(name, "system", how="from the system")
-        base = posixpath.basename(name)
-        named = self.layout.named(base)
-        if self.is_external(name) or self.is_external(base):
-            # The host's own copy may have been given, so that its symbols can be checked.
-            given = [each for each in named if each.owner is not self.layout.package]
-            copy = self._enter_any(load, node, name, given)
-            return Edge(name, "external", copy, "from the host, as declared")
-        if name in node.binary.optional:
-            return Edge(name, "optional", how="absent, and not needed to load")
-        return Edge(name, "missing", self._enter_any(load, node, name, named), "not found", folders)
+                return Edge(name, "unloadable", how=self.label(file))
+        return self.not_found(load, node, name, folders)
 
     def _enter_any(self, load: Load, parent: Node, name: str, files: Sequence[File]) -> Node | None:
         for file in files:
@@ -223,6 +212,60 @@ class Loader:
         for alias in filter(None, self.aliases(name, node)):
             load.names.setdefault(alias, node)
         return node
+
+
+class Loader(LibrarySearch):
+    """For a package, on any host that its tag admits."""
+
+    def __init__(self, layout: Layout, external: Sequence[str]) -> None:
+        self.layout, self.external = layout, external
+        self._steps = 0
+
+    def begin(self, load: Load) -> None:
+        layout = self.layout
+        if layout.package.format == "conda" and load.root.file.path.startswith(layout.site):
+            load.root.inherited = (Folder(f"{PREFIX}/lib", "the rpath of conda's python"),)
+
+    def label(self, file: File) -> str:
+        return self.layout.label(file)
+
+    def absolute(self, entry: str, node: Node) -> str | None:
+        return relocated(entry, node.file)
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MAX_STEPS:
+            cause = (
+                f"loading the binaries of {self.layout.package.path} takes over {MAX_STEPS:,} steps"
+            )
+            raise InputError(cause, "Split it into smaller packages.")
+
+    def is_preloaded(self, load: Load, name: str) -> bool:
+        return name in host.IN_PYTHON and load.root.binary.kind != "program"
+
+    def is_from_host(self, load: Load, name: str) -> bool:
+        tags = self.layout.package.tags
+        return host.provides(name, self.system, tags.floor if tags.system == "linux" else None)
+
+    def is_external(self, name: str) -> bool:
+        return any(fnmatchcase(name, glob) for glob in self.external)
+
+    def resolve(self, path: str) -> File | None:
+        return self.layout.resolve(path)
+
+    def not_found(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge:
+        if self.is_from_host(load, name):
+            return Edge(name, "system", how="from the system")
+        base = posixpath.basename(name)
+        named = self.layout.named(base)
+        if self.is_external(name) or self.is_external(base):
+            # The host's own copy may have been given, so that its symbols can be checked.
+            given = [each for each in named if each.owner is not self.layout.package]
+            copy = self._enter_any(load, node, name, given)
+            return Edge(name, "external", copy, "from the host, as declared")
+        if name in node.binary.optional:
+            return Edge(name, "optional", how="absent, and not needed to load")
+        return Edge(name, "missing", self._enter_any(load, node, name, named), "not found", folders)
 
 
 def relocated(entry: str, file: File) -> str | None:

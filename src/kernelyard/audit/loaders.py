@@ -8,13 +8,13 @@ from functools import cached_property
 
 from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
-from kernelyard.audit.loader import Folder, Load, Loader, Node
+from kernelyard.audit.loader import Folder, LibrarySearch, Load, Loader, Node
 from kernelyard.audit.read.binary import ObjectFile
 
 FORMATS = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
 
 
-class MuslLoader(Loader):
+class MuslSearch(LibrarySearch):
     """After ldso/dynlink.c. It knows no sonames, and RUNPATH is inherited as RPATH is."""
 
     system = "musl"
@@ -39,6 +39,10 @@ class MuslLoader(Loader):
         # $ORIGIN means nothing in a library's name.
         for folder in () if "/" in name else folders:
             yield f"{folder.path}/{name}", f"by {folder.source}"
+
+
+class MuslLoader(MuslSearch, Loader):
+    pass
 
 
 class Dyld(Loader):

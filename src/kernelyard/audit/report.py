@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from kernelyard.audit.read.binary import ObjectFile
 
 FORMAT = 1
 
@@ -62,13 +65,21 @@ class Finding:
     """Whether the audit lacks something that would settle it. `strict` makes it an error."""
     cause: str = field(default="", compare=False, repr=False)
     """What a rule's findings share if they are to be reported as one. By default, their text."""
+    package: str = ""
+    """In an environment or a root, the package at fault, with its version."""
+    against: str = ""
+    """The package that it is at odds with."""
+    imports: tuple[str, ...] = ()
+    """The modules that cannot be imported."""
 
     @property
     def fails(self) -> bool:
         return self.severity == "error" and self.waived is None
 
     def to_json(self) -> dict[str, Any]:
-        return {k: v for k, v in asdict(self).items() if k != "cause"} | {"also": list(self.also)}
+        found = asdict(self) | {"also": list(self.also), "imports": list(self.imports)}
+        unsaid = ("cause",) if self.package else ("cause", "package", "against", "imports")
+        return {key: value for key, value in found.items() if key not in unsaid}
 
 
 @dataclass(frozen=True)
@@ -80,6 +91,10 @@ class BinaryReport:
     rpath: list[str]
     rpath_kind: str | None
     device_code: list[str]
+
+    @classmethod
+    def of(cls, file: str, b: "ObjectFile") -> "BinaryReport":
+        return cls(file, b.machine, b.soname, b.needed, b.rpath, b.rpath_kind, b.device_code)
 
 
 @dataclass(frozen=True)

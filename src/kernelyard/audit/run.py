@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,6 +12,7 @@ from kernelyard.errors import InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED
 
 if TYPE_CHECKING:
+    from kernelyard.audit.dependencies import Fetch
     from kernelyard.audit.report import Report
 
 
@@ -28,40 +29,43 @@ def audit(
     strict: bool = False,
     explain: bool = False,
     max_unpacked: int = MAX_UNPACKED,
+    fetch: "Fetch | None" = None,
 ) -> "Report":
     """Audit wheels, conda packages, binaries and folders of them.
 
     `waivers` maps a rule, or `rule:glob` for some files, to the reason for accepting it.
     `extras` are those that are installed with it. `strict` makes what is undecided an error.
+    `fetch` gets each package's dependencies, as `kernelyard.resolve` does.
     Raises `InputError` for a wrong argument and for input that is damaged or past a limit.
     """
     if not paths:
-        raise InputError("there is nothing to audit", "Name at least one artifact.")
+        raise InputError("there is nothing to audit", "Name an artifact, or use --env or --root.")
     if cpu_level is not None or devices or waivers:
-        devices = _validate(cpu_level, devices, waivers or {})
+        devices = validate(cpu_level, devices, waivers or {})
     # Importing the rules takes as long as inflating 40 MB, so the two go on side by side.
     packages = read_packages(paths, max_unpacked, _prepare)
     given = read_packages(with_, max_unpacked)
-    from kernelyard.audit.judge import judge
+    from kernelyard.audit.judge import company, judge, subject_of
     from kernelyard.audit.read.metadata import canonical
     from kernelyard.audit.report import Report
 
-    verdict = partial(
-        judge,
-        external=external,
-        extras=[canonical(each) for each in extras],
-        cpu_level=cpu_level,
-        devices=devices,
-        size_limit=size_limit,
-        waivers=waivers or {},
-        strict=strict,
-        explain=explain,
-    )
-    reports = []
+    extras, reports = [canonical(each) for each in extras], []
+    read = cache(lambda path: read_packages([path], max_unpacked)[0])
     for package in packages:
         # A large table of symbols is read only as it is needed.
-        with refusing(package.path):
-            reports.append(verdict(package, given, packages))
+        with refusing(package.path, only_damage=fetch is not None):
+            beside = company(package, given, packages, extras)[0] if fetch else []
+            fetched, oldest = fetch(package, beside, extras) if fetch else ([], set())
+            subject = subject_of(
+                *(package, [*given, *map(read, fetched)], packages),
+                external=external,
+                extras=extras,
+                cpu_level=cpu_level,
+                devices=devices,
+                size_limit=size_limit,
+                oldest=oldest,
+            )
+            reports.append(judge(subject, waivers=waivers or {}, strict=strict, explain=explain))
     return Report(reports)
 
 
@@ -72,7 +76,7 @@ def _prepare() -> None:
         tables.by_name(name)
 
 
-def _validate(
+def validate(
     cpu_level: str | None, devices: Sequence[str], waivers: Mapping[str, str]
 ) -> list[str]:
     """Returns the devices, one by one and as the rules spell them."""

@@ -1,6 +1,6 @@
 """One artifact under audit: everything that a rule may look at."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +23,8 @@ class Subject:
     """Other artifacts of this audit that could be installed beside it."""
     external: Sequence[str]
     extras: Sequence[str]
+    oldest: Collection[str] = ()
+    """The dependencies that were given at the oldest release that it admits."""
 
     def host_binaries(self) -> Iterator[tuple[str, ObjectFile]]:
         return (each for each in self.package.binaries() if each[1].kind != "device")

@@ -22,6 +22,7 @@ SHAPING = (
     "fetch",
     "toolchain",
     "render",
+    "repair",
     "build",
 )
 

@@ -1,7 +1,6 @@
 """Upstream's own wheels as our packages: the same machine code, laid out and described truly."""
 
 import fnmatch
-import os
 from email.parser import BytesHeaderParser
 from pathlib import Path, PurePosixPath
 
@@ -22,6 +21,7 @@ from kernelyard.recipe.model import Source
 from kernelyard.recipe.upstream import PinnedWheel, UpstreamWheels
 from kernelyard.render.manifest import manifest
 from kernelyard.render.pkgconfig import pc_file
+from kernelyard.repair.relink import Relinking, relink, rpath_entry
 from kernelyard.toolchain.compilers import Toolchain
 from kernelyard.toolchain.tools import tools
 
@@ -127,12 +127,12 @@ def _relink(
         site = contents.folder / f"lib/python{python.version}/site-packages"
     dependencies = dict.fromkeys(contents.cell.settings.from_dependencies.values())
     reached = [contents.folder / "lib", *(site / each for each in dependencies if site)]
-    rpath = [PurePosixPath("$ORIGIN", os.path.relpath(each, binary.parent)) for each in reached]
-    current.run([patchelf, "--set-rpath", ":".join(map(str, rpath)), binary], remedy=_REMEDY)
-    for pattern, sonames in upstream.add_needed.items():
-        if fnmatch.fnmatchcase(binary.name, pattern):
-            added = [word for soname in sonames for word in ("--add-needed", soname)]
-            current.run([patchelf, *added, binary], remedy=_REMEDY)
+    rpath = [rpath_entry(binary.parent.as_posix(), each.as_posix()) for each in reached]
+    rules = upstream.add_needed.items()
+    added = [
+        name for glob, names in rules if fnmatch.fnmatchcase(binary.name, glob) for name in names
+    ]
+    relink(current, lambda: patchelf, binary, Relinking(rpath, needed=added), _REMEDY)
 
 
 def _glibcs(binary: Binary) -> list[str]:

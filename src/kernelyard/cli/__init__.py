@@ -19,6 +19,7 @@ _GROUPS = (
     "recipes",
     "building",
     "auditing",
+    "repairing",
     "publishing",
     "sites",
     "workflows",
@@ -26,11 +27,12 @@ _GROUPS = (
     "upkeep",
 )
 _AUDITING = ("audit", "abi-diff")
-"""They show no steps and use no cache, and start-up is a good part of their time."""
+"""They mostly show no steps and use no cache, and start-up is a good part of their time."""
 _EPILOG = """\
 examples:
   kernelyard doctor                       what this machine can run
   kernelyard install gk --index URL       install the binary that fits it
+  kernelyard audit --env .venv            why an import fails there
   kernelyard new mylib --path ../mylib    package a library of your own
   kernelyard release gk-cpu --to site     build, audit, smoke-test and publish
   kernelyard COMMAND --help               a command's options, with examples

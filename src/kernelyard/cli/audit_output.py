@@ -12,6 +12,7 @@ from kernelyard.audit.report import some
 
 if TYPE_CHECKING:
     from kernelyard.audit import AbiDiff
+    from kernelyard.repair.run import Repaired
 
 _ALIKE_SHOWN = 5
 
@@ -38,6 +39,19 @@ def print_report(report: Report) -> None:
             found = f" => {each.file}" if each.file else ""
             name = each.name + found if each.depth else each.file
             _say(f"{'  ' * (each.depth + 1)}{name}  [{each.how}]")
+
+
+def print_repair(done: "Repaired") -> None:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for each in done.mends:
+        alike.setdefault((each.rule, each.change), []).append(each.file)
+    _say(f"wrote {done.path}, with {_count(len(alike), 'change')}")
+    for (rule, change), files in alike.items():
+        _say(f"  mended   {rule:<17}  {some(files, 2)}")
+        _say(f"           {change}")
+    if done.report.artifacts[0].findings:
+        _say("What follows is left as it was: it takes a rebuild, a dependency or auditwheel.")
+    print_report(done.report)
 
 
 def print_annotations(report: Report) -> None:
@@ -76,8 +90,10 @@ def _paragraphs(finding: Finding, *, every: bool = False) -> list[str]:
     also = (
         [f"also: {some(finding.also, len(finding.also) if every else 2)}"] if finding.also else []
     )
+    most = len(finding.imports) if every else 3
+    failing = [f"cannot be imported: {some(finding.imports, most)}"] if finding.imports else []
     reason = [f"waived: {finding.waived}"] if finding.waived else []
-    return [finding.message, *also, f"fix: {finding.fix}", *reason]
+    return [finding.message, *failing, *also, f"fix: {finding.fix}", *reason]
 
 
 def _summary(artifact: ArtifactReport) -> str:

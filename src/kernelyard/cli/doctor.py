@@ -1,11 +1,13 @@
 """`doctor`."""
 
 import dataclasses
+import shlex
 from typing import TYPE_CHECKING
 
 from kernelyard.cli import machine
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
+from kernelyard.errors import InputError
 
 if TYPE_CHECKING:
     from kernelyard.doctor.report import Diagnosis, TargetReport
@@ -13,9 +15,12 @@ if TYPE_CHECKING:
 
 def register(commands: Commands) -> None:
     parser = shared.command(
-        commands, "doctor", doctor, "", "--json", "--python .venv", holds_cache=False
+        commands, "doctor", doctor, "", "--all", "--json", "--python .venv", holds_cache=False
     )
-    shared.add_json(parser)
+    meaning = "say which of its targets fit, though it is not installed"
+    parser.add_argument("libraries", nargs="*", metavar="LIBRARY", help=meaning)
+    parser.add_argument("--all", action="store_true", help="the same for every library")
+    shared.add_json(parser, "print JSON, with every library")
     parser.add_argument(
         "--index", metavar="URL", help="where to look for yanks (default: where each came from)"
     )
@@ -30,14 +35,19 @@ def doctor(options: Options) -> int:
 
     index = Site(shared.as_url(options.index)) if options.index else None
     report = examine(shared.repository(options).root, machine.environment(options), index)
+    known = [each.library for each in report.libraries]
+    if unknown := [name for name in options.libraries if name not in known]:
+        raise InputError(f"{unknown[0]!r} is no library", f"Choose from {', '.join(known)}.")
     if options.json:
         shared.print_json(dataclasses.asdict(report))
     else:
-        _print_report(report)
+        # Whoever names other hardware, or a repository, is asking what would fit.
+        asks_all = options.all or options.hardware or options.driver or options.repo
+        _print_report(report, options.libraries or (known if asks_all else []))
     return 1 if report.problems else 0
 
 
-def _print_report(report: "Diagnosis") -> None:
+def _print_report(report: "Diagnosis", asked: list[str]) -> None:
     from kernelyard.model.host import hardware_name
 
     host, place = report.host, report.environment
@@ -50,6 +60,8 @@ def _print_report(report: "Diagnosis") -> None:
     ]
     shared.print_table([fact for fact in facts if fact[1]])
     for library in report.libraries:
+        if library.library not in asked and not any(each.installed for each in library.targets):
+            continue
         verdict = f"{library.best} is the best fit" if library.best else "no target fits"
         selected = f"; load() gives {library.selected}" if library.selected else ""
         print(f"\n{library.library} {library.version}: {verdict}{selected}")
@@ -57,7 +69,11 @@ def _print_report(report: "Diagnosis") -> None:
     for problem in report.problems:
         print(f"\nproblem: {problem.cause}\nfix: {problem.remedy}")
     if not report.problems:
-        print("\nNo problem found.")
+        print("\nNo problem found with this machine or with kernelyard's own packages.")
+    where = shlex.quote(place["python"])
+    print(f"\nTo see why any other package fails to import: kernelyard audit --env {where}")
+    if not asked:
+        print("To see which of kernelyard's libraries fit this machine: kernelyard doctor --all")
 
 
 def _state(target: "TargetReport") -> str:

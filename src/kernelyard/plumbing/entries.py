@@ -33,14 +33,17 @@ class Allowance:
         self._path, self._limit = path, limit
         self._bytes = self._members = self._names = 0
 
-    def admit(self, name: str, size: int, link: str = "") -> str:
-        """Count a member, and return its name in normal form."""
+    def spend(self, size: int) -> None:
         self._bytes += size
-        self._members += 1
-        self._names += len(name) + len(link)
         if self._bytes > self._limit:
             cause = f"{self._path} unpacks to more than {self._limit:,} bytes"
             raise InputError(cause, "If it is meant to, raise --max-unpacked.")
+
+    def admit(self, name: str, size: int, link: str = "") -> str:
+        """Count a member, and return its name in normal form."""
+        self.spend(size)
+        self._members += 1
+        self._names += len(name) + len(link)
         too_long = len(name) > MAX_NAME or len(link) > MAX_NAME or self._names > MAX_NAMES
         if self._members > MAX_MEMBERS or too_long:
             raise self.crowded()

@@ -67,12 +67,27 @@ class _Metered(io.RawIOBase):
         self._stream = stream
         self.left = _MAX_HEADER
 
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._stream.seek(offset, whence)
+
     def read(self, size: int = -1) -> bytes:
-        data = self._stream.read(size)
+        data = self._stream.read(min(size, self.left + 1))
         self.left -= len(data)
         if self.left < 0:
             raise DamagedError("it holds megabytes that belong to no member")
         return data
+
+
+def headers(file: IO[bytes]) -> Iterator[tarfile.TarInfo]:
+    """Those of a plain tarball in a file that can seek. No member's contents are read."""
+    metered = _Metered(file)
+    with tarfile.open(fileobj=metered, mode="r:") as tar:
+        while info := tar.next():
+            vars(tar)["members"].clear()
+            if info.size < 0 or sum(map(len, tar.pax_headers)) > _MAX_HEADER >> 8:
+                raise DamagedError(f"{info.name!r} has a negative size or an endless header")
+            metered.left = _MAX_HEADER
+            yield info
 
 
 def _entries(stream: IO[bytes], allowance: Allowance) -> Iterator[Entry]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from kernelyard.audit import Report, abi_diff, audit
+from kernelyard.audit import abi_diff
 from kernelyard.errors import KernelyardError, listing
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.names import RUNTIME
@@ -15,6 +15,7 @@ from kernelyard.publish import contents, front, names
 from kernelyard.publish.batch import Batch
 from kernelyard.publish.published import PublishedFile, predecessor
 from kernelyard.recipe import Cell
+from kernelyard.resolve.settle import settled_audit
 
 _AUDIT = "`kernelyard audit` shows each finding, with its fix."
 
@@ -64,7 +65,7 @@ class Gate:
         outcome = self._each(self._judge)
         # Together, so that two files which would collide once installed are noticed.
         paths = [each.artifact.path for each in outcome.added]
-        report = audit(paths, size_limit=self.size_limit) if paths else Report([])
+        report = settled_audit(self.cache, paths, self.size_limit)
         audited, refused = [], []
         for admitted, found, described in zip(
             outcome.added, report.artifacts, report.to_json()["artifacts"], strict=True

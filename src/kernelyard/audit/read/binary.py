@@ -144,9 +144,8 @@ class ObjectFile:
 
     def defined(self, names: set[str]) -> set[str]:
         """Those of these that it exports."""
-        if not isinstance(self.exports, dict) and len(names) > self.symbol_count // 4:
-            return names.intersection(self.exports)
-        return set(self.exports.keys() & names)
+        among = getattr(self.exports, "among", None)
+        return set(among(names) if among else self.exports.keys() & names)
 
     @property
     def is_extension(self) -> bool:
@@ -168,6 +167,11 @@ class Strings:
 
     def search(self, source: str) -> list[str]:
         return re.findall(source, self._text)[:MAX_NEEDED]
+
+    def has(self, offset: int, name: str) -> bool:
+        if name.isascii():
+            return self._text.startswith(f"{name}\0", offset)
+        return self.at(offset) == name
 
     def at(self, offset: int) -> str:
         return self.each([offset])[0]

@@ -67,15 +67,18 @@ def _sections(data: Data, header: _Header) -> list[tuple[Any, ...]]:
     return _table(data, layout, *header.sections, "section table")
 
 
-def read(data: Data) -> list[ObjectFile]:
-    """Nothing for files that are never loaded: objects, cores and split debug information."""
+def read(data: Data, *, code: bool = True) -> list[ObjectFile]:
+    """Nothing for files that are never loaded: objects, cores and split debug information.
+
+    Without `code`, its kernels and constructors are left out: each takes a read of its own.
+    """
     header = _header(data)
     if maker := _DEVICES.get(header.number):
         listed = _named(data, _sections(data, header), header.names) if maker == "cuda" else ()
         wanted = (each for each in listed if each[0] in (".nv.compat", ".note.nv.tkinfo"))
         notes = {name: data[start : min(end, start + 4096)] for name, start, end, _ in wanted}
-        code = device.in_code_object(maker, data, header.flags, notes)
-        return [ObjectFile("elf", maker, "device", device_code=code)]
+        targets = device.in_code_object(maker, data, header.flags, notes)
+        return [ObjectFile("elf", maker, "device", device_code=targets)]
     if header.kind in (_ET_REL, _ET_CORE):
         return []
     if header.kind not in (_ET_EXEC, _ET_DYN):
@@ -91,7 +94,9 @@ def read(data: Data) -> list[ObjectFile]:
     programs = _table(data, layout, *header.programs, "program header table")
     if header.bits == 32:
         programs = [(row[0], row[6], *row[1:6], row[7]) for row in programs]
-    _read_segments(binary, data, programs, Image(data, header.order, header.bits, binary.segments))
+    _read_segments(
+        binary, data, programs, Image(data, header.order, header.bits, binary.segments, code)
+    )
 
     binary.code = [(each[4], each[5]) for each in code_sections if each[1] != _SHT_NOBITS] or [
         (each.offset, each.size) for each in binary.segments if each.executable
@@ -99,7 +104,8 @@ def read(data: Data) -> list[ObjectFile]:
     if sum(size for _, size in binary.code) > len(data):
         raise DamagedError("its code sections are larger than the file")
     named = list(_named(data, sections, header.names))
-    binary.device_code = device.in_sections(data, (each[:3] for each in named))
+    if code:
+        binary.device_code = device.in_sections(data, (each[:3] for each in named))
     binary.constants = [(start, end) for name, start, end, _ in named if name == ".rodata"][:1]
     debug = _debug(data, header, named)
     binary.build_id, binary.has_dwarf = debug.build_id, "info" in debug.sections

@@ -3,6 +3,7 @@
 import struct
 import sys
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ _GNU_HASH, _VERSYM, _RELACOUNT, _FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFF9, 0
 _VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _DF_1_PIE, _STB_WEAK, _VER_FLG_BASE, _VER_FLG_WEAK = 0x08000000, 2, 1, 2
 _INIT_ARRAY, _INIT_ARRAYSZ, _STT_IFUNC = 25, 27, 10
-_CONSTRUCTOR_BYTES = 96
+_CONSTRUCTOR_BYTES, _PAGE = 96, 4096
 # Relocation types, by machine.
 _INITIAL_EXEC = {"x86_64": (18, 23), "aarch64": (1030,), "i686": (14, 37), "ppc64le": (73,)}
 _IRELATIVE = {"x86_64": 37, "aarch64": 1032, "i686": 42}
@@ -50,6 +51,7 @@ class Image(NamedTuple):
     order: str
     bits: int
     segments: list[Segment]
+    reads_code: bool
 
     @property
     def is_foreign(self) -> bool:
@@ -60,6 +62,12 @@ class Image(NamedTuple):
             return b""
         for segment in self.segments:
             if 0 <= address - segment.address <= segment.size - size and size > 0:
+                start = segment.offset + address - segment.address
+                return span(self.data, start, size, "dynamic table")
+        # Whole pages are mapped, and patchelf has left tables in the rest of a segment's last one.
+        for segment in self.segments:
+            end = segment.address + segment.size
+            if segment.address <= address < address + size <= end + -end % _PAGE:
                 start = segment.offset + address - segment.address
                 return span(self.data, start, size, "dynamic table")
         raise DamagedError("a dynamic table lies outside its segments")
@@ -123,7 +131,7 @@ def read_dynamic(binary: ObjectFile, image: Image, address: int, size: int) -> N
         binary.kind = "program"
     _read_symbols(binary, image, tags, strings)
     binary.text_size = strings.used + 2 * tags[_STRSZ]
-    if binary.kind == "library":
+    if binary.kind == "library" and image.reads_code:
         starts = map(image.code, _constructors(image, tags))
         binary.sets_fp_mode = sets_fp_mode(binary.machine, starts)
 
@@ -200,13 +208,14 @@ def _relocations(image: Image, tags: dict[int, int]) -> dict[int, list[int]]:
             found.update(image.words(code, tags[start] + at, min(step, end - at))[1::width])
             if len(found) > 2 * MAX_SYMBOLS:
                 raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
-    kinds: dict[int, list[int]] = {}
+    kinds: defaultdict[int, list[int]] = defaultdict(list)
     mask = (1 << shift) - 1
-    for kind in {info & mask for info in found} - {0}:
-        if len(kinds) > 255:
-            raise DamagedError("its relocations are of too many types")
-        kinds[kind] = [info >> shift for info in found if info & mask == kind]
-    return kinds
+    for info in found:
+        kinds[info & mask].append(info >> shift)
+    kinds.pop(0, None)
+    if len(kinds) > 256:
+        raise DamagedError("its relocations are of too many types")
+    return dict(kinds)
 
 
 def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], strings: Strings) -> None:

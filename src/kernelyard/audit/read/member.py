@@ -31,8 +31,9 @@ _PLAIN = (".py", ".pyi", ".h", ".hpp", ".pxd", ".txt")
 _MAGICS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba")
 _LFS = b"version https://git-lfs"
 _LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
-# Every module that uses NumPy's C API holds the first. Only NumPy 2's headers add the second.
-_USES_NUMPY, _NUMPY_2 = b"module compiled against ABI version", b"numpy._core._multiarray_umath"
+# Every module that uses NumPy's C headers holds the first, and only NumPy 2's add the second.
+# Rust's bindings, which serve both, have the same words with no printf sign.
+_USES_NUMPY, _NUMPY_2 = b"compiled against ABI version 0x%", b"numpy._core._multiarray_umath"
 _BYTES_A_SYMBOL = 200
 
 Impostor = Literal["link", "lfs", "empty", "text", "data"]
@@ -142,15 +143,19 @@ class MemberReader:
                 * (symbols + len(each.segments) + len(each.needed) + len(each.rpath) + 16)
                 + each.text_size
             )
-            for start, end in each.constants if each.is_extension else ():
-                if data.find(_USES_NUMPY, start, end) >= 0:
-                    each.numpy_abi = 2 if data.find(_NUMPY_2, start, end) >= 0 else 1
+            find_numpy(each, data)
         return binaries
 
     def _keep(self, size: int) -> None:
         self._kept += size
         if self._kept > MAX_KEPT:
             raise DamagedError(f"its metadata and symbols would take over {MAX_KEPT >> 20} MiB")
+
+
+def find_numpy(binary: "ObjectFile", data: Data) -> None:
+    for start, end in binary.constants if binary.is_extension else ():
+        if data.find(_USES_NUMPY, start, end) >= 0:
+            binary.numpy_abi = 2 if data.find(_NUMPY_2, start, end) >= 0 else 1
 
 
 def is_manifest(name: str) -> bool:

@@ -35,12 +35,14 @@ def read_packages(
 
 
 @contextmanager
-def refusing(path: Path) -> Iterator[None]:
+def refusing(path: Path, *, only_damage: bool = False) -> Iterator[None]:
     try:
         yield
     except DamagedError as error:
         raise InputError(f"{path} is damaged: {error}", REFETCH) from error
     except OSError as error:
+        if only_damage:
+            raise
         raise InputError(f"cannot read {error.filename}: {error.strerror}", _KINDS) from error
 
 

@@ -70,10 +70,13 @@ class PythonCode:
         for source in entry.chunks:
             if len(self.imported) < _MAX_NAMES:
                 self.imported.update([name[:80] for name in _imported(source)])
-            if self._kept < _MAX_CODE and any(marker in source for marker in _MARKERS):
-                self._kept += len(source)
-                code = _PROSE.sub(rb"\1", source)
-                self.scripts.append(Script(entry.name, code, frozenset(_words(code))))
+            self.keep_script(entry.name, source)
+
+    def keep_script(self, name: str, source: bytes) -> None:
+        if self._kept < _MAX_CODE and any(marker in source for marker in _MARKERS):
+            self._kept += len(source)
+            code = _PROSE.sub(rb"\1", source)
+            self.scripts.append(Script(name, code, frozenset(_words(code))))
 
     @property
     def openers(self) -> list[Script]:

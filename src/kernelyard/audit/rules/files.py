@@ -36,7 +36,7 @@ def types(subject: Subject) -> Iterator[Finding]:
             is_sample = member.impostor == "data" and package.tags.system != "windows"
             severity: Severity = "error" if is_code and not is_sample else "warning"
             yield Finding("file-type", severity, name, *_IMPOSTORS[member.impostor])
-        elif (member.binaries or member.is_script) and _cannot_run(subject, member):
+        elif (member.binaries or member.is_script) and cannot_run(subject, member):
             message = "it is a program, and installs without its executable bit"
             fix = "Give it mode 755 in the archive: shutil.copyfile and Windows lose that."
             if package.python.mentions(b"chmod", name):
@@ -53,7 +53,7 @@ def types(subject: Subject) -> Iterator[Finding]:
             yield Finding("file-type", "error", name, message, "Install it, or correct the recipe.")
 
 
-def _cannot_run(subject: Subject, member: Member) -> bool:
+def cannot_run(subject: Subject, member: Member) -> bool:
     package = subject.package
     # pip keeps the bit only if the mode also says that this is a regular file.
     if package.format == "loose" or (member.mode & 0o111 and stat.S_ISREG(member.mode)):

@@ -33,7 +33,7 @@ def init(subject: Subject) -> Iterator[Finding]:
         if named is None or binary.kind != "library":
             continue
         stem = named[1] if named[1] != "__init__" else posixpath.basename(posixpath.dirname(file))
-        wanted = _init_names(stem)
+        wanted = init_names(stem)
         # Except on Windows, dlsym also looks in the libraries that it needs.
         scope = [binary] if binary.format == "pe" else load.nodes
         if any(name in each.exports for each in scope for name in wanted):
@@ -42,7 +42,7 @@ def init(subject: Subject) -> Iterator[Finding]:
             yield _no_init(file, binary, wanted[0])
 
 
-def _init_names(stem: str) -> list[str]:
+def init_names(stem: str) -> list[str]:
     if stem.isascii():
         return [f"PyInit_{stem}", f"PyModExport_{stem}"]
     spelled = stem.encode("punycode").decode().replace("-", "_")

@@ -12,7 +12,9 @@ from kernelyard.audit.providers import providers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
-_GIVE = "Pass the dependency with --with, or declare a library of the host with --external."
+_GIVE = (
+    "Pass the dependency with --with or --resolve, or declare the host's library with --external."
+)
 _BUNDLERS = {"elf": "auditwheel repair", "macho": "delocate-wheel", "pe": "delvewheel repair"}
 
 
@@ -112,8 +114,12 @@ def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) 
     """The library is installed, but not where the loader looks."""
     token = "@loader_path" if node.binary.format == "macho" else "$ORIGIN"
     folder, label = posixpath.dirname(held.path), subject.layout.label(held, folder=True)
-    entry = f"{token}/{posixpath.relpath(folder, node.origin)}".removesuffix("/.")
+    place = subject.layout.real_folder(held)
+    entry = f"{token}/{posixpath.relpath(place or folder, node.origin)}".removesuffix("/.")
     why, fix, detail = f"no rpath reaches {label}", f"Add {entry} to the rpath.", ""
+    if place is None:
+        entry = f"the way from its own installed folder to {label}"
+        fix = f"Audit the package that holds it, to be told the {token} entry that leads there."
     if load.system == "windows":
         why = f"Windows does not search {label}"
         fix = "Call os.add_dll_directory on that folder before the import, or move the DLL."

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _TORCH_LIBRARY = pattern(r"(.*/)?(lib)?(c10|torch)(_(cpu|cuda|hip|python))?\.(so|dylib|dll)")
 # torch's C++ namespaces, as GCC and MSVC mangle them. Its stable ABI is plain C.
-_TORCH_CXX = pattern(r"_Z\w{0,4}N\w?(3c10|2at|5torch)|\?.*@(c10|at|torch)@@")
+TORCH_CXX = pattern(r"_Z\w{0,4}N\w?(3c10|2at|5torch)|\?.*@(c10|at|torch)@@")
 _MAX_RANGE = 1000
 
 
@@ -45,7 +45,7 @@ def torch(subject: Subject) -> Iterator[Finding]:
         file
         for file, binary in subject.host_binaries()
         if any(map(_TORCH_LIBRARY.fullmatch, binary.needed))
-        and any(_TORCH_CXX.match(each.name) for each in binary.imports)
+        and any(TORCH_CXX.match(each.name) for each in binary.imports)
     ]
     name = "pytorch" if subject.package.format == "conda" else "torch"
     asked = _range(subject, name) if files else None
@@ -65,7 +65,8 @@ def floors(subject: Subject) -> Iterator[Finding]:
     for load in subject.loads if subject.layout.others else ():
         for node, edge in load.edges():
             owner = edge.target.file.owner if edge.target and edge.outcome != "missing" else None
-            if owner and owner is not subject.package and node.file.owner is subject.package:
+            is_other = owner and owner is not subject.package and owner.name not in subject.oldest
+            if owner and is_other and node.file.owner is subject.package:
                 users.setdefault(owner, {})[node.file.name] = None
     for owner, files in users.items():
         asked, checked = _range(subject, owner.name), numbers(owner.version.partition("+")[0])
@@ -78,7 +79,7 @@ def floors(subject: Subject) -> Iterator[Finding]:
                 f"it was checked against {owner.name} {owner.version}, but `{owner.name}{asked}` "
                 "admits older releases, which may lack what it uses"
             )
-            fix = f"Audit it --with the oldest, or require {owner.name}>={owner.version}."
+            fix = f"Audit it with --resolve --lowest, or require {owner.name}>={owner.version}."
             for file in files:
                 yield Finding("dependency-range", "warning", file, message, fix, undecided=True)
 

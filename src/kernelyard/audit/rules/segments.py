@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.read.binary import ObjectFile, Segment
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 
@@ -13,14 +14,18 @@ _LARGE_PAGE = 1 << 16
 _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686")
 
 
+def needs_exec_stack(binary: ObjectFile) -> bool:
+    unstated = binary.stack == "unstated" and binary.machine in _EXECUTABLE_BY_DEFAULT
+    return binary.format == "elf" and (binary.stack == "executable" or unstated)
+
+
 def exec_stack(subject: Subject) -> Iterator[Finding]:
     fix = "Link with -Wl,-z,noexecstack, and give assembly files a .note.GNU-stack section."
     for file, binary in subject.host_binaries():
-        unstated = binary.stack == "unstated" and binary.machine in _EXECUTABLE_BY_DEFAULT
-        if binary.format != "elf" or not (binary.stack == "executable" or unstated):
+        if not needs_exec_stack(binary):
             continue
         asks = "it asks for an executable stack"
-        asks += " by having no GNU_STACK header" if unstated else ""
+        asks += " by having no GNU_STACK header" if binary.stack == "unstated" else ""
         if subject.package.tags.system == "musl":
             message = f"{asks}, which musl does not give it: only code that runs there crashes"
             yield Finding("exec-stack", "warning", file, message, fix)
@@ -32,20 +37,26 @@ def exec_stack(subject: Subject) -> Iterator[Finding]:
             yield Finding("exec-stack", "warning", file, message, fix)
 
 
+def beyond_spare_tls(load: Load) -> list[Node]:
+    """The users of static TLS, largest first, if together they take more than `dlopen` has."""
+    reached = {name for binary in load.nodes for name in binary.initial_exec if name}
+    users = [
+        node
+        for binary, node in load.nodes.items()
+        if binary.tls_size and ("" in binary.initial_exec or binary.defined(reached))
+    ]
+    total = sum(node.binary.tls_size for node in users)
+    fits = total <= (0 if load.system == "musl" else SPARE_TLS)
+    return [] if fits else sorted(users, key=lambda node: -node.binary.tls_size)
+
+
 def static_tls(subject: Subject) -> Iterator[Finding]:
     for load in subject.loads:
         # A program's libraries get their room at start-up.
         if load.root.binary.kind == "program":
             continue
-        reached = {name for binary in load.nodes for name in binary.initial_exec if name}
-        users: list[Node] = [
-            node
-            for binary, node in load.nodes.items()
-            if binary.tls_size and ("" in binary.initial_exec or binary.defined(reached))
-        ]
-        total = sum(node.binary.tls_size for node in users)
-        if total > (0 if load.system == "musl" else SPARE_TLS):
-            users.sort(key=lambda node: -node.binary.tls_size)
+        if users := beyond_spare_tls(load):
+            total = sum(node.binary.tls_size for node in users)
             shares = some(f"{node.file.basename} {node.binary.tls_size:,}" for node in users)
             message = f"loading it takes {total:,} bytes of initial-exec TLS ({shares}), " + (
                 "and musl's dlopen has none"
@@ -60,27 +71,34 @@ def static_tls(subject: Subject) -> Iterator[Finding]:
             yield Finding("static-tls", severity, file, message, fix, cause=users[0].file.path)
 
 
+def is_allocator(binary: ObjectFile) -> bool:
+    return "malloc" in binary.exports and "free" in binary.exports
+
+
 def _is_only_preloaded(subject: Subject, load: Load) -> bool:
     """Whether it is an allocator, or the like, that joins a process as that starts."""
     package, file, binary = subject.package, load.root.file.name, load.root.binary
     manifest = package.manifest
     if binary.is_extension or (manifest and file in (*manifest.binaries, *manifest.opens)):
         return False
-    if "malloc" in binary.exports and "free" in binary.exports:
+    if is_allocator(binary):
         near = package.python_near(file)
         if not any(script.names(file) for script in near.openers):
             return True
     return package.python.mentions(b"LD_PRELOAD", file)
 
 
+def skewed(binary: ObjectFile) -> Segment | None:
+    return next((s for s in binary.segments if (s.address - s.offset) % max(s.alignment, 1)), None)
+
+
 def alignment(subject: Subject) -> Iterator[Finding]:
     for file, binary in subject.host_binaries():
         segments = binary.segments
-        skewed = [s for s in segments if (s.address - s.offset) % max(s.alignment, 1)]
-        if skewed:
+        if first := skewed(binary):
             message = (
-                f"a segment has address {skewed[0].address:#x} and offset {skewed[0].offset:#x}, "
-                f"which disagree modulo its alignment, {skewed[0].alignment:#x}"
+                f"a segment has address {first.address:#x} and offset {first.offset:#x}, "
+                f"which disagree modulo its alignment, {first.alignment:#x}"
             )
             fix = "Link it again. Strip it before patchelf runs, not after, and update patchelf."
             yield Finding("segment-alignment", "error", file, message, fix)

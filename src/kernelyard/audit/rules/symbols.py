@@ -51,7 +51,7 @@ def undefined(subject: Subject) -> Iterator[Finding]:
 
     @cache
     def abi_keys(binary: ObjectFile) -> set[tuple[str, bool]]:
-        return {_abi_key(name) for name in binary.exports if name.startswith("_Z")}
+        return {abi_key(name) for name in binary.exports if name.startswith("_Z")}
 
     for load in subject.loads:
         if load.system == "linux":
@@ -184,7 +184,7 @@ class _Scope:
 
     def _twins(self, missing: list[Import]) -> dict[str, Node]:
         """The missing symbols that a loaded library defines under the other string ABI."""
-        wanted = {_abi_key(each.name): each.name for each in missing if each.name.startswith("_Z")}
+        wanted = {abi_key(each.name): each.name for each in missing if each.name.startswith("_Z")}
         return {
             name: node
             for node in (self.load.nodes.values() if wanted else ())
@@ -204,7 +204,7 @@ class _Scope:
         )
 
 
-def _abi_key(name: str) -> tuple[str, bool]:
+def abi_key(name: str) -> tuple[str, bool]:
     """What stays the same under both ABIs, and whether the name is of the new one."""
     strings = "$" if "basic_string" in name or "Ss" in name or "Sb" in name else ""
     return _ABI_NOISE.sub("", name) + strings, "cxx11" in name

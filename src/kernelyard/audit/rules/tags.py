@@ -33,7 +33,7 @@ def libc(subject: Subject) -> Iterator[Finding]:
     promised = f"`{package.tags.platform}`"
     if is_conda and floor:
         promised = f"`{'__osx' if system == 'macos' else '__glibc'} >={dotted(floor)}`"
-    versions, too_new = _host_versions(subject) if system == "linux" else {}, []
+    versions, too_new = host_versions(subject) if system == "linux" else {}, []
     for file, binary in subject.host_binaries():
         if system == "macos" and floor and binary.macos:
             oldest = max(floor, _FIRST_ARM_MACOS) if binary.machine == "aarch64" else floor
@@ -116,7 +116,7 @@ def _too_new(
     return Finding("tag-libc", "error", file, message, f"{fix}.", cause="floor")
 
 
-def _host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
+def host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
     """The symbol versions that each binary takes from the system, with a symbol for each."""
     found: dict[ObjectFile, dict[str, str]] = {}
     for load in subject.loads:

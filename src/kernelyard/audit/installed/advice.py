@@ -1,0 +1,277 @@
+"""For a fault in a load: which package is at odds with which, and what to install or pin."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from kernelyard.audit import cpython, host, known
+from kernelyard.audit.dependencies import name_of
+from kernelyard.audit.installed.faults import LoadFault
+from kernelyard.audit.installed.linker import BY_VARIABLE
+from kernelyard.audit.installed.owners import Owner, Owners
+from kernelyard.audit.installed.system import InstalledSystem, glibc_of
+from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.read.binary import dotted, numbers
+from kernelyard.audit.rules.ranges import TORCH_CXX
+from kernelyard.audit.rules.symbols import abi_key
+from kernelyard.plumbing.patterns import pattern
+
+DRIVERS = ("libcuda.so*", "libnvidia-*", "libnvcuvid.so*", "libnvoptix.so*", "libascend_hal.so")
+_OF_TORCH = pattern(r"lib(c10|torch)(_(cpu|cuda|hip|xpu|python))?\.so")
+_BUILDS = {"cuda": "CUDA", "hip": "ROCm", "xpu": "XPU"}
+_RUNTIMES = pattern(r"lib(stdc\+\+|gcc_s)\.")
+_DEBIAN = {
+    **host.NOT_IN_SLIM_IMAGES,
+    "libEGL.so.1": "libegl1",
+    "libGLU.so.1": "libglu1-mesa",
+    "libgcc_s.so.1": "libgcc-s1",
+    "libgomp.so.1": "libgomp1",
+    "libstdc++.so.6": "libstdc++6",
+    "libxcb.so.1": "libxcb1",
+    "libz.so.1": "zlib1g",
+}
+
+
+class Advice(NamedTuple):
+    rule: str
+    before: str
+    """The message is the package, this, the names that it lacks, and `after`."""
+    after: str
+    fix: str
+    against: Owner | None = None
+    is_mismatch: bool = False
+    """Whether it was built for another release or build of an installed Python package."""
+
+
+class Adviser:
+    def __init__(
+        self, machine: InstalledSystem, owners: Owners, elsewhere: Callable[[str], Iterable[str]]
+    ) -> None:
+        """`elsewhere` gives the paths of the files of a name, wherever they are installed."""
+        self._machine, self._owners, self._elsewhere = machine, owners, elsewhere
+
+    def explain(self, fault: LoadFault, load: Load) -> Advice:
+        owner = self._owners.of(fault.node.file.path)
+        match fault.kind:
+            case "library":
+                return self._library(fault.names[0], owner, load)
+            case "uncached":
+                after = ", which loads only once ldconfig has run: there is no ld.so.cache"
+                return Advice("needed-unresolved", "needs", after, "Run ldconfig.")
+            case "unloadable":
+                path = fault.edge.how if fault.edge else ""
+                flaw = self._machine.flaws.get(self._machine.files[path], "is no library for it")
+                other = self._owners.of(path)
+                after = f", and {path} {flaw}"
+                return Advice("file-type", "needs", after, reinstall(other), other)
+            case "version" | "symbol":
+                return self._symbols(fault, owner, load)
+            case "stack":
+                after = "asks for an executable stack, which this glibc refuses"
+                fix = "Upgrade it, or install its wheel as `kernelyard repair` mends it."
+                return Advice("exec-stack", after, "", fix)
+            case "tls":
+                after = "takes more initial-exec TLS than a library that is opened can have"
+                fix = f"Install another release, or set LD_PRELOAD={fault.node.file.path}"
+                return Advice("static-tls", after, "", fix)
+            case "skew":
+                after = "has a misaligned segment, as when it is stripped after patchelf"
+                return Advice("segment-alignment", after, "", reinstall(owner))
+
+    def _library(self, name: str, owner: Owner, load: Load) -> Advice:
+        def advice(after: str, fix: str, against: Owner | None = None) -> Advice:
+            return Advice("needed-unresolved", "needs", after, fix, against)
+
+        for path, claims in self._owners.claims.items():
+            if path.endswith(f"/{name}") and not self._machine.tree.is_file(path):
+                other = next(iter(claims))
+                return advice(f", which {other} installed and is gone", reinstall(other), other)
+        if gone := self._gone_from_conda(name):
+            return advice(f", whose file {gone} installed and is gone", reinstall(gone), gone)
+        if re.match(r"libc\.musl-|ld-musl" if load.system == "linux" else r"ld-linux", name):
+            return advice(", and so is built for another libc than this system's", reinstall(owner))
+        if by_torch := self._torch(name, owner, load):
+            return by_torch
+        for folder in self._machine.configured if load.system == "linux" else ():
+            if self._machine.binary(f"{folder}/{name}"):
+                return advice(f", which is in {folder} but not in ld.so.cache", "Run ldconfig.")
+        for line in self._owners.requirements(owner):
+            wanted = name_of(line) or ""
+            is_absent = wanted not in self._owners.by_name and "extra" not in line
+            if is_absent and known.ships(wanted, name) and not known.on_index(name):
+                after = f", and {wanted}, which it requires, is not installed"
+                return advice(after, install(line), Owner(wanted))
+        for path in self._elsewhere(name):
+            folder, other = posixpath.dirname(path), self._owners.of(path)
+            fix = f"Set LD_LIBRARY_PATH={shlex.quote(folder)}, or give it an rpath to that folder."
+            return advice(f", which is in {folder}, where the loader does not look", fix, other)
+        if any(re.match(glob.replace("*", ""), name) for glob in DRIVERS):
+            fix = "Install the driver, or a build for the CPU. In a container, pass the GPU in."
+            return advice(", and this machine has no such driver", fix)
+        sibling = self._sibling(name)
+        after = ", which the loader does not find"
+        if sibling:
+            other = self._owners.of(sibling)
+            has = f"{other} has {posixpath.basename(sibling)}"
+            after += f": {has}" if other.installer else f", though there is {sibling}"
+        if package := known.on_index(name):
+            asked = (e for e in self._owners.requirements(owner) if name_of(e) == name_of(package))
+            fix = install(next(asked, package))
+            fix += f", or a build of {owner.name} for the CUDA that is here" if sibling else ""
+            return advice(after, fix, self._owners.of(sibling) if sibling else None)
+        if sibling:
+            other = self._owners.of(sibling)
+            which = f"the {other.name} that has it" if other.installer else "that version"
+            fix = f"Install {which}, or a build of {owner.name} for this one."
+            return advice(after, fix, other)
+        if name in _DEBIAN and self._machine.tree.is_folder("/var/lib/dpkg"):
+            return advice(after, f"apt install {_DEBIAN[name]}")
+        manager = "conda" if owner.installer == "conda" else "the system's packages"
+        return advice(after, f"Install it with {manager}, or add its folder to LD_LIBRARY_PATH.")
+
+    def _gone_from_conda(self, name: str) -> Owner | None:
+        tree, folder = self._machine.tree, f"{self._owners.prefix}/lib"
+        if not self._owners.is_conda or tree.is_file(path := f"{folder}/{name}"):
+            return None
+        # One package's link may lead to another's file.
+        if tree.kind(path) == "link":
+            path = posixpath.normpath(posixpath.join(folder, tree.target(path)))
+        owner = self._owners.of(path)
+        return owner if owner.installer == "conda" else None
+
+    def _sibling(self, name: str) -> str | None:
+        """The same library at a neighbouring version."""
+        stem, _, version = name.partition(".so.")
+        major = numbers(version)[:1]
+        near = [major[0] + step for step in (1, -1, 2, -2)] if major else []
+        return next((p for n in near for p in self._elsewhere(f"{stem}.so.{n}")), None)
+
+    def _torch(self, name: str, owner: Owner, load: Load) -> Advice | None:
+        missing = [edge.name for _, edge in load.edges() if edge.outcome == "missing"]
+        ours = [m for m in map(_OF_TORCH.fullmatch, missing) if m]
+        torch = self._owners.by_name.get("torch")
+        # The right build of torch brings its CUDA libraries too.
+        if not ours or owner is torch or not known.ships("torch", name):
+            return None
+        wanted = self._requirement(owner, "torch")
+        if torch is None:
+            after = ", and torch is not installed"
+            return Advice(
+                "needed-unresolved", "needs", after, install(wanted), Owner("torch"), True
+            )
+        has = [_BUILDS[each] for each in _BUILDS if any(self._elsewhere(f"libtorch_{each}.so"))]
+        kind = next((_BUILDS[m[3]] for m in ours if m[3] in _BUILDS), None)
+        if kind is None or kind in has:
+            return None
+        actual = f"for {has[0]}" if has else "CPU-only"
+        before = f"needs a {kind} build of torch, and this one, {torch.version}, is {actual}: "
+        fix = (
+            f"Install a {kind} build of `{wanted}`, or the build of {owner.name} that goes with "
+            f"torch {torch.version}, from the index that this torch came from."
+        )
+        return Advice("needed-unresolved", f"{before}it lacks", "", fix, torch, is_mismatch=True)
+
+    def _requirement(self, owner: Owner, name: str) -> str:
+        lines = (line for line in self._owners.requirements(owner) if name_of(line) == name)
+        return spelled(next((line for line in lines if "extra" not in line), name))
+
+    def _symbols(self, fault: LoadFault, owner: Owner, load: Load) -> Advice:
+        if fault.kind == "symbol" and all(name.startswith(cpython.API) for name in fault.names):
+            fix = f"It was built for another Python. {reinstall(owner)}"
+            return Advice(
+                "python-api", "uses", ", which this Python lacks", fix, self._owners.python
+            )
+        provider = (fault.edge and fault.edge.target) or self._provider(fault, owner, load)
+        verb = "uses" if fault.kind == "symbol" else "needs"
+        if provider is None:
+            after = ", which nothing that is loaded with it defines"
+            return Advice("symbol-undefined", verb, after, f"Install another {owner.name}.")
+        path, library = provider.file.path, provider.binary.soname or provider.file.basename
+        other = self._owners.of(path)
+        after = (
+            f", which {path} lacks" if not other.installer else f", which {other}'s {library} lacks"
+        )
+        rule, is_mismatch = "symbol-undefined", False
+        if any(edge.target is provider and edge.how == BY_VARIABLE for _, edge in load.edges()):
+            after = f", which {path} lacks: LD_LIBRARY_PATH puts that copy first"
+            fix = f"Take {provider.origin} out of LD_LIBRARY_PATH."
+        elif host.GLIBC.fullmatch(library):
+            libc = load.names.get("libc.so.6") or provider
+            rule, after = "tag-libc", f", and this system has glibc {dotted(glibc_of(libc.binary))}"
+            fix = f"Install a build of {owner.name} for an older glibc, or use a newer system."
+        elif _RUNTIMES.match(library):
+            rule, fix = "tag-libc", f"Install a newer {library}, or an older build of {owner.name}."
+            if self._owners.is_conda:
+                fix = f"conda install -c conda-forge libstdcxx libgcc, or an older {owner.name}"
+        elif other is owner or len(self._owners.claims.get(path, ())) > 1:
+            rivals = [each for each in self._owners.claims.get(path, ()) if each is not owner]
+            after += f": {rivals[0]} installs that file too" if rivals else ""
+            fix = reinstall(owner)
+        else:
+            is_mismatch, fix = bool(other.info), self._pin(owner, other)
+            twins = {abi_key(name) for name in provider.binary.exports if name.startswith("_Z")}
+            if any((key, not is_new) in twins for key, is_new in map(abi_key, fault.names)):
+                rule, after = "cxx11-abi", f", which {other} has only under the other string ABI"
+        return Advice(rule, verb, after, fix, other, is_mismatch)
+
+    def _provider(self, fault: LoadFault, owner: Owner, load: Load) -> Node | None:
+        """The library that these symbols were probably linked from."""
+        node, names = fault.node, set(fault.names)
+        for each in node.binary.imports:
+            if each.name in names and each.library in load.names:
+                return load.names[each.library or ""]
+        edges = [edge for edge in node.edges if edge.target]
+        if any(map(TORCH_CXX.match, names)) or any("torch" in name for name in names):
+            edges = [edge for edge in edges if _OF_TORCH.fullmatch(edge.name)] or edges
+            edges.sort(key=lambda edge: edge.name != "libtorch_cpu.so")
+        elif any(map(host.first_version, names)):
+            return load.names.get("libc.so.6")
+        edges = [e for e in edges if not (host.GLIBC.fullmatch(e.name) or _RUNTIMES.match(e.name))]
+        # A package's own libraries were built with it, and so are the last suspects.
+        ranked = sorted(
+            (edge.how != BY_VARIABLE, self._owners.of(edge.target.file.path) is owner, number)
+            for number, edge in enumerate(edges)
+            if edge.target
+        )
+        return edges[ranked[0][2]].target if ranked else None
+
+    def _pin(self, owner: Owner, other: Owner) -> str:
+        wanted = self._requirement(owner, other.name)
+        rebuilt = f"a build of {owner.name} for {other}"
+        if not admits(wanted, other.version):
+            return f"{install(wanted)}, which it requires, or install {rebuilt}."
+        return f"Install {rebuilt}, or pin {other.name} to the release that it was built with."
+
+
+def spelled(requirement: str) -> str:
+    return re.sub(r"[\s()]", "", requirement.partition(";")[0])
+
+
+def admits(requirement: str, version: str) -> bool:
+    """True if either cannot be read."""
+    from packaging.requirements import Requirement
+    from packaging.version import Version
+
+    try:
+        return Requirement(requirement).specifier.contains(Version(version), prereleases=True)
+    except ValueError:
+        return True
+
+
+def install(requirement: str) -> str:
+    return f"pip install {shlex.quote(spelled(requirement))}"
+
+
+def reinstall(owner: Owner) -> str:
+    name = shlex.quote(owner.name)
+    pinned = shlex.quote(f"{owner.name}=={owner.version}") if owner.version else name
+    if owner.installer == "pip" and owner.folders:
+        return f"Build {owner.name} again, with this environment's pip."
+    return {
+        "pip": f"pip install --force-reinstall --no-deps {pinned}",
+        "conda": f"conda install --force-reinstall {name}",
+        "apt": f"apt install --reinstall {name}",
+        "apk": f"apk fix {name}",
+    }.get(owner.installer, f"Install or build {owner.name} again.")

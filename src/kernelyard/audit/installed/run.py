@@ -1,0 +1,111 @@
+"""An audit of what is installed, from the call to the report."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from kernelyard.audit.grouping import grouped
+from kernelyard.audit.installed.advice import DRIVERS
+from kernelyard.audit.installed.interpreter import PROGRAM, program_in
+from kernelyard.audit.installed.survey import Survey
+from kernelyard.audit.installed.system import InstalledSystem
+from kernelyard.audit.installed.tree import DiskTree
+from kernelyard.audit.read.paths import refusing
+from kernelyard.audit.report import ArtifactReport, BinaryReport, Finding, Report
+from kernelyard.audit.resolutions import resolutions
+from kernelyard.audit.run import validate
+from kernelyard.errors import InputError
+from kernelyard.plumbing.archive import MAX_UNPACKED
+
+Progress = Callable[[str], object]
+
+_NAME_ONE = "Name a venv's or a conda environment's folder, or a Python program."
+
+
+def audit_env(
+    where: Path | str,
+    *,
+    external: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    waivers: Mapping[str, str] | None = None,
+    strict: bool = False,
+    explain: bool = False,
+    progress: Progress = bool,
+) -> Report:
+    """Which imports fail in an environment, under this process's variables, on this machine.
+
+    `where` is a folder, or a Python program by its path or its name on PATH.
+    """
+    devices = validate(None, devices, waivers or {})
+    if os.name == "nt" or os.uname().sysname != "Linux":
+        raise InputError("--env reads only Linux environments", "Audit the wheels themselves.")
+    path = Path(where)
+    if not os.path.lexists(path):
+        path = Path(shutil.which(path) or path)
+    if not os.path.lexists(path):
+        raise InputError(f"{path} does not exist", _NAME_ONE)
+    tree, named = DiskTree(Path("/")), os.path.abspath(path).rstrip("/")
+    machine = InstalledSystem(tree, os.environ, external, progress, kernels=bool(devices))
+    if path.is_dir():
+        prefix, program = named, program_in(tree, named)
+        if program is None and not tree.is_folder(f"{prefix}/conda-meta"):
+            raise InputError(f"{path} has no bin/python, and is no conda environment", _NAME_ONE)
+    else:
+        prefix, program = os.path.dirname(os.path.dirname(named)).rstrip("/"), named
+        if not (PROGRAM.match(path.name) and (machine.binary(named) or not path.exists())):
+            remedy = (
+                f"{_NAME_ONE} For a shim, `python -c 'import sys; print(sys.executable)'` says."
+            )
+            raise InputError(f"{path} is not a CPython program", remedy)
+    survey = Survey(machine, devices)
+    with refusing(path):
+        found = survey.environment(tree.real(prefix) or prefix, program)
+        return _report(path, survey, found, waivers or {}, strict=strict, explain=explain)
+
+
+def audit_root(
+    path: Path,
+    *,
+    external: Sequence[str] = (),
+    devices: Sequence[str] = (),
+    waivers: Mapping[str, str] | None = None,
+    strict: bool = False,
+    explain: bool = False,
+    max_unpacked: int = MAX_UNPACKED,
+    progress: Progress = bool,
+) -> Report:
+    """Which programs and imports fail in a root folder, a tarball of one, or a saved image."""
+    from kernelyard.audit.installed.image import SAVE, open_root
+
+    devices = validate(None, devices, waivers or {})
+    if not (path.is_dir() or path.is_file()):
+        raise InputError(f"{path} is neither a folder nor a file", SAVE)
+    with refusing(path), open_root(path, max_unpacked, progress) as (tree, variables):
+        # The container's engine mounts the driver as it starts.
+        outside = [*external, *DRIVERS]
+        machine = InstalledSystem(tree, variables, outside, progress, kernels=bool(devices))
+        survey = Survey(machine, devices)
+        report = _report(path, survey, survey.root(), waivers or {}, strict=strict, explain=explain)
+    if not (report.artifacts[0].binaries or report.artifacts[0].findings):
+        raise InputError(f"{path} holds no Linux program", SAVE)
+    return report
+
+
+def _report(
+    path: Path,
+    survey: Survey,
+    found: Iterable[Finding],
+    waivers: Mapping[str, str],
+    *,
+    strict: bool,
+    explain: bool,
+) -> Report:
+    findings = grouped([*found, *survey.unchecked()], waivers, set(), strict=strict)
+    binaries = [
+        BinaryReport.of(name, binary)
+        for name, file in sorted(survey.machine.files.items())
+        for binary in file.member.binaries
+    ]
+    tree = list(resolutions(survey.loads, lambda file: file.path)) if explain else []
+    return Report([ArtifactReport(path, binaries, findings, tree)])

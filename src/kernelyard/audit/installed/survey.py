@@ -1,0 +1,148 @@
+"""One machine's verdict: each of its Pythons' imports, and its programs."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from kernelyard.audit.installed import clashes, packages, verdicts
+from kernelyard.audit.installed.advice import Adviser
+from kernelyard.audit.installed.faults import FaultFinder
+from kernelyard.audit.installed.importing import Imports
+from kernelyard.audit.installed.interpreter import PROGRAM, find_python, program_in
+from kernelyard.audit.installed.linker import search_for
+from kernelyard.audit.installed.owners import SHARED, Owners
+from kernelyard.audit.installed.system import InstalledSystem
+from kernelyard.audit.installed.verdicts import Failure
+from kernelyard.audit.layout import File
+from kernelyard.audit.loader import Load
+from kernelyard.audit.report import Finding, some
+from kernelyard.plumbing.patterns import pattern
+
+# The kernel's folders, and those that hold no program that anyone starts.
+_NOT_WALKED = pattern(
+    r"/(proc|sys|dev|run|var/(cache|lib|log)|usr/(share|include|src))"
+    r"|.*/(__pycache__|\.git|\.cache|pkgs|(site|dist)-packages|sysroot)"
+)
+_HELPERS = pattern(r".*/lib(32|64|exec|x32)?/(?!.*/s?bin/[^/]+$)")
+_NOT_PROGRAMS = pattern(r".*\.(a|c|gz|h|hpp|html|js|json|md|mo|o|pl|pm|png|py|pyc|pyi|txt|xml)")
+
+
+class Survey:
+    def __init__(self, machine: InstalledSystem, devices: Sequence[str]) -> None:
+        self.machine, self._devices = machine, devices
+        self.loads: list[Load] = []
+        self._finder = FaultFinder()
+        self._libraries: dict[str, list[str]] = {}
+        self._started: set[File] = set()
+
+    def environment(self, prefix: str, program: str | None) -> Iterator[Finding]:
+        tree = self.machine.tree
+        owners = Owners(tree, prefix)
+        if program:
+            yield from self._python(program, owners)
+        # The system's own programs are no part of its Python.
+        if owners.is_conda or tree.is_file(f"{prefix}/pyvenv.cfg"):
+            folder = f"{prefix}/bin"
+            yield from self._programs(
+                [f"{folder}/{n}" for n in sorted(tree.listing(folder))], owners
+            )
+
+    def root(self) -> Iterator[Finding]:
+        tree = self.machine.tree
+        paths = list(tree.walk("", lambda folder: not _NOT_WALKED.fullmatch(folder)))
+        pythons = {}
+        for path in paths:
+            folder, name = posixpath.split(path)
+            if SHARED.search(name):
+                self._libraries.setdefault(name, []).append(path)
+            elif PROGRAM.fullmatch(name) and folder.endswith("/bin"):
+                prefix = folder.removesuffix("/bin")
+                if tree.is_file(f"{prefix}/pyvenv.cfg"):
+                    pythons[prefix] = program_in(tree, prefix) or path
+                elif self.machine.binary(path):
+                    pythons.setdefault(tree.real(path) or path, path)
+        for program in pythons.values():
+            yield from self._python(program, Owners(tree, program.rpartition("/bin/")[0]))
+        others = [p for p in paths if not (SHARED.search(p) or _NOT_PROGRAMS.fullmatch(p))]
+        yield from self._programs(others, Owners(tree, "/opt/conda"))
+
+    def _elsewhere(self, prefix: str, imports: Imports | None, name: str) -> list[str]:
+        paths = [each.path for each in imports.named.get(name, ())] if imports else []
+        paths += [f"{prefix}/lib/{name}", *self._libraries.get(name, ())]
+        paths += (self.machine.cached or {}).get(name, ())
+        # CUDA's stubs are for linking alone.
+        return [path for path in paths if "/stubs/" not in path and self.machine.binary(path)]
+
+    def _python(self, program: str, owners: Owners) -> Iterator[Finding]:
+        machine = self.machine
+        file, python = machine.file(program), find_python(machine, program)
+        if not (file and file.member.binaries and python):
+            what = "its standard library" if file else "the Python that it was made from"
+            message = f"this Python does not start: {what} is not there"
+            fix = "Install that Python at the same path, or make the environment again."
+            yield Finding("file-type", "error", program, message, fix)
+            return
+        search = search_for(machine, file.member.binaries[0])
+        process = search.start(file, file.member.binaries[0])
+        failed = list(self._programs([program], owners))
+        yield from failed
+        if any(each.fails for each in failed) or process.is_incomplete:
+            return
+        imports = Imports(search, process, python)
+        self.loads += imports.loads.values()
+        adviser = Adviser(machine, imports.owners, partial(self._elsewhere, python.prefix, imports))
+        found = [
+            *verdicts.findings(verdicts.of_imports(imports, self._finder, adviser), imports.owners),
+            *packages.unimportable(imports),
+            *packages.numpy_abi(imports),
+            *clashes.shadowed(imports),
+        ]
+        yield from found
+        # One cause is one finding, and these would name it again.
+        explained = {(each.package, each.against) for each in found if each.fails}
+        for each in (*packages.requirements(imports), *packages.lost_files(imports)):
+            is_known = any(each.package == against for _, against in explained) and not each.against
+            if (each.package, each.against) not in explained and not is_known:
+                yield each
+        yield from clashes.overwritten(imports)
+        yield from clashes.openmp(imports)
+        if self._devices:
+            yield from packages.device_code(imports, self._devices)
+
+    def _programs(self, paths: list[str], owners: Owners) -> Iterator[Finding]:
+        machine, failures = self.machine, []
+        adviser = Adviser(machine, owners, partial(self._elsewhere, owners.prefix, None))
+        for path in paths:
+            file, binary = machine.file(path), machine.binary(path)
+            if not file or file in self._started:
+                continue
+            self._started.add(file)
+            # Helpers under lib/ may be for another machine, or be started with a path of their own.
+            is_fatal = not _HELPERS.match(path)
+            if machine.flaws.get(file, "").startswith("is damaged") and "bin/" in path:
+                message = f"it {machine.flaws[file]}"
+                yield Finding("file-type", "error", path, message, "Install it again.")
+            if not (binary and binary.kind == "program" and binary.interpreter):
+                continue
+            loader = machine.binary(binary.interpreter)
+            if not loader or loader.machine != binary.machine:
+                message = (
+                    f"it starts through {binary.interpreter}, which is not here, "
+                    "so running it says that it is `not found`"
+                )
+                fix = "Build it for this system's libc and machine, or link it statically."
+                yield Finding("tag-libc", "error" if is_fatal else "warning", path, message, fix)
+                continue
+            self.loads.append(load := search_for(machine, binary).start(file, binary))
+            for fault in self._finder.faults(load, None):
+                fatal = is_fatal and verdicts.is_certain(fault)
+                failures.append(Failure(path, "", load, fault, adviser.explain(fault, load), fatal))
+        yield from verdicts.findings(failures, owners)
+
+    def unchecked(self) -> Iterator[Finding]:
+        flaws = self.machine.flaws.items()
+        paths = [file.path for file, flaw in flaws if flaw.startswith("cannot be read")]
+        if paths := [*paths, *self.machine.tree.unreadable]:
+            message = f"it was not checked, since this user cannot read {some(paths)}"
+            fix = "Run the audit as a user who can."
+            yield Finding("file-type", "warning", paths[0], message, fix, undecided=True)

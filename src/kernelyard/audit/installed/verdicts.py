@@ -1,0 +1,107 @@
+"""From failed loads to findings: one for each cause, and an error only if something fails."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from kernelyard.audit.installed.advice import Advice, Adviser
+from kernelyard.audit.installed.faults import FaultFinder, LoadFault
+from kernelyard.audit.installed.importing import Imports, Start
+from kernelyard.audit.installed.owners import Owner, Owners
+from kernelyard.audit.loader import Load
+from kernelyard.audit.report import Finding, some
+from kernelyard.audit.rules.segments import is_allocator
+from kernelyard.plumbing.patterns import pattern
+
+# Slim images leave out these modules' libraries on purpose.
+_SPARE_STDLIB = pattern(
+    r"_tkinter|_g?dbm|nis|_crypt|_uuid|readline|_curses.*|_?(test|xx).*|.*_test"
+)
+
+
+class Failure(NamedTuple):
+    file: str
+    module: str
+    """The import that fails, if it is one."""
+    load: Load
+    fault: LoadFault
+    advice: Advice
+    is_fatal: bool
+
+
+def findings(failures: Iterable[Failure], owners: Owners) -> Iterator[Finding]:
+    causes: dict[tuple[str, Advice | None, bool], list[Failure]] = {}
+    for each in failures:
+        package = str(owners.of(each.fault.node.file.path))
+        # What a package works without is one warning, whatever each part lacks.
+        is_aside = not each.is_fatal and is_certain(each.fault)
+        key = (package, None if is_aside else each.advice, each.is_fatal)
+        causes.setdefault(key, []).append(each)
+    for (package, cause, is_fatal), alike in causes.items():
+        advice, is_unsure = alike[0].advice, not is_certain(alike[0].fault)
+        names = some(name for each in alike if each.advice == advice for name in each.fault.names)
+        message = f"{package} {advice.before} {names}".rstrip() + advice.after
+        if cause is None:
+            others = some(n for each in alike if each.advice != advice for n in each.fault.names)
+            message += f"; other parts lack {others}" if others else ""
+            message += ". These parts are optional, or nothing is seen to load them"
+        files = list(dict.fromkeys(each.file for each in alike))
+        yield Finding(
+            *(advice.rule, "error" if is_fatal else "warning", files[0], message, advice.fix),
+            also=tuple(files[1:]),
+            undecided=is_unsure,
+            package=package,
+            against=str(advice.against or ""),
+            imports=tuple(dict.fromkeys(each.module for each in alike if each.module)),
+        )
+
+
+def of_imports(imports: Imports, finder: FaultFinder, adviser: Adviser) -> Iterator[Failure]:
+    failing = imports.failures(finder)
+    broken = {start for start, faults in failing.items() if any(map(is_certain, faults))}
+    for start, faults in failing.items():
+        load = imports.loads[start]
+        explained = [(fault, adviser.explain(fault, load)) for fault in faults]
+        is_mismatch = any(advice.is_mismatch for _, advice in explained)
+        is_fatal = start in broken and _matters(imports, start, broken, is_mismatch=is_mismatch)
+        # An extension whose suffix Python does not know has a finder of the package's own.
+        is_named = start.is_module or (is_fatal and load.root.binary.is_extension)
+        module = start.name if is_named else start.top if is_fatal else ""
+        for fault, advice in explained:
+            fatal = is_fatal and is_certain(fault)
+            yield Failure(imports.relative(start.path), module, load, fault, advice, fatal)
+
+
+def is_certain(fault: LoadFault) -> bool:
+    return fault.kind != "uncached"
+
+
+def _matters(imports: Imports, start: Start, broken: set[Start], *, is_mismatch: bool) -> bool:
+    """Packages ship much that they load only where it works: plugins, and builds for each GPU."""
+    if start.owner is imports.owners.python:
+        return not _SPARE_STDLIB.fullmatch(start.name)
+    siblings = [each for each in imports.owned[start.owner] if each in imports.loads]
+    # Even where the import is guarded, the package is left without its operators.
+    if is_mismatch and not any(_variant(e) == _variant(start) for e in siblings if e not in broken):
+        return True
+    code = imports.code(start.owner)
+    if start.is_module:
+        return not code.is_optional(start.name)
+    if code.loading.mentions(b"LD_PRELOAD", start.path) or is_allocator(
+        imports.loads[start].root.binary
+    ):
+        return False
+    is_alone = len(siblings) == 1 and code.loading.may_open(start.path)
+    return is_alone or code.requires_library(start.path)
+
+
+def _variant(start: Start) -> str:
+    """What builds of one library for several releases or devices have in common."""
+    folder, name = posixpath.split(start.path)
+    return folder + re.sub(r"_?(cpu|cuda|rocm|gpu|[0-9]+)|\..*", "", name)
+
+
+def stated(rule: str, file: str, owner: Owner, text: str, fix: str) -> Finding:
+    """An error about a package, which the caller may then soften or add to."""
+    return Finding(rule, "error", file, f"{owner} {text}", fix, package=str(owner))

@@ -1,0 +1,75 @@
+"""A repair from start to end: read, plan, write, and audit the result."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache as once
+from pathlib import Path
+from typing import Any
+
+from kernelyard.audit import Report, audit
+from kernelyard.audit.dependencies import Fetch
+from kernelyard.audit.judge import subject_of
+from kernelyard.audit.read.metadata import canonical
+from kernelyard.audit.read.paths import read_packages, refusing
+from kernelyard.audit.run import validate
+from kernelyard.errors import InputError
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import step
+from kernelyard.repair.plan import Mend, plan
+from kernelyard.repair.relink import Relinking, find_patchelf, relink
+from kernelyard.repair.rewrite import rewrite
+
+_NAME = re.compile(r"([^-]+-[^-]+(?:-[0-9][^-]*)?-)([^-]+-[^-]+-[^-]+)((?:-[^-]+)?\.whl)")
+
+
+@dataclass(frozen=True)
+class Repaired:
+    path: Path
+    mends: list[Mend]
+    report: Report
+    """The audit of the new wheel. Its findings are what could not be mended."""
+
+    def to_json(self) -> dict[str, Any]:
+        return self.report.to_json() | {
+            "wheel": str(self.path),
+            "changes": [asdict(each) for each in self.mends],
+        }
+
+
+def repair(
+    cache: Cache,
+    wheel: Path,
+    folder: Path,
+    *,
+    with_: Sequence[Path] = (),
+    external: Sequence[str] = (),
+    extras: Sequence[str] = (),
+    waivers: Mapping[str, str] | None = None,
+    fetch: Fetch | None = None,
+) -> Repaired:
+    """Write a mended copy of a wheel into a folder."""
+    validate(None, (), waivers or {})
+    if wheel.suffix != ".whl" or not (named := _NAME.fullmatch(wheel.name)) or wheel.is_dir():
+        raise InputError(f"{wheel} is not a wheel", "Name a .whl file, as its builder named it.")
+    (package,), extras = read_packages([wheel]), [canonical(each) for each in extras]
+    given = read_packages(with_)
+    if fetch:
+        fetched = fetch(package, given, extras).paths
+        with_, given = [*with_, *fetched], given + read_packages(fetched)
+    with refusing(wheel):
+        changes = plan(subject_of(package, given, [], external=external, extras=extras), named[2])
+    out = folder / f"{named[1]}{changes.tag}{named[3]}"
+    if out.exists() and out.samefile(wheel):
+        raise InputError(f"{out} would replace the input", "Give -w another folder.")
+    patchelf = once(lambda: find_patchelf(cache))
+    with step(cache, f"Repair {wheel.name}") as current, cache.scratch("repair") as scratch:
+
+        def edit(file: Path, change: Relinking) -> None:
+            relink(current, patchelf, file, change, "Link it again with these settings.")
+
+        with files.replacing(out) as partial, refusing(wheel, only_damage=True):
+            rewrite(package, changes, partial, scratch, edit)
+    report = audit([out], with_=with_, external=external, extras=extras, waivers=waivers)
+    return Repaired(out, changes.mends, report)

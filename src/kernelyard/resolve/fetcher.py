@@ -1,0 +1,85 @@
+"""What an audit asks for: the file that a requirement names, and each package's dependencies."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from kernelyard.audit.dependencies import Fetched, name_of
+from kernelyard.audit.read.metadata import canonical
+from kernelyard.audit.read.package import Distribution
+from kernelyard.errors import InputError
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.archive import SUFFIXES
+from kernelyard.plumbing.cache import Cache
+from kernelyard.resolve.offers import Offers
+from kernelyard.resolve.target import WheelTarget
+from kernelyard.resolve.wheels import WheelChooser, usable
+
+_KINDS = "Name a package's file, a folder, or a requirement such as 'torchvision==0.29.1'."
+
+
+@dataclass(frozen=True)
+class DependencyFetcher:
+    cache: Cache
+    offers: Offers
+    lowest: bool
+    is_private: Callable[[str], bool]
+    """Whether a name must never be asked of an index, where it may be someone else's."""
+
+    def subject(self, text: str) -> tuple[Path, list[str]]:
+        """A path as it is, or this machine's newest wheel for a requirement, with its extras."""
+        if Path(text).exists() or text.endswith(SUFFIXES) or "/" in text:
+            return Path(text), []
+        try:
+            wanted = Requirement(text)
+        except InvalidRequirement as error:
+            raise InputError(f"{text} is neither a path nor a requirement", _KINDS) from error
+        here = WheelTarget.here()
+        found = usable(self.offers.wheels(canonical(wanted.name), here), wanted.specifier)
+        if not found:
+            raise InputError(
+                f"{text} is no path, and the index has no wheel of it for {here}", _KINDS
+            )
+        return self.offers.fetch(found[0].link), sorted(wanted.extras)
+
+    def dependencies(
+        self, package: Distribution, beside: Sequence[Distribution], extras: Sequence[str]
+    ) -> Fetched:
+        at_hand = {each.name: each.requires for each in (*beside, package)}
+        if package.format == "conda":
+            return self._from_channel(package, at_hand)
+        if package.format != "wheel":
+            return Fetched([], set())
+        chooser = WheelChooser(self.offers, WheelTarget.of(package), at_hand, self.is_private)
+        chosen = chooser.choose(package.name, extras, lowest=self.lowest)
+        paths = [self.offers.fetch(each.link) for each in chosen]
+        return Fetched(paths, chooser.lowest - at_hand.keys())
+
+    def _from_channel(self, package: Distribution, at_hand: dict[str, list[str]]) -> Fetched:
+        from kernelyard.resolve.conda import solved
+
+        named = {spec: name_of(spec) for specs in at_hand.values() for spec in specs}
+        wanted = {s: n for s, n in named.items() if n and not (n in at_hand or self.is_private(n))}
+        subdir = package.tags.platform if package.tags.machines else host_platform().subdir
+        if not wanted:
+            return Fetched([], set())
+        has_gpu = any(spec.startswith("__cuda") for spec in named)
+        records = solved(self.cache, subdir, list(wanted), lowest=self.lowest, has_gpu=has_gpu)
+        paths = [
+            self.offers.download(each.file_name, each.url, (each.sha256 or b"").hex())
+            for each in records
+            if canonical(each.name.normalized) not in at_hand
+        ]
+        return Fetched(paths, set(wanted.values()) if self.lowest else set())
+
+
+@contextmanager
+def fetching(
+    cache: Cache, *, lowest: bool = False, is_private: Callable[[str], bool] = lambda name: False
+) -> Iterator[DependencyFetcher]:
+    """The paths that it gives are good until the block ends."""
+    with cache.scratch("resolve") as scratch:
+        yield DependencyFetcher(cache, Offers(cache, scratch), lowest, is_private)

@@ -1,0 +1,227 @@
+"""`audit --env` on small venvs. Each verdict is held against a real import."""
+
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import jsonschema
+import pytest
+
+from kernelyard.audit import audit_env
+from tests.audit.kit import RPATH, RUNPATH, hip_bundle, holding
+from tests.audit.test_command import SCHEMA
+from tests.support.commands import KERNELYARD, failure, kernelyard, run
+from tests.support.environments import make_venv, site_packages
+
+SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
+EXT = f"p/ext{SUFFIX}"
+CALLS = "int dep(void); int use(void) { return dep(); }"
+OTHER = "int other(void) { return 1; }"
+GUARDED = "try:\n    from . import ext\nexcept ImportError:\n    {}\n"
+
+
+def module(kit, source="", *flags, name="ext"):
+    source += f"""
+    #include <Python.h>
+    static PyModuleDef def = {{PyModuleDef_HEAD_INIT, "{name}"}};
+    PyMODINIT_FUNC PyInit_{name}(void) {{ return PyModule_Create(&def); }}
+    """
+    return kit.library(source, f"-I{sysconfig.get_path('include')}", *flags, name=f"{name}.so")
+
+
+class Venv:
+    def __init__(self, kit):
+        self.kit, self.folder = kit, make_venv(kit.fresh("my env"))
+        self.site = site_packages(self.folder)
+
+    def add(self, files, name="p", **options):
+        files = {f"{name}/__init__.py": "from . import ext" * (name == "p")} | files
+        shutil.unpack_archive(self.kit.wheel(files, name=name, **options), self.site, "zip")
+
+    def imports(self, name):
+        variable = {"LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH")}
+        command = (self.folder / "bin/python", "-Bc", f"import {name}")
+        return run(*command, env=variable, code=None).returncode == 0
+
+    def findings(self, **options):
+        found = audit_env(self.folder, **options).artifacts[0].findings
+        return [each for each in found if not each.package.startswith("python")]
+
+    def errors(self):
+        """There are some exactly if `import p` fails, and all that they name do fail."""
+        errors = [each for each in self.findings() if each.fails]
+        assert self.imports("p") == (not errors), errors
+        assert not any(self.imports(name) for each in errors for name in each.imports)
+        return errors
+
+    def error(self):
+        (found,) = self.errors()
+        return found
+
+
+@pytest.fixture
+def env(kit, monkeypatch):
+    for name in ("LD_LIBRARY_PATH", "PYTHONPATH"):
+        monkeypatch.delenv(name, raising=False)
+    return Venv(kit)
+
+
+def test_the_hosts_real_libraries_count_and_packaging_faults_do_not(kit, env):
+    source = "int omp_get_max_threads(void); int f(void) { return omp_get_max_threads(); }"
+    env.add({EXT: module(kit, source, "-fopenmp", RPATH + "/nowhere:")})
+    assert (env.errors(), env.findings()) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("code", "fails"),
+    [
+        ("from . import ext", True),
+        (GUARDED.format("ext = None"), False),
+        (GUARDED.format("raise ImportError('reinstall')"), True),
+        ("import contextlib\nwith contextlib.suppress(ImportError):\n    import p.ext", False),
+        (GUARDED.format("pass").replace("ext", "fast"), False),
+    ],
+)
+def test_a_guarded_import_is_a_warning(kit, env, code, fails):
+    broken = module(kit, CALLS, kit.library())
+    between = "from .ext import *" * ("fast" in code)
+    env.add({EXT: broken, "p/__init__.py": code, "p/fast.py": between})
+    assert bool(env.errors()) == fails
+    assert [each.imports for each in env.findings()] == [("p.ext",)]
+
+
+def test_a_library_counts_if_the_code_opens_it(kit, env):
+    files = {"p/libtop.so": kit.top(kit.library()), "p/libfine.so": kit.library(name="libfine.so")}
+    opens = "import ctypes\nctypes.CDLL(__path__[0] + '/{}')"
+    env.add(files | {"p/__init__.py": opens.format("libfine.so")})
+    assert env.errors() == []
+    env.add(files | {"p/__init__.py": opens.format("libtop.so")})
+    assert env.error().imports == ("p",)
+
+
+def test_a_dependency_serves_only_if_it_is_imported_first(kit, env):
+    dep = kit.library()
+    ours = module(kit, CALLS, dep, RPATH + "$ORIGIN")
+    env.add({f"q/ext{SUFFIX}": ours, "q/libdep.so": dep, "q/__init__.py": "import q.ext"}, "q")
+    env.add({EXT: (user := module(kit, CALLS, dep))}, requires=["q"])
+    assert f"is in {env.site}/q, where the loader does not look" in env.error().message
+    env.add({EXT: user, "p/__init__.py": "import q\nfrom . import ext"}, requires=["q"])
+    assert env.errors() == []
+
+
+def test_it_says_which_package_is_at_odds_with_which_and_what_to_pin(kit, env):
+    env.add({EXT: module(kit, CALLS, kit.library(), RPATH + "$ORIGIN/../q")}, requires=["q (>=2)"])
+    env.add({"q/libdep.so": kit.library(OTHER)}, "q")
+    found = env.error()
+    assert (found.package, found.against, found.imports) == ("p 1", "q 1", ("p.ext",))
+    assert found.fix.startswith("pip install 'q>=2'")
+    report = json.loads(kernelyard("audit", "--env", env.folder, "--json", code=1).stdout)
+    jsonschema.validate(report, SCHEMA)
+    assert report["artifacts"][0]["findings"][0]["against"] == "q 1"
+
+
+def test_a_cuda_extension_beside_a_cpu_torch(kit, env):
+    cpu, cuda = (kit.library(name=f"libtorch_{each}.so") for each in ("cpu", "cuda"))
+    env.add({"torch/lib/libtorch_cpu.so": cpu}, "torch", version="2.1+cpu")
+    env.add({EXT: module(kit, "", cpu, cuda, RPATH + "$ORIGIN/../torch/lib")})
+    assert "p 1 needs a CUDA build of torch, and this one, 2.1+cpu, is CPU" in env.error().message
+
+
+@pytest.mark.parametrize(("kind", "fails"), [(RUNPATH, True), (RPATH, False)])
+def test_ld_library_path_goes_between_rpath_and_runpath(kit, env, monkeypatch, kind, fails):
+    dep, old = kit.library(), kit.library(OTHER)
+    env.add({EXT: module(kit, CALLS, dep, kind + "$ORIGIN"), "p/libdep.so": dep})
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(old.parent))
+    assert [e.fix for e in env.errors()] == [f"Take {old.parent} out of LD_LIBRARY_PATH."] * fails
+
+
+def test_another_packages_copy_of_a_soname(kit, env):
+    dep, old = kit.library(), kit.library(OTHER)
+    theirs = {f"q/ext{SUFFIX}": module(kit, "", old, RPATH + "$ORIGIN"), "q/libdep.so": old}
+    env.add(theirs | {"q/__init__.py": "from . import ext"}, "q")
+    ours = {EXT: module(kit, CALLS, dep, RPATH + "$ORIGIN"), "p/libdep.so": dep}
+    env.add(ours)
+    assert (env.errors(), [each.rule for each in env.findings()]) == ([], ["soname-shadowed"])
+    assert not env.imports("q, p")
+    env.add(ours | {"p/__init__.py": "import q\nfrom . import ext"})
+    assert env.error().against == "q 1"
+
+
+def test_files_that_are_overwritten_lost_damaged_or_for_another_python(kit, env):
+    sound = module(kit)
+    env.add({EXT: module(kit, OTHER)}, "q")
+    env.add({EXT: sound})
+    assert (env.errors(), [each.rule for each in env.findings()]) == ([], ["file-collision"])
+    shutil.rmtree(env.site / "q-1.dist-info")
+    (env.site / EXT).write_bytes(sound.read_bytes()[:3000])
+    assert env.error().fix == "pip install --force-reinstall --no-deps p==1"
+    (env.site / EXT).unlink()
+    assert env.error().rule == "record-mismatch"
+    env.add({"p/ext.cpython-38-x86_64-linux-gnu.so": sound})
+    assert env.error().rule == "tag-python"
+    next(env.site.glob("p/*-38-*")).unlink()
+    env.add({EXT: module(kit, "void PyGone(void); void f(void) { PyGone(); }")})
+    assert env.error().rule == "python-api"
+    env.add({EXT: module(kit, name="misnamed")})
+    assert env.error().rule == "module-init"
+    env.add({EXT: sound, "p/__init__.py": "import absent"}, requires=["absent>1"])
+    assert env.error().fix == "pip install 'absent>1'"
+
+
+@pytest.mark.parametrize("hook", ["{folder}\r\n", "import finder; finder.install()"])
+def test_an_editable_install_is_found_and_owned(kit, env, hook):
+    (source := kit.fresh("src") / "p").mkdir(parents=True)
+    (source / "__init__.py").write_text("from . import ext")
+    shutil.copy(module(kit, CALLS, kit.library()), source.parent / EXT)
+    finder = f"import sys\nMAPPING: dict[str, str] = {{'p': {str(source)!r}}}\n"
+    finder += "def install(): sys.path.append(MAPPING['p'][:-2])\n"
+    env.add({"mine.pth": hook.format(folder=source.parent), "finder.py": finder}, "mine")
+    assert (env.error().package, env.error().imports) == ("mine 1", ("p.ext",))
+
+
+def test_what_sys_path_hides_is_not_judged(kit, env, monkeypatch):
+    env.add({EXT: module(kit, CALLS, kit.library())})
+    monkeypatch.setenv("PYTHONPATH", str(kit.text("p.py", "").parent))
+    assert env.errors() == []
+
+
+def test_nothing_of_the_environment_is_run(kit, env):
+    mark = kit.fresh("mark")
+    code = f"import os; os.mkdir({str(mark)!r})"
+    env.add({"a.pth": code, "sitecustomize.py": code, EXT: module(kit, CALLS, kit.library())})
+    kernelyard("audit", "--env", env.folder / "bin/python", code=1)
+    assert not mark.exists()
+
+
+def test_packages_with_no_code_for_a_device(kit, env):
+    for name, target in (("a", "gfx1100"), ("b", "gfx1030")):
+        kernels = holding(kit, ".hip_fatbin", hip_bundle(kit, target), alignment=4096)
+        env.add({f"{name}/libdep.so": kernels}, name)
+    assert env.findings() == []
+    (found,) = env.findings(devices=["gfx1100"])
+    assert (found.fails, found.message) == (True, "b 1 has no code for gfx1100, only gfx1030")
+
+
+def test_a_venv_whose_python_is_gone_and_wrong_calls(env, tmp_path):
+    for link in (env.folder / "bin").glob("python*"):
+        link.unlink()
+        link.symlink_to(tmp_path / "gone")
+    assert "does not start" in kernelyard("audit", "--env", env.folder, code=1).stdout
+    assert "no bin/python" in failure("audit", "--env", tmp_path, code=2)
+    assert "not a CPython" in failure("audit", "--env", "ls", code=2)
+    assert "for packages" in failure("audit", "a.whl", "--env", env.folder, code=2)
+
+
+def test_progress_is_shown_on_a_terminal_alone(env):
+    ours, theirs = pty.openpty()
+    variables = {k: v for k, v in os.environ.items() if k not in ("CI", "TERM")}
+    command = [*KERNELYARD, "audit", "--env", sys.base_prefix]
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, env=variables)
+    assert b"reading " in os.read(ours, 4096)
+    assert kernelyard("audit", "--env", env.folder).stderr == ""
+    for each in (ours, theirs):
+        os.close(each)

@@ -1,0 +1,146 @@
+"""`audit --root` on small roots, with chroot as the judge, and on images."""
+
+import gzip
+import shutil
+from pathlib import Path
+
+import pytest
+
+from kernelyard.audit import audit_root
+from kernelyard.errors import InputError
+from tests.audit.kit import RPATH, Link, mutations, tarball
+from tests.audit.roots import MAIN, as_root, image, libc, put, runs_in, small_root
+from tests.support.commands import failure, kernelyard, program, run
+
+
+def errors(path, **options):
+    return [each for each in audit_root(path, **options).artifacts[0].findings if each.fails]
+
+
+def judged(root):
+    found = errors(root)
+    assert runs_in(root, "/app/main") == (not found), found
+    return found
+
+
+@pytest.fixture
+def root(kit):
+    """Its program needs libdep.so, which is in /opt/lib."""
+    root, dep = small_root(kit), kit.library()
+    put(root, "app/main", kit.program(MAIN, dep))
+    put(root, "opt/lib/libdep.so", dep)
+    return root
+
+
+def test_ld_so_conf_counts_once_ldconfig_has_read_it(root):
+    ldconfig = (*as_root(), shutil.which("ldconfig", path="/sbin:/usr/sbin"), "-r", root)
+    put(root, "etc/ld.so.conf", "include ld.so.conf.d/*.conf\ninclude /etc/ld.so.conf\n")
+    run(*ldconfig)
+    assert "is in /opt/lib, where the loader does not look" in judged(root)[0].message
+    put(root, "etc/ld.so.conf.d/a.conf", "# ours\n/opt/lib\n")
+    assert judged(root)[0].fix == "Run ldconfig."
+    run(*ldconfig)
+    assert judged(root) == []
+    (root / "etc/ld.so.cache").unlink()
+    assert not runs_in(root, "/app/main")
+    assert (errors(root), errors(root, strict=True)[0].fix) == ([], "Run ldconfig.")
+
+
+@pytest.mark.parametrize(
+    ("target", "runs"),
+    [
+        ("/opt/lib/libdep.so", True),
+        ("../../../../../../../../../opt/lib/libdep.so", True),
+        ("{root}/opt/lib/libdep.so", False),
+        ("../../../{name}/root/opt/lib/libdep.so", False),
+        ("libdep.so", False),
+    ],
+)
+def test_no_link_leads_out_of_the_root(root, target, runs):
+    (root / "usr/lib").mkdir(parents=True, exist_ok=True)
+    (root / "usr/lib/libdep.so").symlink_to(target.format(root=root, name=root.parent.name))
+    assert (judged(root) == []) == runs
+
+
+def test_the_roots_own_loader_and_libraries_count_and_not_this_machines(kit, root):
+    put(root, "app/main", kit.program("int main(void) { return 0; }", "-lm"))
+    assert "libm.so.6" in judged(root)[0].message
+    put(root, "app/main", kit.program(MAIN, kit.library(), RPATH + "/opt/lib"))
+    assert judged(root) == []
+    put(root, "opt/lib/libdep.so", kit.library("int other;"))
+    assert judged(root)[0].rule == "symbol-undefined"
+    next(root.rglob("ld-linux*")).unlink()
+    assert "starts through" in judged(root)[0].message
+
+
+def test_a_musl_root(kit):
+    root, dep = kit.fresh("root"), kit.library("int dep(void) { return 1; }", "-nostdlib")
+    run(program("musl-gcc"), kit.text("a.c", MAIN), dep, "-o", main := kit.fresh("main"))
+    (loader,) = Path("/lib").glob("ld-musl-*.so.1")
+    for name, source in ((str(loader), loader), ("app/main", main), ("opt/libdep.so", dep)):
+        put(root, name, source)
+    assert len(judged(root)) == 1
+    put(root, f"etc/{loader.name.removesuffix('.so.1')}.path", "/lib:/opt\n")
+    assert judged(root) == []
+
+
+def layered(kit):
+    """For each image: its layers, its ENV, and whether its program runs."""
+    dep = kit.library()
+    base = libc() | {"app/main": kit.program(MAIN, dep), "opt/v1/libdep.so": dep}
+    path = ["LD_LIBRARY_PATH=/opt/v1:/opt/now"]
+    return [
+        ([base], [], False),
+        ([base], path, True),
+        ([base, {"opt/v1/.wh.libdep.so": ""}], path, False),
+        ([base, {"opt/.wh..wh..opq": ""}], path, False),
+        ([base, {"opt/v1/libdep.so": dep, "opt/v1/.wh..wh..opq": ""}], path, True),
+        ([base, {"opt/now": Link("/opt/v1")}], ["LD_LIBRARY_PATH=/opt/now"], True),
+    ]
+
+
+@pytest.mark.parametrize("style", ["docker", "gzip", "zstd"])
+def test_layers_whiteouts_and_env(kit, style, monkeypatch):
+    monkeypatch.setenv("LD_LIBRARY_PATH", "/opt/v1")
+    for layers, variables, runs in layered(kit)[:: 1 if style == "docker" else 4]:
+        assert (errors(image(kit, layers, variables, style=style)) == []) == runs
+
+
+@pytest.mark.slow
+def test_podman_agrees_and_what_it_saves_is_read(kit):
+    podman = [program("podman"), "--root", kit.fresh("store"), "--storage-driver", "vfs"]
+    for layers, variables, runs in layered(kit):
+        run(*podman, "load", "-i", image(kit, layers, variables))
+        flags = ("--rm", "--network=none", "--runtime=runc", "--pull=never")
+        flags += ("--ulimit=nofile=1024:1024", "--ulimit=nproc=1024:1024")
+        ran = run(*podman, "run", *flags, "localhost/t:1", "/app/main", code=None)
+        assert (ran.returncode == 0) == runs, ran.stderr
+        for style in ("docker-archive", "oci-archive", "oci-dir"):
+            run(*podman, "save", "--format", style, "-o", out := kit.fresh("out"), "localhost/t:1")
+            assert (errors(out) == []) == runs
+
+
+def test_a_tarball_of_a_root_and_a_driver_that_the_engine_mounts(kit):
+    files = libc() | {"../../bin/main": kit.program(MAIN, kit.library(name="libcuda.so.1"))}
+    (path := kit.fresh("root.tar.gz")).write_bytes(gzip.compress(tarball(files), 1))
+    assert "ok (3 binaries" in kernelyard("audit", "--root", path).stdout
+    assert "unpacks to more" in failure("audit", "--root", path, "--max-unpacked=1M", code=2)
+
+
+def test_what_is_no_root_is_refused(kit):
+    assert "no image" in failure("audit", "--root", kit.text("a.tar", "text"), code=2)
+    assert "no Linux program" in failure("audit", "--root", kit.text("a", "").parent, code=2)
+
+
+@pytest.mark.parametrize("style", ["docker", "gzip"])
+def test_fuzzed_images(kit, style):
+    layers = [{"etc/ld.so.conf": "/a", "a": Link("a/b")}, {"a/b/.wh.c": "", "bin/d": b"\x7fELF"}]
+    data, path, refused = image(kit, layers, ["A=b"], style=style).read_bytes(), kit.fresh("i"), 0
+    used = [at for at, byte in enumerate(data) if byte]
+    for variant in (*mutations(data, [used], 200), *(data[:at] for at in used[::40])):
+        path.write_bytes(variant)
+        try:
+            audit_root(path).to_json()
+        except InputError:
+            refused += 1
+    assert refused
