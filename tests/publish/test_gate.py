@@ -76,7 +76,7 @@ def test_a_waiver_covers_missing_evidence_and_the_site_says_so(built_tiny):
     assert built_tiny.kernelyard(*PUBLISH).stdout.count("(waived)") == 3
     page = (built_tiny.root / "site/index.html").read_text()
     assert "No such machine" in page
-    assert "never run" in page
+    assert "This file has never run" in page
 
 
 def test_the_waiver_for_upstreams_wheel_does_not_cover_a_source_build(built_tiny):

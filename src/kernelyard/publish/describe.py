@@ -8,7 +8,15 @@ from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
 from kernelyard.publish import contents
 from kernelyard.publish.gate import Admitted
-from kernelyard.publish.ledger import About, AuditNote, ManifestSummary, Offer, Shown, SiteFile
+from kernelyard.publish.ledger import (
+    About,
+    AuditNote,
+    ManifestSummary,
+    Offer,
+    RunNote,
+    Shown,
+    SiteFile,
+)
 from kernelyard.recipe import LibrarySpec
 
 
@@ -35,6 +43,7 @@ def entry(
         content=admitted.content,
         promise=_promise(manifest) if manifest else None,
         evidence=[best(b.file, admitted.receipts) for b in manifest.binaries] if manifest else [],
+        runs=runs(admitted.receipts) if manifest else [],
         waiver=admitted.waiver,
         abi_break=admitted.abi_break,
         findings=[
@@ -83,6 +92,7 @@ def about(library: LibrarySpec, earlier: About | None) -> About:
             conda_stem=first.conda_stem,
             hardware=first.settings.hardware,
             devices=first.settings.devices,
+            cuda=first.axes["cuda"],
             runners={cell.platform.name: cell.runner for cell in cells},
         )
     package = library.recipe.package
@@ -99,6 +109,23 @@ def _promise(manifest: Manifest) -> ManifestSummary:
 
 def machine(receipt: Receipt) -> str:
     return " with ".join(filter(None, [receipt.host.cpu, receipt.host.device]))
+
+
+def runs(receipts: list[Receipt]) -> list[RunNote]:
+    """The latest on each machine, newest first."""
+    latest = {each.host: each for each in sorted(receipts, key=lambda each: each.created)}
+    return [
+        RunNote(
+            date=each.created[:10],
+            machine=machine(each) + (f", in {each.host.image}" if each.host.image else ""),
+            has_device=bool(each.host.device),
+            emulator=each.host.emulator,
+            passed=each.passed,
+            tests=each.tests,
+            selected=next((b for b in each.binaries if b.file == each.selected), None),
+        )
+        for each in sorted(latest.values(), key=lambda each: each.created, reverse=True)
+    ]
 
 
 def best(file: str, receipts: list[Receipt]) -> Shown:

@@ -47,6 +47,7 @@ def _updated(site: Path, entry: SiteFile, new: list[Receipt]) -> SiteFile | None
     # Another run of the same kind, with the same result, would only make the site grow.
     if updated == entry and all(any(r.host == s.host for s in stored) for r in new):
         return None
+    updated = updated.model_copy(update={"runs": describe.runs(every)})
     report |= {"receipts": [each.model_dump() for each in every], "entry": updated.model_dump()}
     files.write(site / entry.report, files.json_bytes(report | {"waiver": updated.waiver}))
     return updated

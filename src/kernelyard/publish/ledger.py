@@ -29,6 +29,18 @@ class Shown(Evidence):
     host: str | None
 
 
+class RunNote(Model):
+    """One smoke run, for people. Its receipt is in the file's evidence."""
+
+    date: str
+    machine: str
+    has_device: bool
+    emulator: str | None
+    passed: bool
+    tests: dict[str, int]
+    selected: Evidence | None
+
+
 class AuditNote(Model):
     rule: str
     severity: str
@@ -69,6 +81,7 @@ class SiteFile(Model):
     failures: list[str] = Field(default=[])
     """The machines on which it has failed its tests since it was published."""
     debug_sha256: Sha256 | None = None
+    runs: list[RunNote] = Field(default=[])
 
     @property
     def identity(self) -> Identity:
@@ -93,6 +106,7 @@ class Offer(Model):
     """The start of its conda builds' strings, which is `extra` where this is not given."""
     hardware: str
     devices: list[str]
+    cuda: str | None = None
     runners: dict[str, str]
     """The kind of machine that tests it, on each of its platforms."""
 

@@ -16,7 +16,7 @@ OVERRIDE = "KERNELYARD_CUDA_DRIVER"
 """Names the driver in place of asking it, for a machine that is being built."""
 
 DEVICE_FILES = "/dev/nvidia[0-9]*"
-_FIRST_DRIVERS = {450: 11, 525: 12, 580: 13}  # The driver branch that each CUDA major starts at.
+FIRST_DRIVERS = {450: 11, 525: 12, 580: 13}  # The driver branch that each CUDA major starts at.
 _COMPUTE_CAPABILITY = (75, 76)  # CUdevice_attribute: major, minor
 _COMPUTE_MODE, _EXCLUSIVE_PROCESS = 20, 3  # CUdevice_attribute, CUcomputemode
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
@@ -57,9 +57,9 @@ def supported_by(driver: str) -> tuple[int, int]:
     number = int(found[1]) if found else 0
     if found and 10 <= number < 100:
         return number, int(found[2] or 0)
-    if number < min(_FIRST_DRIVERS):
+    if number < min(FIRST_DRIVERS):
         raise ValueError(f"{driver!r} should be a CUDA version, such as 12.8, or a driver's: 570")
-    return _FIRST_DRIVERS[max(first for first in _FIRST_DRIVERS if first <= number)], 0
+    return FIRST_DRIVERS[max(first for first in FIRST_DRIVERS if first <= number)], 0
 
 
 def describe() -> str:

@@ -65,5 +65,12 @@ def holds(codes: list[str], promised: str) -> bool:
 
 
 def named_in(text: str) -> list[str]:
-    """The devices in a list as people type it: in any case, with commas or spaces, and as sm90."""
-    return [re.sub(r"^sm(?=[0-9])", "sm_", word) for word in text.lower().replace(",", " ").split()]
+    """The devices in a list as people type it: in any case, with commas or spaces, and as sm90.
+
+    Between commas, a card may also have the name that it is sold under.
+    """
+    if text:
+        from .cards import architecture
+
+        text = " ".join(architecture(part) or part for part in text.split(","))
+    return [re.sub(r"^sm(?=[0-9])", "sm_", word) for word in text.lower().split()]

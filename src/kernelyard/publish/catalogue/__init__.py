@@ -1,75 +1,35 @@
-"""`index.html`: the whole catalogue in one static page. Its script only filters it."""
+"""`index.html`: the whole catalogue in one static page. Its script only chooses what to show."""
 
 import base64
 import hashlib
-from collections import defaultdict
+import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from string import Template
 
-from kernelyard.model.formats import FORMATS, Format
 from kernelyard.model.names import OURS, RUNTIME
-from kernelyard.publish.catalogue.cards import badge, card, evidence_badge
-from kernelyard.publish.catalogue.commands import install_command
-from kernelyard.publish.catalogue.markup import Html, tag
-from kernelyard.publish.ledger import About, Ledger, Offer, SiteFile
-
-_HARDWARE = {
-    "cpu": "CPU",
-    "cuda": "NVIDIA GPU",
-    "vulkan": "Vulkan GPU",
-    "hip": "AMD GPU",
-    "metal": "Apple GPU",
-    "ascend": "Ascend NPU",
-}
-
-
-@dataclass(frozen=True)
-class _Row:
-    """One target on one platform, with its files and its library's fronts, newest first."""
-
-    library: str
-    about: About
-    target: str
-    offer: Offer
-    platform: str
-    entries: list[SiteFile]
-    fronts: list[SiteFile]
-
-    @property
-    def id(self) -> str:
-        return f"{self.target}.{self.platform}"
-
-    @property
-    def hardware(self) -> str:
-        kind = _HARDWARE.get(self.offer.hardware, self.offer.hardware)
-        built = [each.promise.binaries[0].device_code for each in self.entries[:1] if each.promise]
-        detail = ", ".join(built[0] if built else self.offer.devices) or self.offer.extra
-        return kind if detail == self.offer.hardware else f"{kind}: {detail}"
+from kernelyard.publish.catalogue import hardware, words
+from kernelyard.publish.catalogue.cards import badge, card
+from kernelyard.publish.catalogue.commands import INSTALLERS, SITE
+from kernelyard.publish.catalogue.markup import Html, tag, with_code
+from kernelyard.publish.catalogue.rows import Row, platform_label, rows_of
+from kernelyard.publish.ledger import Ledger, SiteFile
 
 
 def page(ledger: Ledger) -> bytes:
-    groups: dict[tuple[str, ...], list[SiteFile]] = defaultdict(list)
-    for entry in sorted(ledger.entries, key=lambda each: each.identity.order, reverse=True):
-        promise = entry.promise
-        groups[(promise.target, promise.platform) if promise else (entry.identity.name,)] += [entry]
-    cells = [
-        _Row(name, about, target, offer, platform, groups[target, platform], groups[OURS + name,])
-        for name, about in sorted(ledger.libraries.items())
-        for target, offer in about.targets.items()
-        for platform in dict.fromkeys([*offer.runners, *(k[1] for k in groups if k[0] == target)])
-    ]
-    pure = [*(OURS + name for name in sorted(ledger.libraries)), RUNTIME]
+    rows, pure = rows_of(ledger)
+    names = [*(OURS + name for name in sorted(ledger.libraries)), RUNTIME]
     style, script = _resource("page.css"), _resource("page.js")
     filled = Template(_resource("page.html")).substitute(
         policy=f"default-src 'none'; img-src data:; style-src {_allow(style)}; "
         f"script-src {_allow(script)}",
         style=style,
         script=script,
-        cells="\n".join(_section(ledger, cell) for cell in cells),
-        rows="\n".join(map(_row, cells)),
-        pure="\n".join(_folded(ledger, name, groups[name,]) or "" for name in pure),
+        # With no "<" in it, nothing can end the element early.
+        model=json.dumps(_model(rows)).replace("<", "\\u003c"),
+        sections="\n".join(_section(ledger, row, rows) for row in rows),
+        rows="\n".join(map(_table_row, rows)),
+        pure="\n".join(_folded(ledger, name, pure[name]) or "" for name in names),
     )
     return filled.encode()
 
@@ -82,71 +42,139 @@ def _allow(inline: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
 
 
-def _section(ledger: Ledger, cell: _Row) -> Html:
-    about = cell.about
+def _choices(rows: Sequence[Row], library: str) -> list[hardware.Choice]:
+    return hardware.choices([(r.offer.hardware, r.code) for r in rows if r.library == library])
+
+
+def _served(row: Row, choices: Sequence[hardware.Choice]) -> list[str]:
+    return [each.key for each in choices if hardware.is_served(each, row.offer.hardware, row.code)]
+
+
+def _model(rows: Sequence[Row]) -> dict[str, object]:
+    """What the script chooses among. Targets come best first."""
+    libraries = {}
+    for name in dict.fromkeys(row.library for row in rows):
+        choices = _choices(rows, name)
+        targets = [
+            {
+                "id": row.id,
+                "name": row.target,
+                "platform": row.platform,
+                "kind": row.offer.hardware,
+                "serves": _served(row, choices),
+                "driver": row.cuda and hardware.first_driver(row.cuda),
+                "installers": list(row.commands),
+            }
+            for row in sorted(
+                (each for each in rows if each.library == name), key=lambda r: r.order
+            )
+        ]
+        libraries[name] = {"hardware": [vars(each) for each in choices], "targets": targets}
+    return {
+        "libraries": libraries,
+        "platforms": {r.platform: platform_label(r.platform) for r in rows},
+    }
+
+
+def _section(ledger: Ledger, row: Row, rows: Sequence[Row]) -> Html:
+    about = row.about
     home = about.homepage if (about.homepage or "").startswith("http") else None
     return tag(
         "section",
-        tag("h3", f"{cell.target} for {cell.platform}"),
+        tag("h3", f"{row.target} for {platform_label(row.platform)}"),
         tag(
             "p",
             f"{about.summary.rstrip('.')}. Licence: {about.license}. ",
             tag("a", "Upstream", href=home) if home else None,
         ),
+        *(tag("div", _command(row, name, rows), data_installers=name) for name in INSTALLERS),
         *(
-            tag("div", *_installer(ledger, cell, form), data_installer=form.installer)
-            for form in FORMATS.values()
+            tag("div", *_files(ledger, row, names[0]), data_installers=" ".join(names))
+            for names in (("pip", "uv"), ("conda",))
         ),
-        id=cell.id,
-        data_library=cell.library,
-        data_hardware=cell.hardware,
-        data_platform=cell.platform,
-        data_published="yes" if any(not each.yanked for each in cell.entries) else "",
+        id=row.id,
     )
 
 
-def _installer(ledger: Ledger, cell: _Row, form: Format) -> Iterator[Html | None]:
-    entries = [each for each in cell.entries if each.identity.format == form]
-    live = [each for each in entries if not each.yanked]
-    newest = [each for each in live if each.identity.order == live[0].identity.order]
-    fronts = [each for each in cell.fronts if each.identity.format == form]
-    if newest and (command := install_command(newest[0], cell.offer, fronts)):
+def _command(row: Row, installer: str, rows: Sequence[Row]) -> Html:
+    if command := row.commands.get(installer):
         button = tag("button", "Copy", type="button", hidden="")
-        yield tag("div", tag("pre", command), button, class_="command")
-    else:
-        yield tag("p", _why_not(cell, entries, form), class_="absent")
-    yield from (card(ledger, each) for each in newest)
-    older = [each for each in entries if not any(each is shown for shown in newest)]
-    yield _folded(ledger, "Earlier and yanked files", older)
+        return tag("div", tag("pre", command, class_="site"), button, class_="command")
+    return tag("p", _why_not(row, installer), " ", *_instead(row, installer, rows), class_="absent")
 
 
-def _why_not(cell: _Row, entries: Sequence[SiteFile], form: Format) -> str:
-    if any(not each.yanked for each in entries):
+def _files(ledger: Ledger, row: Row, installer: str) -> Iterator[Html | None]:
+    (newest, older), kind = row.files(installer), row.offer.hardware
+    if installer in row.commands:
+        for tone, _, said in dict.fromkeys(words.verdict(each, kind) for each in newest):
+            yield tag("p", said, class_=f"verdict {tone}")
+        needs = words.needs(newest, row.fronts_for(installer))
+        yield tag("h4", "Your machine needs")
+        yield tag("ul", *(tag("li", *with_code(each)) for each in needs))
+        tool = tag("code", f"kernelyard install {row.library} --index {SITE}", class_="site")
+        yield tag(
+            "p", "If you have the kernelyard tool, ", tool, " checks these and chooses for you."
+        )
+    yield from (card(ledger, each, kind) for each in newest)
+    yield _folded(ledger, "Earlier and yanked files", older, kind)
+
+
+def _why_not(row: Row, installer: str) -> str:
+    newest, older = row.files(installer)
+    if newest:
         return "No front is published for this version, so there is no command to install it."
-    if entries:
-        return f"Yanked: {entries[0].yanked}"
-    if cell.entries:
-        return f"Not published for {form.installer}."
-    runner = cell.offer.runners[cell.platform]
-    return f"Not published: no release has tested it on a machine of its kind ({runner})."
+    if older:
+        return f"Yanked: {older[0].yanked}"
+    return f"Not published for {installer}." if row.entries else "Not published."
 
 
-def _folded(ledger: Ledger, title: str, entries: Sequence[SiteFile]) -> Html | None:
-    cards = [card(ledger, each) for each in entries]
+def _instead(row: Row, installer: str, rows: Sequence[Row]) -> Iterator[str]:
+    if row.commands:
+        yield f"Use {' or '.join(row.commands)} instead."
+        return
+    choices = _choices(rows, row.library)
+    own = {each.key for each in choices if each.kind == row.offer.hardware} & {
+        *_served(row, choices)
+    }
+    others = [
+        each
+        for each in sorted(rows, key=lambda each: each.order)
+        if (each.library, each.platform) == (row.library, row.platform)
+        and installer in each.commands
+        and own.intersection(_served(each, choices))
+    ]
+    if not others:
+        yield "Nothing else here serves this hardware on this platform. With the recipes, "
+        yield tag("code", f"kernelyard build {row.target}")
+        yield " builds it from source."
+        return
+    yield "Use "
+    for number, each in enumerate(others):
+        yield Html(" or " * bool(number) + tag("a", each.target, href=f"#{each.id}"))
+    yield " instead."
+
+
+def _folded(
+    ledger: Ledger, title: str, entries: Sequence[SiteFile], kind: str = "cpu"
+) -> Html | None:
+    cards = [card(ledger, each, kind) for each in entries]
     return tag("details", tag("summary", f"{title} ({len(cards)})"), *cards) if cards else None
 
 
-def _row(cell: _Row) -> Html:
-    newest = next((each for each in cell.entries if not each.yanked), None)
-    if newest is None:
-        state = badge("yanked", "bad") if cell.entries else badge("not published", "none")
-    elif newest.failures:
-        state = badge("failed", "bad")
-    elif newest.waiver:
-        state = badge("waived", "weak")
+def _table_row(row: Row) -> Html:
+    kind, newest = row.offer.hardware, next((e for e in row.entries if not e.yanked), None)
+    if newest:
+        tone, text, _ = words.verdict(newest, kind)
     else:
-        best = max(newest.evidence, key=lambda each: each.weight)
-        state = evidence_badge(best)
-    version = str(newest.identity.version) if newest else ""
-    link = tag("a", cell.target, href=f"#{cell.id}")
-    return tag("tr", *(tag("td", c) for c in (link, cell.hardware, cell.platform, version, state)))
+        tone, text = ("bad", "yanked") if row.entries else ("none", "not published")
+    named = ", ".join(hardware.cards_of(kind, row.code) or row.code)
+    driver = row.cuda and hardware.first_driver(row.cuda)
+    cells = (
+        tag("a", row.target, href=f"#{row.id}"),
+        badge(text, tone),
+        platform_label(row.platform),
+        str(newest.identity.version) if newest else "",
+        (named or hardware.KINDS.get(kind, kind))
+        + (f"; driver {driver} or later" if driver else ""),
+    )
+    return tag("tr", *(tag("td", each) for each in cells))

@@ -1,49 +1,46 @@
-"""One published file, for people: its size, promise, evidence and audit."""
+"""One published file, for people: what it is for, how it was tested, and its audit."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 from kernelyard.plumbing import sizes
+from kernelyard.publish.catalogue import words
 from kernelyard.publish.catalogue.markup import Html, tag
 from kernelyard.publish.ledger import Ledger, ManifestSummary, Shown, SiteFile
 
-_FINDINGS_SHOWN = 10
+_FINDINGS_SHOWN = 50
 
 
-def card(ledger: Ledger, entry: SiteFile) -> Html:
-    facts = (tag("dt", name) + tag("dd", *content) for name, content in _facts(ledger, entry))
+def card(ledger: Ledger, entry: SiteFile, hardware: str = "cpu") -> Html:
+    facts = _facts(ledger, entry, hardware)
+    listed = (Html(tag("dt", name) + tag("dd", *content)) for name, content in facts)
     link = tag("a", entry.file_name, href=ledger.url(ledger.place(entry)))
-    return tag("article", tag("h4", link), tag("dl", *map(Html, facts)))
+    return tag("article", tag("h4", link), tag("dl", *listed))
 
 
 def badge(text: str, tone: str) -> Html:
     return tag("span", text, class_=f"badge {tone}")
 
 
-def evidence_badge(shown: Shown) -> Html:
-    if shown.depth == "unrun":
-        return badge("never run", "none")
-    if shown.environment != "real":
-        return badge(f"{shown.depth}, {shown.environment}", "weak")
-    return badge(shown.depth, "good" if shown.depth == "computed" else "fair")
-
-
-def _facts(ledger: Ledger, entry: SiteFile) -> Iterator[tuple[str, list[str]]]:
+def _facts(ledger: Ledger, entry: SiteFile, hardware: str) -> Iterator[tuple[str, list[str]]]:
     if entry.yanked:
         yield "Yanked", [badge("yanked", "bad"), " ", entry.yanked]
     if entry.failures:
         yield "Failed", [tag("p", badge("failed", "bad"), f" on {each}") for each in entry.failures]
     yield "Size", [f"{sizes.human(entry.size)}, published {entry.published[:10]}"]
+    yield "Python", [words.pythons([entry]) or "Any that its front allows, or none for a C program"]
     if entry.promise:
-        yield "Promise", [tag("p", line) for line in _promise(entry.promise, entry.requires)]
-        yield "Evidence", [_evidence(each) for each in entry.evidence]
+        yield "Built for", [tag("p", line) for line in _promise(entry.promise, entry.requires)]
+        yield "Binaries", [_evidence(each) for each in entry.evidence]
+        if entry.runs:
+            yield "Test runs", [tag("p", words.run(each, hardware)) for each in entry.runs]
     elif not entry.waiver:
-        yield "Evidence", ["Its code ran in its targets' smoke tests."]
+        yield "Tests", ["Its code ran in its targets' smoke tests."]
     if entry.waiver:
-        yield "Waiver", [badge("waived", "weak"), " ", entry.waiver]
+        yield "Waiver", [entry.waiver]
     if entry.abi_break:
         yield "ABI break", [entry.abi_break]
-    yield "Audit", [*_audit(entry), tag("a", "Full report and receipts", href=entry.report)]
+    yield "Audit", _audit(entry)
     if entry.sources:
         links = (tag("a", n, href=ledger.url(ledger.source_place(n))) for n in entry.sources)
         is_repackaged = entry.promise and entry.promise.repackaged
@@ -51,6 +48,7 @@ def _facts(ledger: Ledger, entry: SiteFile) -> Iterator[tuple[str, list[str]]]:
     if entry.debug_sha256:
         yield "Debug symbols", [tag("a", "zip", href=ledger.url(ledger.debug_place(entry)))]
     yield "sha256", [tag("code", entry.sha256)]
+    yield "For programs", [tag("a", "Manifest, receipts and audit as JSON", href=entry.report)]
 
 
 def _promise(promise: ManifestSummary, requires: list[str]) -> Iterator[str]:
@@ -68,13 +66,12 @@ def _promise(promise: ManifestSummary, requires: list[str]) -> Iterator[str]:
 
 
 def _evidence(shown: Shown) -> Html:
-    where = tag("small", f" on {shown.host}") if shown.host else None
-    return tag("p", evidence_badge(shown), " ", tag("code", shown.file), where)
+    return tag("p", tag("code", shown.file), f": {words.outcome(shown)}")
 
 
-def _audit(entry: SiteFile) -> list[Html]:
+def _audit(entry: SiteFile) -> list[str]:
     if not entry.findings:
-        return [tag("p", badge("clean", "good"))]
+        return ["Every library and symbol that it needs was found, and no rule is broken."]
     counts = Counter(each.severity for each in entry.findings)
     summary = ", ".join(f"{count} {severity}" for severity, count in sorted(counts.items()))
     items = (

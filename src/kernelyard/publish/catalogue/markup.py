@@ -15,3 +15,8 @@ def tag(name: str, /, *children: str | None, **attributes: str) -> Html:
     )
     inner = "".join(each if isinstance(each, Html) else escape(each) for each in children if each)
     return Html(f"<{name}{written}>{inner}</{name}>")
+
+
+def with_code(text: str) -> list[str]:
+    """Our own sentence, with what stands between backticks as code."""
+    return [tag("code", part) if index % 2 else part for index, part in enumerate(text.split("`"))]

@@ -1,31 +1,131 @@
 "use strict";
+const { libraries, platforms } = JSON.parse(document.getElementById("model").textContent);
 const form = document.querySelector("form");
-const sections = [...document.querySelectorAll("section")];
+const notice = document.getElementById("notice");
+const sections = document.getElementById("sections");
 const site = new URL(".", location.href).href
   .slice(0, -1)
   .replace(/[!'()*$&;|]/g, (c) => `%${c.charCodeAt(0).toString(16)}`);
 
-// Each list offers what the choices before it leave, and falls back on something published.
-function show(wanted) {
-  let left = sections;
-  for (const key of ["library", "hardware", "platform"]) {
-    const values = [...new Set(left.map((each) => each.dataset[key]))];
-    const fallback = left.find((each) => each.dataset.published) ?? left[0];
-    const value = values.includes(wanted[key]) ? wanted[key] : fallback.dataset[key];
-    form.elements[key].replaceChildren(...values.map((v) => new Option(v, v, false, v === value)));
-    left = left.filter((each) => each.dataset[key] === value);
+const KEYS = ["library", "hardware", "driver", "platform", "installer"];
+const INSTALLERS = [...form.elements.installer.options].map((each) => each.value);
+const targets = Object.entries(libraries).flatMap(([library, { targets }]) =>
+  targets.map((each) => ({ ...each, library })),
+);
+let current = {};
+
+function defaults() {
+  const first = targets.find((each) => each.installers.length) ?? targets[0];
+  const agent = navigator.userAgent;
+  const system = /Macintosh/.test(agent) ? "macos" : /Windows/.test(agent) ? "windows" : "linux-x86";
+  const own = Object.keys(platforms).find((each) => each.startsWith(system));
+  return { library: first.library, hardware: "cpu", platform: own ?? first.platform, installer: "pip" };
+}
+
+function fill(name, entries, value) {
+  const groups = new Map([["", form.elements[name]]]);
+  form.elements[name].replaceChildren();
+  for (const { key, label, group = "" } of entries) {
+    if (!groups.has(group)) {
+      groups.set(group, Object.assign(document.createElement("optgroup"), { label: group }));
+      form.elements[name].append(groups.get(group));
+    }
+    groups.get(group).append(new Option(label, key, false, String(key) === String(value)));
   }
-  for (const section of sections) section.hidden = !left.includes(section);
-  for (const part of document.querySelectorAll("[data-installer]")) {
-    part.hidden = part.dataset.installer !== form.elements.installer.value;
+}
+
+// The builds that suit a choice, best first.
+function suiting({ library, hardware, driver, platform }) {
+  return libraries[library].targets.filter(
+    (each) =>
+      each.platform === platform &&
+      each.serves.includes(hardware) &&
+      !(driver && each.driver > Number(driver)),
+  );
+}
+
+// Nothing that the reader has chosen is changed. Where no build suits it, the page says so.
+function show(wanted, warning) {
+  const { hardware, targets: own } = libraries[wanted.library];
+  const card = hardware.find((each) => each.key === wanted.hardware);
+  const drivers = [...new Set(own.map((each) => each.driver).filter(Boolean))].sort((a, b) => b - a);
+  const driver = drivers.find((each) => each <= Number(wanted.driver)) ?? drivers[0];
+  current = { ...wanted, driver: card?.kind === "cuda" ? driver : undefined };
+
+  const plain = (key, label = key) => ({ key, label });
+  const ranges = drivers.map((each, at) => plain(each, at ? `${each} to ${drivers[at - 1] - 1}` : `${each} or later`));
+  fill("library", Object.keys(libraries).map((each) => plain(each)), wanted.library);
+  fill("hardware", card ? hardware : [plain("", "Choose yours"), ...hardware], card?.key ?? "");
+  fill("driver", ranges, driver);
+  fill("platform", Object.entries(platforms).map((each) => plain(...each)), wanted.platform);
+  form.elements.installer.value = wanted.installer;
+  form.elements.driver.parentNode.hidden = !current.driver || drivers.length < 2;
+
+  const found = card && !warning ? suiting(current) : [];
+  const best = found.find((each) => each.id === wanted.id) ?? found[0];
+  const usable = (each) => each.installers.includes(wanted.installer);
+  // Under one that cannot be installed comes the next best, unless a link asked for that very one.
+  const next = best && !best.installers.length && best.id !== wanted.id && found.find(usable);
+  for (const section of sections.children) section.hidden = true;
+  for (const each of [best, next].filter(Boolean)) {
+    sections.append(Object.assign(document.getElementById(each.id), { hidden: false }));
   }
-  return left[0];
+  for (const part of document.querySelectorAll("[data-installers]")) {
+    part.hidden = !part.dataset.installers.split(" ").includes(wanted.installer);
+  }
+  notice.textContent = warning ?? explain(card, best);
+  notice.hidden = !notice.textContent;
+  return best;
+}
+
+function explain(card, best) {
+  const { library, platform } = current;
+  if (!card) return `Choose your hardware, since ${library} has a build for each kind.`;
+  if (best?.kind === card.kind) return "";
+  const lack = `${library} has no build for ${card.label} on ${platforms[platform]}`;
+  const serving = libraries[library].targets.filter(
+    (each) => each.kind === card.kind && each.serves.includes(card.key),
+  );
+  const here = serving.some((each) => each.platform === platform);
+  const elsewhere = [...new Set(serving.map((each) => platforms[each.platform]))].join(" and for ");
+  const hint = here ? " with this driver." : elsewhere ? `. It has one for ${elsewhere}.` : ".";
+  return lack + hint + (best ? ` ${best.name} runs there instead.` : "");
+}
+
+// A link is a build's name, settings, or both: #gk-cpu.linux-x86_64&installer=conda.
+function remember(best) {
+  const isPinned = best && (best.id === current.id || best.installers.length);
+  const settings = new URLSearchParams(KEYS.filter((k) => current[k]).map((k) => [k, current[k]]));
+  history.replaceState(null, "", `#${isPinned ? `${best.id}&` : ""}${settings}`);
 }
 
 function follow() {
-  const linked = sections.find((each) => `#${each.id}` === location.hash);
-  show(linked?.dataset ?? {});
-  if (linked) form.scrollIntoView();
+  const link = new URLSearchParams(location.hash.slice(1));
+  const id = [...link.keys()].find((key) => !KEYS.includes(key));
+  const linked = targets.find((each) => each.id === id);
+  // A bare link to a build keeps the reader's other choices.
+  const wanted = { ...defaults(), ...(linked ? current : {}), ...Object.fromEntries(link), id };
+  if (linked) {
+    const cards = libraries[linked.library].hardware.filter((c) => linked.serves.includes(c.key));
+    const own = cards.filter((each) => each.kind === linked.kind);
+    const kept = (link.has("hardware") ? cards : own).find((each) => each.key === wanted.hardware);
+    Object.assign(wanted, { library: linked.library, platform: linked.platform });
+    Object.assign(wanted, { hardware: (kept ?? own[0]).key, driver: linked.driver ?? wanted.driver });
+  }
+  const isKnown =
+    (linked || !id) &&
+    Object.hasOwn(libraries, wanted.library) &&
+    Object.hasOwn(platforms, wanted.platform) &&
+    INSTALLERS.includes(wanted.installer);
+  if (!isKnown) {
+    const lost = `This site has nothing for the link ${location.hash}. Choose from the lists.`;
+    return show({ ...defaults(), hardware: "" }, lost);
+  }
+  const best = show(wanted);
+  if (linked) {
+    remember(best);
+    form.scrollIntoView();
+  }
 }
 
 async function copy(button, command) {
@@ -40,17 +140,19 @@ async function copy(button, command) {
   setTimeout(() => (button.textContent = "Copy"), 2000);
 }
 
-for (const box of document.querySelectorAll(".command")) {
-  const [command, button] = box.children;
-  command.textContent = command.textContent.replace("$SITE", () => site);
+for (const each of document.querySelectorAll(".site")) {
+  each.textContent = each.textContent.replace("$SITE", () => site);
+}
+for (const [command, button] of [...document.querySelectorAll(".command")].map((e) => e.children)) {
   button.hidden = false;
   button.addEventListener("click", () => copy(button, command));
 }
-if (sections.length) {
+if (targets.length) {
   form.hidden = false;
-  form.addEventListener("change", () => {
-    history.replaceState(null, "", `#${show(Object.fromEntries(new FormData(form))).id}`);
+  form.addEventListener("change", ({ target: { name, value } }) => {
+    remember(show({ ...current, [name]: value, id: name === "installer" ? current.id : undefined }));
   });
-  addEventListener("hashchange", follow);
+  // A browser that goes back may restore the form by itself, and then only the link is right.
+  for (const event of ["hashchange", "pageshow"]) addEventListener(event, follow);
   follow();
 }

@@ -1,0 +1,88 @@
+"""What a file needs, and what has been shown of it, in plain words."""
+
+from collections.abc import Iterator, Sequence
+
+from kernelyard.model.manifest import released_python
+from kernelyard.model.names import spec_name
+from kernelyard.model.receipt import Evidence
+from kernelyard.publish.catalogue.hardware import first_driver
+from kernelyard.publish.ledger import RunNote, SiteFile
+
+_HOST_NAMES = {"cann": "CANN", "rocm": "ROCm"}
+
+
+def device_of(hardware: str) -> str | None:
+    return {"cpu": None, "ascend": "an NPU"}.get(hardware, "a GPU")
+
+
+def verdict(entry: SiteFile, hardware: str) -> tuple[str, str, str]:
+    """A tone, a few words for a table, and whole sentences for beside the command."""
+    device, best = device_of(hardware), max(entry.evidence, key=lambda each: each.weight)
+    if entry.failures:
+        return "bad", "failed", f"This file has failed its tests on {'; '.join(entry.failures)}."
+    if (best.depth, best.environment) == ("computed", "real"):
+        return "good", "gave right answers", f"This file gave the right answers on {best.host}."
+    short = f"never run on {device}" if device else "never run on its CPU"
+    said = [f"This file has {short}."]
+    if (best.depth, best.environment) == ("loaded", "real"):
+        said.append("It has been loaded, with all that it depends on, and nothing more is known.")
+    shown: list[Evidence] = [*entry.evidence, *(r.selected for r in entry.runs if r.selected)]
+    if any((each.depth, each.environment) == ("computed", "emulated") for each in shown):
+        said[1:] = [each.partition(", and")[0] + "." for each in said[1:]]
+        said.append("It gave the right answers under an emulator.")
+    if entry.waiver:
+        said.append(f"It was published all the same, for this reason: {entry.waiver}")
+    return "weak", short, " ".join(said)
+
+
+def outcome(shown: Evidence) -> str:
+    if shown.depth == "unrun":
+        return "not run"
+    did = "gave right answers" if shown.depth == "computed" else "loaded only"
+    how = {"real": "", "emulated": ", under an emulator", "stand-in": ", with stand-in libraries"}
+    return did + how[shown.environment]
+
+
+def run(note: RunNote, hardware: str) -> str:
+    device, tests = device_of(hardware), note.tests
+    where = (
+        f"a machine without {device} ({note.machine})"
+        if device and not note.has_device
+        else note.machine
+    )
+    result = outcome(note.selected) if note.passed and note.selected else "failed"
+    counts = ", ".join(f"{count} {name}" for name, count in tests.items() if count)
+    emulator = f" with {note.emulator}" if note.emulator else ""
+    return f"{note.date}, on {where}{emulator}: {result}. Tests: {counts or 'none ran'}."
+
+
+def pythons(entries: Sequence[SiteFile]) -> str | None:
+    """The Python versions that these files serve. A plain library under conda needs none."""
+    if exact := sorted(
+        {version for each in entries if (version := released_python(each.location))}
+    ):
+        return " or ".join(exact)
+    in_conda = (
+        s.removeprefix("python") for e in entries for s in e.requires if spec_name(s) == "python"
+    )
+    floors = filter(None, [*(each.requires_python for each in entries), *in_conda])
+    floor = next(floors, "").strip()
+    return f"{floor[2:]} or later" if floor.startswith(">=") and "," not in floor else floor or None
+
+
+def needs(entries: Sequence[SiteFile], fronts: Sequence[SiteFile]) -> Iterator[str]:
+    """Of a machine, for the files of one release. Each comes with a way to check it."""
+    promise = entries[0].promise
+    assert promise is not None
+    if python := pythons(entries) or pythons(fronts[:1]):
+        yield f"Python {python}."
+    if promise.cuda and (driver := first_driver(promise.cuda)):
+        yield f"NVIDIA's driver {driver} or later. `nvidia-smi` shows yours, and your card's name."
+    for name, version in promise.host_requires.items():
+        yield f"{_HOST_NAMES.get(name, name)} {version} or later."
+    if "libvulkan.so.1" in promise.external:
+        yield "A Vulkan driver. `vulkaninfo --summary` shows yours."
+    if promise.glibc:
+        yield f"glibc {promise.glibc} or later. `ldd --version` shows yours."
+    if (level := promise.binaries[0].cpu_level) not in (None, "x86-64"):
+        yield f"A CPU of level {level}" + (", which has AVX2." if level == "x86-64-v3" else ".")
