@@ -170,6 +170,9 @@ jobs:
       WHERE: ${{ matrix.image != '' && '--in-image' || '' }}
     steps: &smoke
       - *free-disk
+      # A receipt holds the digest of the tests, which other line endings would change.
+      - if: runner.os == 'Windows'
+        run: git config --global core.autocrlf false
       - uses: actions/checkout@v7
         with:
           persist-credentials: false

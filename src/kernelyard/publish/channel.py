@@ -14,6 +14,7 @@ from kernelyard.plumbing.steps import Step
 from kernelyard.publish.ledger import Ledger
 from kernelyard.toolchain.tools import tools
 
+_ALWAYS = ("linux-64", "linux-aarch64", "osx-arm64", "noarch")
 _REMEDY = "Delete the package and build it again."
 
 
@@ -41,6 +42,9 @@ def pages(ledger: Ledger) -> Iterator[tuple[str, bytes]]:
     """Each subdir's repodata. `noarch` holds the fronts, and so comes after their targets."""
     for subdir in (*(platform.subdir for platform in PLATFORMS.values()), "noarch"):
         entries = [each for each in ledger.entries if each.location.startswith(f"conda/{subdir}/")]
+        # A site from before a platform was added has no page for it, and is whole.
+        if not entries and subdir not in _ALWAYS:
+            continue
         info = {"subdir": subdir}
         if elsewhere := ledger.assets_url and subdir != "noarch":
             info["base_url"] = f"{ledger.assets_url}/{subdir}/"
