@@ -10,6 +10,7 @@ import pytest
 
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.files import sha256_file
+from kernelyard.plumbing.markdown import plain
 from kernelyard.toolchain.tools import tools
 from tests.ci.actions import Run
 from tests.ci.kinds import EveryKind, vendors_image
@@ -34,10 +35,12 @@ class Hub:
     folder: Path
     tiny: EveryKind
     url: str
+    server: str
+    """Where its release assets are served."""
     env: dict
 
     def run(self, name, workflow="release.yml", inputs=None, variables=None, **env):
-        about = {"server_url": f"{self.url}/github", "repository": "us/yard", "token": "t0ken"}
+        about = {"server_url": self.server, "repository": "us/yard", "token": "t0ken"}
         context = {"github": about | {"event_name": "push", "run_attempt": 1}, "vars": variables}
         actions = Run(self.folder / name, self.tiny.root, context, self.env | env)
         actions.is_green = actions.workflow(workflow, inputs)
@@ -68,7 +71,8 @@ def hub(container, tmp_path_factory):
     with ExitStack() as stack:
         env |= stack.enter_context(pages_api(folder, tiny.root, folder / "pages"))
         env["PIP_EXTRA_INDEX_URL"] = index.as_uri()
-        yield Hub(folder, tiny, stack.enter_context(serve(folder)), env)
+        servers = [stack.enter_context(serve(each)) for each in (folder, folder / "github")]
+        yield Hub(folder, tiny, *servers, env)
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +105,7 @@ def test_a_failure_is_red_and_shows_its_cause_and_its_logs(first):
     assert f"logs-hosted-{BROKEN}-1" in [inputs.get("name") for _, inputs, _ in first.recorded]
     summary = first.said(SITE, "summary")
     assert "its smoke tests failed" in summary
-    assert f"| {BROKEN} |" in summary
+    assert f"| {plain(BROKEN)} |" in summary
 
 
 def test_vulkan_computes_on_lavapipe_and_the_vendors_cell_loads_in_its_image(first):
