@@ -3,7 +3,8 @@
 #   KY_SOURCE     the unpacked upstream source
 #   KY_HEADERS_x  each of the recipe's [headers.x]
 #   KY_TOOLCHAIN  the prefix of the locked compilers, and KY_HOST that of the libraries to link
-#   KY_PREFIX     where to install: "." for conda, the package's own folder for a wheel
+#   KY_PREFIX     where to install: "." for conda, the package's own folder for a wheel. On Windows
+#                 it is `Library` in that
 #   KY_LICENSES   where to install licence texts
 #   KY_RELEASE    the numbers of upstream's version, which are all that CMake takes
 #
@@ -54,6 +55,10 @@ if(KY_FORMAT STREQUAL "wheel")
 else()
   set(KY_PREFIX ".")
   set(KY_LICENSES "${CMAKE_BINARY_DIR}/licenses")
+endif()
+if(KY_PLATFORM MATCHES "^windows-")
+  set(KY_WINDOWS TRUE) # CMake's own WIN32 is not set until project().
+  string(APPEND KY_PREFIX "/Library")
 endif()
 string(REGEX MATCH "^[0-9]+(\\.[0-9]+)*" KY_RELEASE "${KY_VERSION}")
 

@@ -1,11 +1,14 @@
 # One build for each x86-64 level. The lowest is this build; each other one is the same wrapper
-# configured again with KY_CPU_LEVEL set, and installs its libraries under glibc-hwcaps.
+# configured again with KY_CPU_LEVEL set, and installs its libraries under glibc-hwcaps, or on
+# Windows in a folder of `bin`.
 
 set(KY_LIBDIR "${KY_PREFIX}/lib")
+set(KY_BINDIR "${KY_PREFIX}/bin")
 set(KY_MAIN_BUILD TRUE)
 if(KY_CPU_LEVEL)
   set(KY_MAIN_BUILD FALSE)
   set(KY_LIBDIR "lib/glibc-hwcaps/${KY_CPU_LEVEL}")
+  set(KY_BINDIR "bin/${KY_CPU_LEVEL}")
 elseif(KY_MACHINE STREQUAL "x86_64")
   list(POP_FRONT KY_CPU_LEVELS KY_CPU_LEVEL)
 else()

@@ -15,7 +15,10 @@ function(kernelyard_library target)
   endif()
   string(REGEX REPLACE "^lib(.*)\\.so$" "\\1" name "${KY_LIBRARY}")
   set(rpath "")
-  if(APPLE)
+  if(WIN32)
+    # Named as MSVC would name them. MinGW's -l finds such an import library too.
+    set_target_properties(${target} PROPERTIES PREFIX "" IMPORT_PREFIX "" IMPORT_SUFFIX ".lib")
+  elseif(APPLE)
     set(rpath "@loader_path")
   elseif(KY_FORMAT STREQUAL "conda")
     file(RELATIVE_PATH up "/${KY_LIBDIR}" "/lib")
@@ -40,12 +43,12 @@ function(kernelyard_library target)
   endif()
   if(arg_EXPORT)
     _kernelyard_export_only(${target} ${arg_EXPORT})
-  elseif(KY_FORMAT STREQUAL "wheel" AND NOT APPLE)
+  elseif(KY_FORMAT STREQUAL "wheel" AND LINUX)
     # Its API may be C++. An exception reaches the caller only if both have the same unwinder.
     target_link_options(${target} PRIVATE "LINKER:--exclude-libs=libstdc++.a"
       "$<$<LINK_LANGUAGE:CXX>:LINKER:--push-state,--no-as-needed,-lgcc_s,--pop-state>")
   endif()
-  if(NOT APPLE AND IS_DIRECTORY "${KY_CACHE}/debug")
+  if(LINUX AND IS_DIRECTORY "${KY_CACHE}/debug")
     target_link_options(${target} PRIVATE "LINKER:--build-id=sha1")
     set(tools "${KY_TOOLCHAIN}/bin/${KY_TRIPLET}")
     install(CODE "execute_process(COMMAND [[${CMAKE_COMMAND}]] [[-DLIBRARY=$<TARGET_FILE:${target}>]]
@@ -53,7 +56,11 @@ function(kernelyard_library target)
       -P [[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/keep-debug.cmake]] COMMAND_ERROR_IS_FATAL ANY)"
       COMPONENT libraries)
   endif()
-  install(TARGETS ${target} LIBRARY DESTINATION "${KY_LIBDIR}" COMPONENT libraries)
+  # The import library is of no component, so only the lowest CPU level's is installed.
+  install(TARGETS ${target}
+    LIBRARY DESTINATION "${KY_LIBDIR}" COMPONENT libraries
+    RUNTIME DESTINATION "${KY_BINDIR}" COMPONENT libraries
+    ARCHIVE DESTINATION "${KY_LIBDIR}")
 endfunction()
 
 # Replaces the patterns in the list `variable` by the header's functions that match them. The
@@ -83,8 +90,10 @@ function(_kernelyard_export_only target)
     list(JOIN ARGN ";\n    " symbols)
     file(CONFIGURE OUTPUT "${script}" @ONLY
       CONTENT "{\n  global:\n    @symbols@;\n  local: *;\n};\n")
-    # -Bsymbolic keeps the library's calls inside it when another build of it is loaded too.
-    target_link_options(${target} PRIVATE "LINKER:--version-script=${script}" "LINKER:-Bsymbolic")
+    # -Bsymbolic keeps the library's calls inside it when another build of it is loaded too. In a
+    # DLL the script only filters, and one dllexport in upstream's code would leave it nothing else.
+    target_link_options(${target} PRIVATE "LINKER:--version-script=${script}"
+      "LINKER:$<IF:$<PLATFORM_ID:Windows>,--export-all-symbols,-Bsymbolic>")
   endif()
   set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS "${script}")
 endfunction()

@@ -1,5 +1,5 @@
-# The compilers and their flags: the locked GCC on Linux, and Xcode's on macOS. Nothing here depends
-# on the caller's environment.
+# The compilers and their flags: the locked GCC on Linux, its MinGW for Windows, and Xcode's on
+# macOS. Nothing here depends on the caller's environment.
 
 foreach(name CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CUDAFLAGS CMAKE_PREFIX_PATH)
   unset(ENV{${name}})
@@ -33,6 +33,11 @@ if(CMAKE_HOST_APPLE)
   set(CMAKE_C_COMPILER /usr/bin/clang)
   set(CMAKE_CXX_COMPILER /usr/bin/clang++)
   set(CMAKE_OSX_DEPLOYMENT_TARGET "${KY_MACOS}" CACHE STRING "" FORCE)
+  return()
+endif()
+
+if(KY_WINDOWS)
+  include("${CMAKE_CURRENT_LIST_DIR}/KernelyardMinGW.cmake")
   return()
 endif()
 

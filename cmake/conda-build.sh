@@ -8,6 +8,7 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 case "${target_platform:?}" in
   linux-64) platform=linux-x86_64 ;;
+  win-64) platform=windows-x86_64 ;;
   osx-*) platform=macos-${target_platform#osx-} ;;
   *) platform=$target_platform ;;
 esac

@@ -11,6 +11,7 @@ folder, compiler, header, output = sys.argv[1:]
 sys.path.insert(0, folder)
 
 from ctypesgen import main, printer_python  # noqa: E402
+from ctypesgen.parser import datacollectingparser  # noqa: E402
 
 # ctypesgen's own `String` imitates Python 2's, and even its `decode` fails.
 PRELUDE = """
@@ -46,7 +47,14 @@ class Printer(printer_python.WrapperPrinter):
         self.file.write("\n")
 
 
+def report(message: str, cls: str | None = None) -> None:
+    """ctypesgen would skip what it cannot parse. That is harmless only in the system's headers."""
+    if message.startswith(header) or "fatal error" in message:
+        sys.exit(f"error: {message}")
+
+
+datacollectingparser.error_message = report
 printer_python.WrapperPrinter = Printer
-# Freestanding, <stdint.h> is the compiler's own, which ctypesgen can parse on every platform.
+# Freestanding, <stdint.h> is the compiler's own, whose types ctypesgen knows on every platform.
 preprocessor = f'"{compiler}" -E -w -ffreestanding'
 main.main(["--cpp", preprocessor, "--no-macro-warnings", "-l", "library", "-o", output, header])

@@ -25,7 +25,7 @@ def abi_changes(
     cache: Cache, cells: Sequence[Cell], site: Site, dist: Path
 ) -> Iterator[AbiComparison]:
     for cell in cells:
-        machine = f"_{cell.platform.machine}.whl"
+        machine = f"_{cell.platform.tag_machine}.whl"
         published = [w for w in site.wheels(cell.distribution) if w.filename.endswith(machine)]
         if not published:
             yield AbiComparison(cell, f"{site} has no wheel of it")

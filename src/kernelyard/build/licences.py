@@ -47,6 +47,12 @@ def of_libraries(cell: Cell, host: Path, channel: Path) -> dict[str, bytes]:
     return texts
 
 
+def of_mingw(host: Path, channel: Path) -> dict[str, bytes]:
+    """Parts of its runtime are in every DLL. This one package has the notices of them all."""
+    (record,) = host.glob("conda-meta/libwinpthread-*.json")
+    return _texts(json.loads(record.read_bytes()), channel)
+
+
 def _with_dependencies(spec: str, records: Records) -> list[dict[str, Any]]:
     names = _names([spec], records)
     for name in names:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from kernelyard.build import licences
 from kernelyard.fetch.source import fetch_source
+from kernelyard.model.platforms import WINDOWS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
@@ -34,6 +35,8 @@ def place(cache: Cache, cell: Cell, root: Path, locked: Toolchain | None = None)
     host = environment(cache, f"the libraries of {cell}", cell.platform.subdir, locked.host)
     if cell.settings.libraries:
         texts |= licences.of_libraries(cell, host, local_channel(cache, locked.host))
+    if cell.platform.system is WINDOWS:
+        texts |= licences.of_mingw(host, local_channel(cache, locked.host))
     cache.folder("debug")  # cmake/keep-debug.cmake fills it.
     files.symlink(root / ".kernelyard/cache", cache.root)
     files.symlink(root / ".kernelyard/tools", tools(cache))

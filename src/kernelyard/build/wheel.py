@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelyard.build.place import place_of
 from kernelyard.errors import InputError
 from kernelyard.fetch.download import NETWORK_REMEDY
-from kernelyard.model.platforms import LINUX, host_platform
+from kernelyard.model.platforms import LINUX, WINDOWS, host_platform
 from kernelyard.plumbing import containers, files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, clean_environment
@@ -57,6 +57,11 @@ def build_native(
         "_PYTHON_HOST_PLATFORM": f"linux-{machine}",
         **locked.variables,
     }
+    if cell.platform.system is WINDOWS:
+        # MinGW's runtime is linked in, so nothing is left to bundle. The audit sees to that.
+        env["_PYTHON_HOST_PLATFORM"] = f"win-{cell.platform.tag_machine}"
+        run_backend(cache, step, root / cell.project, out, env)
+        return
     prefix = (placed / f"python{cell.python.version}").readlink() if cell.python else None
     run_backend(cache, step, root / cell.project, root / "unrepaired", env, prefix)
     # Where the compiler uses this host's glibc, the tag is whatever the result needs.

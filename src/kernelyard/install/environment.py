@@ -13,6 +13,7 @@ from typing import Any, Literal
 import packaging
 
 from kernelyard.errors import InputError
+from kernelyard.model.platforms import host_platform
 from kernelyard.runtime import child, frameworks
 
 Installer = Literal["pip", "uv", "conda"]
@@ -43,8 +44,10 @@ class Environment:
         chosen = named or active or sys.executable
         if (program := shutil.which(chosen)) is None and not Path(chosen).is_dir():
             raise InputError(f"{chosen} is neither a program nor a folder", _REMEDY)
-        python = Path(program or Path(chosen, "bin/python")).absolute()
-        if not python.exists() and Path(chosen, "conda-meta").is_dir():
+        system, is_conda = host_platform().system, Path(chosen, "conda-meta").is_dir()
+        inside = system.venv_python if Path(chosen, "pyvenv.cfg").exists() else system.conda_python
+        python = Path(program or Path(chosen, inside)).absolute()
+        if not python.exists() and is_conda:
             return cls(python, Path(chosen).absolute(), [])
         prefix, path = _ask(python, _WHERE)
         return cls(python, Path(prefix), [os.path.abspath(entry) for entry in path])

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,9 @@ _FEATURES = {
         _LEAF_7_EBX: {"avx512f": 16, "avx512dq": 17, "avx512cd": 28, "avx512bw": 30, "avx512vl": 31}
     },
 }
+# Windows reports only the chief feature of each: PF_SSE4_2_, PF_AVX2_ and
+# PF_AVX512F_INSTRUCTIONS_AVAILABLE. `load()` asks the CPU itself.
+_WINDOWS_FEATURES = {"x86-64-v2": 38, "x86-64-v3": 40, "x86-64-v4": 41}
 
 
 def hardware_name(kind: str) -> str:
@@ -41,17 +45,24 @@ def glibc() -> str | None:
 
 def cpu_level() -> str | None:
     """The x86-64 level, lowered to the override if that is set; None on other machines."""
-    if host_platform().name != "linux-x86_64":
+    name = host_platform().name
+    if name not in ("linux-x86_64", "windows-x86_64"):
         return None
-    present, best = _features(), cpu.LEVELS[0]
-    for level, registers in _FEATURES.items():
-        if not all(name in present for bits in registers.values() for name in bits):
-            break
-        best = level
+    has_level = _windows_has if name == "windows-x86_64" else _linux_has
+    *_, best = cpu.LEVELS[0], *takewhile(has_level, cpu.LEVELS[1:])
     try:
         return cpu.capped(best)
     except ValueError as error:
         raise InputError(str(error), "Correct it, or unset it.") from error
+
+
+def _windows_has(level: str) -> bool:
+    kernel32 = ctypes.CDLL("kernel32")
+    return bool(kernel32.IsProcessorFeaturePresent(_WINDOWS_FEATURES[level]))
+
+
+def _linux_has(level: str) -> bool:
+    return {name for bits in _FEATURES[level].values() for name in bits} <= _features()
 
 
 def _features() -> set[str]:

@@ -22,6 +22,12 @@ class System:
     """Whether its compilers are conda-forge's. If not, cibuildwheel uses the machine's own."""
     has_emulator: bool = False
     """Whether qemu-user runs its programs."""
+    builds: bool = True
+    """Whether packages are built on it. If not, its own are cross-compiled."""
+    native_folder: str = ""
+    """Where a package has `include` and `lib`, if not at its top. A wheel follows conda in this."""
+    venv_python: str = "bin/python"
+    conda_python: str = "bin/python"
 
 
 LINUX = System(
@@ -41,6 +47,17 @@ MACOS = System(
     conda_selector="osx",
     repair_tools=("delocate",),
 )
+WINDOWS = System(
+    "win32",
+    library_suffix=".dll",
+    wheel_family="win",
+    conda_selector="win",
+    has_locked_compilers=True,
+    builds=False,
+    native_folder="Library/",
+    venv_python="Scripts/python.exe",
+    conda_python="python.exe",
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +71,17 @@ class Platform:
     """The hosted runner that is this kind of machine."""
     cross_compiles: tuple[str, ...] = ()
     """The other platforms for which conda-forge has compilers that run on this one."""
+    alias: str | None = None
+    """What its own Python calls the machine, if not `machine`."""
+
+    @property
+    def markers(self) -> dict[str, str]:
+        return {"sys_platform": self.system.name, "platform_machine": self.alias or self.machine}
+
+    @property
+    def tag_machine(self) -> str:
+        """How its wheels' platform tags end."""
+        return self.markers["platform_machine"].lower()
 
     @property
     def has_glibc(self) -> bool:
@@ -61,15 +89,23 @@ class Platform:
 
     @property
     def marker(self) -> str:
-        return f"sys_platform == '{self.system.name}' and platform_machine == '{self.machine}'"
+        return " and ".join(f"{name} == '{value}'" for name, value in self.markers.items())
 
 
 PLATFORMS = {
     each.name: each
     for each in (
-        Platform("linux-x86_64", LINUX, "x86_64", "linux-64", "ubuntu-24.04", ("linux-aarch64",)),
+        Platform(
+            "linux-x86_64",
+            LINUX,
+            "x86_64",
+            "linux-64",
+            "ubuntu-24.04",
+            ("linux-aarch64", "windows-x86_64"),
+        ),
         Platform("linux-aarch64", LINUX, "aarch64", "linux-aarch64", "ubuntu-24.04-arm"),
         Platform("macos-arm64", MACOS, "arm64", "osx-arm64", "macos-15"),
+        Platform("windows-x86_64", WINDOWS, "x86_64", "win-64", "windows-2025", alias="AMD64"),
     )
 }
 
@@ -78,18 +114,20 @@ def host_platform() -> Platform:
     """This machine, which need not be one of `PLATFORMS`."""
     systems = {each.system.name: each.system for each in PLATFORMS.values()}
     system, machine = systems.get(sys.platform, System(sys.platform)), platform.machine()
-    known = (p for p in PLATFORMS.values() if (p.system, p.machine) == (system, machine))
+    known = (
+        p for p in PLATFORMS.values() if (p.system, p.tag_machine) == (system, machine.lower())
+    )
     return next(known, Platform(f"{system.name}-{machine}", system, machine, "unknown", "none"))
 
 
 def platform_of_tag(tag: str) -> Platform | None:
     """The platform that a wheel's platform tag is for."""
     for each in PLATFORMS.values():
-        if tag.startswith(each.system.wheel_family) and tag.endswith(f"_{each.machine}"):
+        if tag.startswith(each.system.wheel_family) and tag.endswith(f"_{each.tag_machine}"):
             return each
     return None
 
 
 def can_build(host: Platform, target: Platform) -> bool:
     """Whether compilers exist that run on `host` and emit code for `target`."""
-    return host == target or target.name in host.cross_compiles
+    return (host == target and host.system.builds) or target.name in host.cross_compiles

@@ -42,7 +42,8 @@ class Cache:
 
     def path(self, kind: str, key: str) -> Path:
         """Where the entry is, or will be."""
-        if not re.fullmatch(r"[\w./+@-]+", str(self.root), re.ASCII):
+        # Nothing is compiled on Windows, where any path will do.
+        if os.name != "nt" and not re.fullmatch(r"[\w./+@-]+", str(self.root), re.ASCII):
             raise InputError(
                 f"the cache's path, {self.root}, has a space or another special character, "
                 "which conda's compilers cannot work under",

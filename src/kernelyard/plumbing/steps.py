@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,9 @@ _INHERITED = re.compile(
     r"PATH|HOME|USER|LOGNAME|TMPDIR|XDG_\w+|(?i:\w+_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SS\w+"
     r"|SSH_AUTH_SOCK|NETRC|PIP_(?!TARGET|PREFIX|USER|REQUIRE_\w+)\w+|DOCKER_\w+|CONTAINERS?_\w+"
     r"|CCACHE_(DISABLE|MAXSIZE|STATSLOG)|CMAKE_BUILD_PARALLEL_LEVEL"
+    # On Windows, programs need these to start, to open a socket and to know the machine.
+    r"|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|TE?MP|USER(PROFILE|NAME)|(LOCAL)?APPDATA"
+    r"|PROGRAMDATA|PROCESSOR_\w+|NUMBER_OF_PROCESSORS"
 )
 _CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|(?<=/t/)[\w-]{16,}(?=/)")
 _ERROR_LINE = re.compile(r"\berror\b ?[:(]|\wError\b|^CMake Error|undefined reference", re.I)
@@ -39,7 +43,8 @@ def redact(text: str) -> str:
 def shell_line(words: Sequence[str], variables: Mapping[str, str]) -> str:
     """A command as it would be typed."""
     settings = (f"{name}={shlex.quote(value)}" for name, value in variables.items())
-    return " ".join([*settings, shlex.join(words)])
+    command = subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
+    return " ".join([*settings, command])
 
 
 def clean_environment() -> dict[str, str]:
@@ -84,7 +89,7 @@ class Step:
                 stderr=subprocess.STDOUT,
                 encoding="utf-8",
                 errors="replace",
-                umask=0o022,
+                umask=-1 if sys.platform == "win32" else 0o022,
             )
         except OSError as error:
             raise KernelyardError(f"cannot run {words[0]}: {error.strerror}", remedy) from error

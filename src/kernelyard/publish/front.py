@@ -131,8 +131,7 @@ def _offered(requirements: Iterable[Requirement]) -> Offers:
         floor = min(Version(clause.version) for clause in each.specifier)
         for platform in PLATFORMS.values():
             extra = next(iter(_EXTRA.findall(str(each.marker))), _ALWAYS)
-            machine = {"sys_platform": platform.system.name, "platform_machine": platform.machine}
-            if each.marker and each.marker.evaluate(machine | {"extra": extra}):
+            if each.marker and each.marker.evaluate(platform.markers | {"extra": extra}):
                 offers[extra, each.name, platform.name] = floor
     return offers
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from kernelyard.model import names
 from kernelyard.model.axes import Cuda, Python
-from kernelyard.model.platforms import Platform
+from kernelyard.model.platforms import WINDOWS, Platform
 from kernelyard.recipe.model import Recipe, TargetSettings
 from kernelyard.runtime.cpu import LEVELS
 
@@ -94,7 +94,22 @@ class Cell:
     def library_file(self) -> str:
         """Recipes spell it as on Linux."""
         name, suffix = self.settings.library or "", self.platform.system.library_suffix
+        if self.platform.system is WINDOWS:
+            name = name.removeprefix("lib")
         return name if suffix in name else name.removesuffix(".so") + suffix
+
+    @property
+    def library_folders(self) -> list[str]:
+        """Where a package has the library, for each CPU level."""
+        if self.platform.system is WINDOWS:
+            return ["Library/bin", *(f"Library/bin/{level}" for level in self.cpu_levels[1:])]
+        return ["lib", *(f"lib/glibc-hwcaps/{level}" for level in self.cpu_levels[1:])]
+
+    @property
+    def cpu_probe(self) -> str | None:
+        system = self.platform.system
+        file = f"lib/kernelyard/{self.name}/cpu_probe{system.library_suffix}"
+        return system.native_folder + file if self.cpu_levels else None
 
     @property
     def distribution(self) -> str:

@@ -242,6 +242,12 @@ class Recipe(TomlModel):
             for label in (cuda.label for cuda in self.toolchain.cudas[1:]):
                 if settings.hardware == "cuda" and f"{variant}-{label}" in self.targets:
                     raise ValueError(f"`toolchain.cuda` makes a {variant}-{label} too; remove one")
+            is_plain = settings.hardware == "cpu" and not (settings.pythons or settings.vendor)
+            if "windows-x86_64" in settings.platforms and not is_plain:
+                raise ValueError(
+                    f"[targets.{variant}] cannot have windows-x86_64, whose compiler is MinGW: "
+                    "that is for CPU targets with no `pythons` and no `vendor`"
+                )
             if settings.upstream_wheels:
                 settings.upstream_wheels.require_all(settings.platforms, settings.pythons)
             if settings.library is None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from kernelyard.model.axes import python_requirements
-from kernelyard.model.platforms import LINUX, MACOS
+from kernelyard.model.platforms import LINUX, MACOS, WINDOWS
 from kernelyard.recipe import Cell
 from kernelyard.render.text import NOTICE, Jinja, conda_yaml
 
@@ -143,6 +143,10 @@ def binary_recipe(cells: Sequence[Cell]) -> CondaRecipe:
         run += map(Jinja, python_requirements(_CPYTHON, _DIGITS))
     if any(each.platform.system is MACOS for each in cells):
         unsolved += _MACOS_LIBRARIES
+    if any(each.platform.system is WINDOWS for each in cells):
+        # The builders look for Windows's own DLLs in System32, which a Linux machine does not have.
+        # The audit knows them, and checks every import after the build.
+        unsolved += ["*.dll"]
     platform = "target_platform | replace('-64', '-x86_64')"
     manifest = f"'{TO_ROOT}/.kernelyard/{cell.name}/' ~ {platform} ~ '/manifest.json'"
     return CondaRecipe(
@@ -168,21 +172,21 @@ def binary_recipe(cells: Sequence[Cell]) -> CondaRecipe:
 def variants(cells: Sequence[Cell]) -> bytes:
     """`conda_build_config.yaml`, which both builders read."""
     chosen = cells[0].recipe.toolchain
+    gcc = {"c_compiler": "gcc", "cxx_compiler": "gxx"}
+    gcc |= {f"{key}_version": chosen.gcc for key in gcc}
+    clang = {"c_compiler": "clang", "cxx_compiler": "clangxx"}
     choices = {
-        "c_compiler": ("gcc", "clang"),
-        "c_compiler_version": (chosen.gcc, None),
-        "cxx_compiler": ("gxx", "clangxx"),
-        "cxx_compiler_version": (chosen.gcc, None),
-        "c_stdlib": ("sysroot", "macosx_deployment_target"),
-        "c_stdlib_version": (chosen.glibc, chosen.macos),
+        LINUX: gcc | {"c_stdlib": "sysroot", "c_stdlib_version": chosen.glibc},
+        MACOS: clang | {"c_stdlib": "macosx_deployment_target", "c_stdlib_version": chosen.macos},
+        WINDOWS: gcc | {"c_stdlib": "m2w64-sysroot"},
     }
-    # A key whose every value is deselected is an error, so each line carries its selector.
+    systems = dict.fromkeys([LINUX, *(cell.platform.system for cell in cells)])
     lines = []
-    for key, (linux, macos) in choices.items():
-        lines.append(f"{key}:" if macos else f"{key}:  # [linux]")
-        lines.append(f'  - "{linux}"  # [{LINUX.conda_selector}]')
-        if macos and any(cell.platform.system is MACOS for cell in cells):
-            lines.append(f'  - "{macos}"  # [{MACOS.conda_selector}]')
+    for key in sorted(choices[LINUX]):
+        values = {s.conda_selector: choices[s][key] for s in systems if key in choices[s]}
+        # A key whose every value is deselected is an error, so it has a selector too.
+        lines.append(f"{key}:  # [{' or '.join(values)}]")
+        lines += [f'  - "{value}"  # [{selector}]' for selector, value in values.items()]
     if pythons := cells[0].settings.pythons:
         lines += ["cpython:", *(f'  - "{each}"' for each in pythons)]
     return (NOTICE + "\n".join(lines) + "\n").encode()

@@ -25,7 +25,6 @@ def manifest(cell: Cell, toolchain: Toolchain) -> Manifest:
 def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
     """The manifest, less what cannot be known without reading the source."""
     settings, levels = cell.settings, cell.cpu_levels
-    folders = ["lib", *(f"lib/glibc-hwcaps/{level}" for level in levels[1:])]
     binaries = [
         BinaryPromise(
             file=f"{folder}/{cell.library_file}",
@@ -33,7 +32,7 @@ def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
             device_code=settings.devices,
             dispatches=settings.dispatches,
         )
-        for folder, level in zip_longest(folders, levels)
+        for folder, level in zip_longest(cell.library_folders, levels)
     ]
     return Manifest(
         format=1,
@@ -64,7 +63,7 @@ def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
         stand_in=toolchain.stand_in,
         audit_waivers=settings.audit_waivers,
         binaries=binaries,
-        cpu_probe=f"lib/kernelyard/{cell.name}/cpu_probe.so" if levels else None,
+        cpu_probe=cell.cpu_probe,
     )
 
 

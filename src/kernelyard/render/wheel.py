@@ -78,6 +78,7 @@ def _scikit_build(cell: Cell) -> dict[str, object]:
 
 
 def _cibuildwheel(cells: Sequence[Cell]) -> dict[str, object]:
+    cells = [cell for cell in cells if cell.platform.system.builds]  # It does not cross-compile.
     settings: dict[str, object] = {"build": [cibuildwheel_identifier(cell) for cell in cells]}
     for cell in cells:
         settings |= _CIBUILDWHEEL[cell.platform.system](cell)

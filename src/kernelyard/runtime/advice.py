@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import platform
+import os
 import sys
+import sysconfig
 from typing import Any
 
 from . import hardware, origin
@@ -39,8 +40,9 @@ def advise(
 
 
 def _platform_name() -> str:
-    system = {"darwin": "macos", "win32": "windows"}.get(sys.platform, sys.platform)
-    return f"{system}-{platform.machine().lower().replace('amd64', 'x86_64')}"
+    if sys.platform == "win32":  # That of this Python, which an Arm machine may be emulating.
+        return sysconfig.get_platform().replace("win-", "windows-").replace("amd64", "x86_64")
+    return f"{sys.platform}-{os.uname().machine}".replace("darwin", "macos")
 
 
 def _command(library: str, target: dict[str, Any]) -> str:

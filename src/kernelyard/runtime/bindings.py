@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import os
 from importlib import util
 from types import ModuleType
 
@@ -12,8 +11,8 @@ from .installed import Installed, LoadError
 
 def bind(package: Installed, cdll: ctypes.CDLL) -> ModuleType:
     """A module of its own for each library, since several builds may be loaded at once."""
-    path = os.path.join(package.folder, "lib", "kernelyard", package.target, "api.py")
-    if not os.path.isfile(path):
+    path = package.native_prefix / "lib" / "kernelyard" / package.target / "api.py"
+    if not path.is_file():
         raise LoadError(
             f"this build of {package.target} has no bindings. Upgrade it, or call through `.cdll`."
         )

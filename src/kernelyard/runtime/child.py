@@ -20,6 +20,7 @@ _IN_CHILD = "KERNELYARD_IN_CHILD"
 _APP_FLAG = "--kernelyard-child"
 _app_serves = False
 _MARK = "kernelyard-answer:"
+_WINDOWS_EXCEPTIONS = 0xC0000000  # There, a crash is an exit code from this one on.
 _BEFORE = "import importlib, json, sys\narguments = json.loads(sys.argv[1])\n"
 _AFTER = f'\nprint("\\n{_MARK}" + json.dumps(answer), flush=True)'
 _CALL = """
@@ -108,6 +109,8 @@ def _answer(command: list[str], seconds: float, env: dict[str, str] | None = Non
         raise _LateError(f"did not answer in {seconds:.0f} s") from None
     except OSError as error:
         raise ChildError(f"could not be tried: {error}") from None
+    if child.returncode >= _WINDOWS_EXCEPTIONS:
+        raise ChildError(f"crashed (exception {child.returncode:#x})")
     if child.returncode < 0:
         raise ChildError(f"crashed ({signal.strsignal(-child.returncode)})")
     for line in child.stdout.splitlines():

@@ -6,6 +6,7 @@ import ctypes
 import glob
 import os
 import re
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -112,7 +113,7 @@ def _detect(visible: str | None) -> Driver:
 
 def _query() -> tuple[int, list[tuple[str, str, bool]], str | None]:
     try:
-        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError as error:
         return 0, [], f"there is no NVIDIA driver ({error})"
 

@@ -17,7 +17,7 @@ from .jsonfile import read_json
 
 HOOKS = "_pyinstaller"
 # The runtime opens these by name, which PyInstaller takes as a request to bundle them.
-_PROBED = ("libcuda.so*", "libvulkan.so*", "libascendcl.so")
+_PROBED = ("libcuda.so*", "libvulkan.so*", "libascendcl.so", "nvcuda.dll", "vulkan-1.dll")
 
 
 def hook_folders() -> list[str]:
@@ -54,13 +54,14 @@ def _fronts(graph: Any) -> Iterator[Path]:
 
 def _files(package: Installed) -> Iterator[tuple[str, str]]:
     """Each file, with its folder in the app. There, `sys.path` and `sys.prefix` are the top."""
-    prefix, manifest = package.prefix, package.manifest
+    prefix, native, manifest = package.prefix, package.native_prefix, package.manifest
     if package.is_wheel:
-        top, own = prefix.parent, [*prefix.glob("*.json"), *prefix.glob("lib/**/*")]
+        top, own = prefix.parent, [*prefix.glob("*.json"), *native.glob("lib/**/*")]
+        own += native.glob("bin/**/*.dll")
     else:
         named = [package.locator[2], *manifest["opens"], *(b["file"] for b in manifest["binaries"])]
         top, own = prefix, [prefix / each for each in named]
-        own += prefix.glob(f"lib/kernelyard/{package.target}/**/*")
+        own += native.glob(f"lib/kernelyard/{package.target}/**/*")
     yield from ((str(path), str(path.parent.relative_to(top))) for path in own if path.is_file())
     for soname, path in package.dependencies().items():
         yield path, manifest["from_dependencies"][soname] if package.is_wheel else "lib"

@@ -33,6 +33,8 @@ def gpus() -> dict[int, str]:
 
 
 def describe() -> str:
+    if os.name == "nt" and hardware.named("gfx") is None:
+        return "AMD GPUs are detected only on Linux"
     hidden = "ROCm's variables hide every AMD GPU" if _nodes() else "there is no AMD GPU"
     return ", ".join(gpus().values()) or hidden
 

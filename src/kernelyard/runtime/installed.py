@@ -90,6 +90,11 @@ class Installed:
         return _path(self.folder)
 
     @property
+    def native_prefix(self) -> Path:
+        """The folder with `include` and `lib`. On Windows, a wheel follows conda in its name."""
+        return self.prefix / "Library" if sys.platform == "win32" else self.prefix
+
+    @property
     def manifest(self) -> dict[str, Any]:
         if self._manifest is None:  # `functools` too is slow to import.
             manifest = read_json(self._manifest_file)

@@ -121,7 +121,7 @@ class Library:
         """
         wanted = self._full_name(os.environ.get(self.override))
         installed = [each for each in self.installed() if wanted in (None, each.target)]
-        return installed[0].prefix if len(installed) == 1 else self.load().package.prefix
+        return (installed[0] if len(installed) == 1 else self.load().package).native_prefix
 
     def explain(self) -> str:
         """The choice and its reasons. Raises `LoadError`, with those, if there is none."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import glob
 import struct
+import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
@@ -52,7 +53,7 @@ def _detect() -> tuple[list[str], str | None]:
 
 def _query() -> tuple[list[str], str | None]:
     try:
-        vulkan = ctypes.CDLL("libvulkan.so.1")
+        vulkan = ctypes.CDLL("vulkan-1.dll" if sys.platform == "win32" else "libvulkan.so.1")
     except OSError as error:
         return [], f"there is no Vulkan loader ({error})"
     instance, count = ctypes.c_void_p(), ctypes.c_uint32(_MOST_DEVICES)

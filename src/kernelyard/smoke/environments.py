@@ -15,12 +15,13 @@ from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model import host
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL
-from kernelyard.model.platforms import host_platform
+from kernelyard.model.platforms import WINDOWS, host_platform
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import Cell
 from kernelyard.runtime import child
+from kernelyard.smoke import wine
 from kernelyard.toolchain import compilers, vendor
 from kernelyard.toolchain.install import index_folder, install
 
@@ -40,6 +41,8 @@ def emulator(cache: Cache, cell: Cell, cpu: str | None) -> list[str]:
     machine, foreign = cell.platform.machine, cell.platform != host_platform()
     if not foreign and cpu is None:
         return []
+    if wine.is_needed(cell):
+        return wine.launcher(cell, cpu)
     qemu = shutil.which(f"qemu-{machine}") or shutil.which(f"qemu-{machine}-static")
     if qemu is None or not cell.platform.system.has_emulator:
         raise KernelyardError(
@@ -113,7 +116,7 @@ def _install_conda(
     _conda_environment(
         cache, cell, packages, root, cell.settings.device_conda_requires * for_device
     )
-    return Interpreter(root / "bin/python")
+    return Interpreter(root / cell.platform.system.conda_python)
 
 
 def _install_wheels(
@@ -121,15 +124,17 @@ def _install_wheels(
 ) -> Interpreter:
     if cell.platform != host_platform():
         return _foreign_wheels(cache, step, cell, wheels, root)
-    version, settings = wheels[0].python, cell.settings
+    version, settings, system = wheels[0].python, cell.settings, cell.platform.system
+    python = root / system.conda_python
     index = device_index(cell) if for_device else []
     wanted: list[str | Path] = [*index]
     if not root.exists() and version in (None, sysconfig.get_python_version()):
-        venv.create(root, symlinks=True)
+        venv.create(root, symlinks=system is not WINDOWS)
+        python = root / system.venv_python
         wanted += ["pytest", *settings.smoke_requires]
     elif version and not root.exists():
         _conda_environment(cache, cell, [], root, _python_specs(cell, version, for_device))
-    interpreter = Interpreter(root / "bin/python")
+    interpreter = Interpreter(python)
     first, *rest = _in_turn(cell, wheels)
     for words in ([*first, *wanted], *rest):
         _pip_install(step, interpreter, words)
@@ -171,14 +176,16 @@ def _foreign_wheels(
             f"Run the test on a {cell.platform.name} machine.",
         )
     _conda_environment(cache, cell, [], root, [f"python {version}.*"] if version else [])
-    newest = Version(glibc).minor
-    tags = [f"--platform=manylinux_2_{n}_{cell.platform.machine}" for n in range(17, newest + 1)]
+    system, families = cell.platform.system, [cell.platform.system.wheel_family]
+    if cell.platform.has_glibc:
+        families = [f"manylinux_2_{n}" for n in range(17, Version(glibc).minor + 1)]
+    tags = [f"--platform={family}_{cell.platform.tag_machine}" for family in families]
     command = [*PIP, "install", "--no-compile", "--only-binary=:all:", *tags]
     command += ["--python-version", version] if version else []
     command += ["--target", str(root / "wheels")]
     for words in _in_turn(cell, wheels):
         step.run([*command, *words], remedy=_PIP_REMEDY)
-    return Interpreter(root / "bin/python", [root / "wheels"])
+    return Interpreter(root / system.conda_python, [root / "wheels"])
 
 
 def _pip_install(step: Step, interpreter: Interpreter, wanted: Sequence[str | Path]) -> None:

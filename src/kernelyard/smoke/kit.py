@@ -8,6 +8,7 @@ from typing import Any
 from kernelyard.errors import InputError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import WHEEL
+from kernelyard.model.platforms import WINDOWS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
@@ -53,6 +54,8 @@ def write_kit(
     """Replace the kit in `folder`, keeping any receipts. `without` has globs of distributions."""
     if folder.exists() and any(folder.iterdir()) and not (folder / kit_node.PLAN).exists():
         raise InputError(f"{folder} holds other files", "Give --kit a new folder, or an old kit's.")
+    if any(cell.platform.system is WINDOWS for cell in cells):
+        raise InputError("a kit does not run on Windows", "Run `kernelyard smoke` itself there.")
     chosen = artifacts.to_test(cells, [WHEEL], dist)
     if pythons and not (chosen := [(t, a) for t, a in chosen if a.python in (None, *pythons)]):
         raise InputError(

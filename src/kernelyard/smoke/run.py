@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelyard.errors import KernelyardError
+from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.platforms import host_platform
@@ -17,7 +17,7 @@ from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Cell
 from kernelyard.render.inputs import tests_key
 from kernelyard.runtime import hardware
-from kernelyard.smoke import artifacts, driver, environments, image, lavapipe, observed, suite
+from kernelyard.smoke import artifacts, driver, environments, image, lavapipe, observed, suite, wine
 from kernelyard.toolchain import vendor
 
 
@@ -74,12 +74,16 @@ def _smoke(
     artifact, *companions = packages
     manifest, kind = artifact.manifest, cell.settings.hardware
     assert manifest is not None
+    if wine.is_needed(cell) and (wanted.python or wanted.image):
+        raise InputError(f"{cell} is tested here under wine", "Leave out --python and --in-image.")
     tests = suite.tests_of(cell.library)
     known = subject(cell, artifact, companions, tests)
     has_device = not wanted.image and _has_device(cell, manifest, required=wanted.require_device)
     device = hardware.describe(kind) if has_device and kind != "cpu" else None
     launcher = environments.emulator(cache, cell, wanted.cpu)
     emulator = " ".join(filter(None, [Path(launcher[0]).name, wanted.cpu])) if launcher else None
+    if wine.is_underneath():
+        emulator = "wine"
     if wanted.on_lavapipe:
         has_device, emulator = True, "lavapipe"
     promised = [each.file for each in manifest.binaries]
@@ -104,6 +108,8 @@ def _smoke(
             variables = _drivers(cache, current, manifest, wanted, drivers)
             host = observed.host(host_platform().name, emulator, device)
             is_stand_in = vendor.runs_on_stand_in(cell)
+        if wine.is_needed(cell):
+            variables |= wine.variables(cache, current, launcher[0])
         facts = {
             "target": cell.name,
             "format": artifact.format.name,
@@ -114,7 +120,7 @@ def _smoke(
             "binaries": promised,
         }
         folder = scratch / "smoke tests"
-        venue = suite.Venue(interpreter, variables, launcher, wanted.image)
+        venue = suite.Venue(interpreter, variables, launcher, wanted.image, wine.is_needed(cell))
         failure = suite.run_tests(cache, current, venue, tests, facts, folder)
         at_most: Environment = "stand-in" if is_stand_in else "emulated" if emulator else "real"
         receipt = Receipt(

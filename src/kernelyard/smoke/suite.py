@@ -38,6 +38,7 @@ class Venue:
     launcher: list[str]
     """An emulator, which they must put before their own children too."""
     image: str | None = None
+    is_wine: bool = False
 
 
 def run_tests(
@@ -50,9 +51,15 @@ def run_tests(
 ) -> KernelyardError | None:
     """Run a copy of `tests` in `folder`, and return any failure. The plugin tells them `facts`."""
     env = dict(venue.variables)
-    told = {**facts, "launcher": venue.launcher, "drivers": env.get(driver.PATH)}
+    # Under wine the tests are on Windows, where a child needs no launcher.
+    for_children, separator = ([], ";") if venue.is_wine else (venue.launcher, os.pathsep)
+    told = {**facts, "launcher": for_children, "drivers": env.get(driver.PATH)}
     files.write_tree(folder, {**with_plugin(tests), "run.json": files.json_bytes(told)})
-    env["PYTHONPATH"] = os.pathsep.join(map(str, [folder, *venue.interpreter.path]))
+    env["PYTHONPATH"] = separator.join(map(str, [folder, *venue.interpreter.path]))
+    # As activating conda's environment does on Windows. MKL finds its own parts only through PATH.
+    if (dlls := venue.interpreter.python.parent / "Library/bin").is_dir():
+        path = f"{dlls};{os.environ.get('PATH', '')}"
+        env |= {"WINEPATH": f"Z:{dlls}"} if venue.is_wine else {"PATH": path}
     env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     launcher = image.launcher(cache, venue.image, folder, env) if venue.image else venue.launcher
     try:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelyard.errors import KernelyardError
-from kernelyard.model.platforms import LINUX, can_build, host_platform
+from kernelyard.model.platforms import LINUX, PLATFORMS, can_build, host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
 from kernelyard.recipe.repository import is_installed
@@ -66,7 +66,10 @@ def why_unbuildable(cell: Cell, *, in_image: bool = False) -> str | None:
         return None
     machine = host_platform()
     if not can_build(machine, cell.platform):
-        return f"it needs a {cell.platform.name} machine"
+        able = (
+            each for each in (cell.platform, *PLATFORMS.values()) if can_build(each, cell.platform)
+        )
+        return f"it needs a {next(able).name} machine"
     if reason := vendor.why_missing(cell, in_image=in_image):
         return reason
     if is_stale(cell, machine) or (

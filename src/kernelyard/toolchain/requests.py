@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernelyard.model.platforms import MACOS, PLATFORMS, Platform, can_build
+from kernelyard.model.platforms import MACOS, PLATFORMS, WINDOWS, Platform, can_build
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.toolchain.lock import Request, read_lock
 from kernelyard.toolchain.tools import BACKEND
@@ -21,8 +21,12 @@ def requests(cell: Cell, machine: Platform) -> tuple[Request, ...]:
     build, host = list(_BUILD_TOOLS), cell.libraries
     if cell.platform.system.has_locked_compilers:
         gcc = [f"{compiler}_{subdir} {chosen.gcc}.*" for compiler in ("gcc", "gxx")]
-        build = [*gcc, f"sysroot_{subdir} {chosen.glibc}.*", *build]
-        host = ["libgcc", "libstdcxx", *host]
+        if cell.platform.system is WINDOWS:
+            build = [*gcc, f"m2w64-sysroot_{subdir}", *build]
+            host = ["libgcc", "libstdcxx", "libwinpthread", "ucrt", *host]
+        else:
+            build = [*gcc, f"sysroot_{subdir} {chosen.glibc}.*", *build]
+            host = ["libgcc", "libstdcxx", *host]
     elif cell.platform.system is MACOS:
         # Xcode compiles. The conda recipe names these for their run exports, as it does GCC.
         floor = f"macosx_deployment_target_{subdir} {chosen.macos}.*"

@@ -35,7 +35,7 @@ def tools_request(machine: Platform) -> Request:
 
 
 def all_tools_requests() -> list[Request]:
-    return [tools_request(each) for each in PLATFORMS.values()]
+    return [tools_request(each) for each in PLATFORMS.values() if each.system.builds]
 
 
 def locked_tools(root: Path | None, machine: Platform) -> list[Pin] | None:

@@ -1,17 +1,22 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
-c_compiler:
+c_compiler:  # [linux or osx or win]
   - "gcc"  # [linux]
   - "clang"  # [osx]
-c_compiler_version:  # [linux]
+  - "gcc"  # [win]
+c_compiler_version:  # [linux or win]
   - "14"  # [linux]
-cxx_compiler:
-  - "gxx"  # [linux]
-  - "clangxx"  # [osx]
-cxx_compiler_version:  # [linux]
-  - "14"  # [linux]
-c_stdlib:
+  - "14"  # [win]
+c_stdlib:  # [linux or osx or win]
   - "sysroot"  # [linux]
   - "macosx_deployment_target"  # [osx]
-c_stdlib_version:
+  - "m2w64-sysroot"  # [win]
+c_stdlib_version:  # [linux or osx]
   - "2.28"  # [linux]
   - "13.0"  # [osx]
+cxx_compiler:  # [linux or osx or win]
+  - "gxx"  # [linux]
+  - "clangxx"  # [osx]
+  - "gxx"  # [win]
+cxx_compiler_version:  # [linux or win]
+  - "14"  # [linux]
+  - "14"  # [win]

@@ -15,6 +15,7 @@ build:
   binary_relocation: false
   missing_dso_whitelist:
     - "*/libc++.1.dylib"
+    - "*/*.dll"
   run_exports:
     - {{ pin_subpackage('kernelyard-libgk', max_pin='x.x') }}
 requirements:

@@ -18,6 +18,7 @@ build:
     overlinking_behavior: "error"
     missing_dso_allowlist:
       - "**/libc++.1.dylib"
+      - "**/*.dll"
 requirements:
   build:
     - ${{ compiler('c') }}

@@ -1,17 +1,17 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
-c_compiler:
+c_compiler:  # [linux or osx]
   - "gcc"  # [linux]
   - "clang"  # [osx]
 c_compiler_version:  # [linux]
   - "14"  # [linux]
-cxx_compiler:
+c_stdlib:  # [linux or osx]
+  - "sysroot"  # [linux]
+  - "macosx_deployment_target"  # [osx]
+c_stdlib_version:  # [linux or osx]
+  - "2.28"  # [linux]
+  - "13.0"  # [osx]
+cxx_compiler:  # [linux or osx]
   - "gxx"  # [linux]
   - "clangxx"  # [osx]
 cxx_compiler_version:  # [linux]
   - "14"  # [linux]
-c_stdlib:
-  - "sysroot"  # [linux]
-  - "macosx_deployment_target"  # [osx]
-c_stdlib_version:
-  - "2.28"  # [linux]
-  - "13.0"  # [osx]
