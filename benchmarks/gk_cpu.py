@@ -1,6 +1,8 @@
-"""gk-cpu's wheel beside its peers: an unchanged rebuild, `load()`, and matrix products."""
+"""gk-cpu's wheel beside its peers: an unchanged rebuild, `load()`, and matrix products.
 
-import ctypes
+Name `rebuild`, `load` or `products` to run only those.
+"""
+
 import os
 import statistics
 import subprocess
@@ -9,7 +11,9 @@ import tempfile
 import time
 import venv
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 
@@ -19,10 +23,6 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Repository
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(CHECKOUT / "wheels/gk/smoke"))
-
-from gk_api import F16, F32, Q8_0, Gk, Graph, encode  # noqa: E402
-
 TIMED = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"
 
 
@@ -63,47 +63,47 @@ def build_native(folder: Path) -> Path:
     return folder / "native.so"
 
 
-def product_times(libraries: Sequence[Path], kind: int) -> list[float]:
+def products(python: Path, native: Path) -> None:
     """The best of 200 interleaved 2048 x 2048 x 16 products from each library, on one thread."""
+    sys.path += map(str, python.parents[1].glob("lib/*/site-packages"))
+    from kernelyard_gk import Binary, arrays, load
+
+    libraries = [load(), Binary(load().package, {"file": str(native), "cpu_level": None})]
     random = np.random.default_rng(0)
-    stored, weights = encode(kind, random.standard_normal((2048, 2048)))
     inputs = random.standard_normal((16, 2048), np.float32)
-    prepared = []
-    for path in libraries:
-        cdll = ctypes.CDLL(str(path))
-        gk = Gk(cdll)
-        graph = Graph(gk, gk.devices()["CPU"])
-        left, right = (
-            graph.tensor(kind, weights.shape, stored),
-            graph.tensor(F32, (16, 2048), inputs),
+    for qtype in ("f32", "f16", "q8_0"):
+        weights = arrays.quantize(random.standard_normal((2048, 2048)), qtype)
+        calls = [
+            partial(arrays.matmul, weights, qtype, inputs, backend=each, threads=1)
+            for each in libraries
+        ]
+        rounds = [[timeit(call, number=1) for call in calls] for _ in range(200)]
+        ours, theirs = np.min(rounds, axis=0) * 1000
+        print(
+            f"{qtype}: wheel {ours:.2f} ms, native {theirs:.2f} ms: {theirs / ours:.2f}x its speed"
         )
-        backend, nodes = graph.prepare(graph.apply("mul_mat", left, right))
-        cdll.gk_backend_cpu_set_n_threads(ctypes.c_void_p(backend), 1)
-        prepared.append((gk, backend, nodes))
-    best = [float("inf")] * len(libraries)
-    for _ in range(200):
-        for index, (gk, backend, nodes) in enumerate(prepared):
-            started = time.perf_counter()
-            gk.backend_graph_compute(backend, nodes)
-            best[index] = min(best[index], (time.perf_counter() - started) * 1000)
-    return best
 
 
-def main(folder: Path) -> None:
-    rebuild(folder / "dist")
+def installed(folder: Path) -> Path:
+    """The Python of a new environment that has gk-cpu's wheel."""
+    build = ("build", "gk-cpu", "--format", "wheel", "--dist", folder / "dist")
+    run(sys.executable, "-m", "kernelyard", *build)
     venv.create(folder / "env", symlinks=True)
     python = folder / "env/bin/python"
     run(sys.executable, "-m", "pip", "--python", python, "install", *folder.glob("dist/*.whl"))
-    library = run(python, "-c", "import kernelyard_gk; print(kernelyard_gk.load().path)").strip()
-    load(python, library)
-    native = build_native(folder / "native")
-    for name, kind in {"f32": F32, "f16": F16, "q8_0": Q8_0}.items():
-        ours, theirs = product_times([Path(library), native], kind)
-        print(
-            f"{name}: wheel {ours:.2f} ms, native {theirs:.2f} ms: {theirs / ours:.2f}x its speed"
-        )
+    return python
+
+
+def main(folder: Path, parts: Sequence[str]) -> None:
+    python = installed(folder)
+    if "rebuild" in parts:
+        rebuild(folder / "dist")
+    if "load" in parts:
+        load(python, run(python, "-c", "import kernelyard_gk as k; print(k.load().path)").strip())
+    if "products" in parts:
+        products(python, build_native(folder / "native"))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), sys.argv[1:] or ["rebuild", "load", "products"])
