@@ -79,6 +79,12 @@ def test_a_product_is_numpys(arrays, name):
     assert error(arrays.matmul(packed, name, X[0, 0]), expected[0, 0]) < 5e-2
 
 
+@pytest.mark.parametrize("name", ["bf16", "q8_k"])
+def test_a_product_that_is_widened_in_parts_is_whole(arrays, name):
+    packed = arrays.quantize(np.resize(VALUES[:5], (4099, 512)), name)
+    assert error(arrays.matmul(packed, name, X), X @ arrays.dequantize(packed, name).T) < 1e-5
+
+
 @pytest.mark.parametrize("name", PLAIN)
 def test_plain_types_keep_what_f32_would_lose(arrays, name):
     limit = 1 + 2.0**-40 if name == "f64" else np.iinfo(PLAIN[name]).max

@@ -31,6 +31,8 @@ __all__ = ["GGUFTensor", "dequantize", "matmul", "qtypes", "quantize"]
 _WRITE_ONLY = {"q8_1": ("<f2", 4), "q8_k": ("<f4", 4)}
 # Nor has it a product for these, so they are multiplied as f32.
 _NO_PRODUCT = {*_WRITE_ONLY, "f64", "i8", "i16", "i32", "i64"}
+_WIDENED_VALUES = 1 << 21
+"""How many are held as f32 at a time for that."""
 _LONGEST_ROW = 2**31 - 1  # Its products count in a C int.
 
 
@@ -111,9 +113,16 @@ def matmul(
     shape = (*values.shape[:-1], len(packed))
     if not (length and prod(shape)):
         return np.zeros(shape, np.float32)
-    if kind.name in _NO_PRODUCT:
-        packed, kind = engine.unpacked(packed, kind, length), engine.type("f32")
     result = np.empty(shape, np.float32)
+    # The CPU's product for bf16 takes a value at a time, which is far slower than widening first.
+    if kind.name in _NO_PRODUCT or (kind.name == "bf16" and engine.is_cpu):
+        step = max(1, _WIDENED_VALUES // length)
+        for start in range(0, len(packed), step):
+            part = engine.unpacked(packed[start : start + step], kind, length)
+            result[..., start : start + step] = matmul(
+                part, "f32", values, backend=backend, device=device, threads=threads
+            )
+        return result
     left = Matrix(packed, kind.number, len(packed), length)
     right = Matrix(values, engine.gk.GK_TYPE_F32, values.size // length, length)
     engine.run(engine.gk.gk_mul_mat, [left, right], result)
@@ -128,6 +137,7 @@ class _Engine:
             raise ValueError(f"threads is {threads!r}. Give a number from 1 to 4096, or None.")
         self._binary, self._device, self._threads = _binary(backend), device, threads
         self.gk = self._binary.api
+        self.is_cpu = device == "CPU" or self._binary.package.manifest["hardware"] == "cpu"
 
     def type(self, qtype: str | SupportsIndex) -> QuantType:
         return type_named(self.gk, qtype)
