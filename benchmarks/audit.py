@@ -28,7 +28,7 @@ SYMBOLS, PIECE = 200, 1 << 18
 
 def measure(command, *arguments):
     """An installed command's wall seconds, CPU seconds and peak resident megabytes."""
-    program, quiet = Path(sys.executable).with_name(command), subprocess.DEVNULL
+    program, quiet = Path(sys.executable).parent / command, subprocess.DEVNULL
     # An installed tool has its bytecode.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     start = time.perf_counter()

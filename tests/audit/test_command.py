@@ -66,6 +66,14 @@ def test_nothing_that_only_linux_has_is_imported(faulty):
     assert "rpath-absolute" in shown.stdout
 
 
+def test_an_audit_starts_without_what_other_commands_need(faulty):
+    said = run(sys.executable, "-Ximporttime", "-m", "kernelyard", "audit", faulty, code=1).stderr
+    imported = {line.rpartition("|")[2].strip() for line in said.splitlines()}
+    slow = {"json", "logging", "packaging", "platformdirs", "pydantic", "subprocess", "tempfile"}
+    assert "kernelyard.audit.loader" in imported
+    assert imported & slow == set()
+
+
 def test_every_rule_is_documented():
     page = (CHECKOUT / "docs/audit.md").read_text()
     assert set(re.findall(r"^\| `([a-z0-9]+-[a-z-]+)` \|", page, re.M)) == set(RULES)

@@ -12,6 +12,7 @@ import jsonschema
 import pytest
 
 from kernelyard.audit import audit_env
+from kernelyard.plumbing.files import write_tree
 from tests.audit.kit import RPATH, RUNPATH, hip_bundle, holding
 from tests.audit.test_command import SCHEMA
 from tests.support.commands import KERNELYARD, failure, kernelyard, run
@@ -103,6 +104,16 @@ def test_a_library_counts_if_the_code_opens_it(kit, env):
     assert env.error().imports == ("p",)
 
 
+def test_a_module_that_is_picked_by_name_and_a_library_that_another_file_opens(kit, env):
+    dep = kit.library()
+    opens = "import ctypes, p\ndef load(name): ctypes.CDLL(f'{p.__path__[0]}/{name}.so')"
+    code = "from ._util import load\nload('libdep')\nfrom . import ext"
+    variant = module(kit, "", kit.library(name="libabsent.so"), name="_v4")
+    files = {EXT: module(kit, CALLS, dep), "p/libdep.so": dep, f"p/_v4{SUFFIX}": variant}
+    env.add(files | {"p/__init__.py": code, "p/_util.py": opens})
+    assert (env.errors(), [each.imports for each in env.findings()]) == ([], [("p._v4",)])
+
+
 def test_a_dependency_serves_only_if_it_is_imported_first(kit, env):
     dep = kit.library()
     ours = module(kit, CALLS, dep, RPATH + "$ORIGIN")
@@ -181,6 +192,33 @@ def test_an_editable_install_is_found_and_owned(kit, env, hook):
     finder += "def install(): sys.path.append(MAPPING['p'][:-2])\n"
     env.add({"mine.pth": hook.format(folder=source.parent), "finder.py": finder}, "mine")
     assert (env.error().package, env.error().imports) == ("mine 1", ("p.ext",))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["setuptools.build_meta", "mesonpy", "scikit_build_core.build"])
+def test_real_editable_installs(kit, env, backend):
+    sources = {
+        "pyproject.toml": f"[build-system]\nrequires = []\nbuild-backend = '{backend}'\n"
+        "[project]\nname = 'p'\nversion = '1'\n",
+        "p/__init__.py": "from . import ext",
+        "e.c": "#pragma GCC visibility push(default)\n"
+        "void *gone(void); void *PyInit_ext(void) { return gone(); }",
+        "setup.py": "from setuptools import *\n"
+        "setup(packages=['p'], ext_modules=[Extension('p.ext', ['e.c'])])",
+        "meson.build": "project('p', 'c')\npy = import('python').find_installation(pure: false)\n"
+        "py.install_sources('p/__init__.py', subdir: 'p')\n"
+        "py.extension_module('ext', 'e.c', install: true, subdir: 'p')",
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.20)\nproject(p C)\n"
+        'add_library(ext MODULE e.c)\nset_target_properties(ext PROPERTIES PREFIX "")\n'
+        "install(TARGETS ext DESTINATION p)",
+    }
+    write_tree(project := kit.fresh("project"), {k: v.encode() for k, v in sources.items()})
+    install = (sys.executable, "-m", "uv", "pip", "install", "--python", env.folder)
+    run(*install, "setuptools", "meson-python", "ninja", "scikit-build-core")
+    path = {"PATH": f"{env.folder}/bin:{os.environ['PATH']}"}
+    run(*install, "--no-build-isolation", "--editable", project, env=path)
+    found = env.error()
+    assert (found.package, found.rule) == ("p 1", "symbol-undefined")
 
 
 def test_what_sys_path_hides_is_not_judged(kit, env, monkeypatch):

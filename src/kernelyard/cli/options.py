@@ -13,10 +13,10 @@ from urllib.parse import urlsplit
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.plumbing import sizes
-from kernelyard.plumbing.cache import Cache
 
 if TYPE_CHECKING:
     from kernelyard.model.formats import Format
+    from kernelyard.plumbing.cache import Cache
     from kernelyard.recipe import Cell, Repository
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
@@ -152,8 +152,10 @@ def repository(options: Options) -> "Repository":
     return Repository.find(getattr(options, "repo", None))
 
 
-def cache(options: Options) -> Cache:
+def cache(options: Options) -> "Cache":
     """For a command that uses the packaging tools."""
+    from kernelyard.plumbing.cache import Cache
+
     return Cache(Cache.default().root, repository(options).root)
 
 

@@ -187,7 +187,12 @@ class Adviser:
         verb = "uses" if fault.kind == "symbol" else "needs"
         if provider is None:
             after = ", which nothing that is loaded with it defines"
-            return Advice("symbol-undefined", verb, after, f"Install another {owner.name}.")
+            return Advice(
+                "symbol-undefined",
+                verb,
+                after,
+                f"Install another release or build of {owner.name}.",
+            )
         path, library = provider.file.path, provider.binary.soname or provider.file.basename
         other = self._owners.of(path)
         after = (

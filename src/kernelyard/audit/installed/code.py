@@ -78,6 +78,13 @@ class InstalledCode:
             for name, is_guarded in importers
         )
 
+    def may_open(self, file: str) -> bool:
+        """The name may be in one file, and the call that opens it in another."""
+        stem = re.escape(posixpath.basename(file).partition(".")[0].encode(errors="replace"))
+        literal = re.compile(rb"%b(\.so[.0-9]*)?['\"]" % stem)
+        is_named = self.loading.opens_libraries and any(map(literal.search, self._sources.values()))
+        return is_named or self.loading.may_open(file)
+
     def requires_library(self, file: str) -> bool:
         """Whether it opens this library by name, and outside any such `try`."""
         stem = posixpath.basename(file).partition(".")[0].removeprefix("lib")

@@ -49,7 +49,7 @@ class Imports:
         self.machine, self.tree = search.machine, search.machine.tree
         self.owners = Owners(self.tree, python.prefix, python.path)
         self.code = cache(partial(InstalledCode, self.owners, name_of=self.dotted))
-        self.found = [self._start(path) for path in self._paths()]
+        self.found = [self._start(path) for path in dict.fromkeys(self._paths())]
         """Every file that is named like a library, sound or not."""
         self.named: dict[str, list[Start]] = {}
         self.owned: dict[Owner, list[Start]] = {}
@@ -176,12 +176,12 @@ class Imports:
                 ):
                     return file
         held = (each.file for each in self.named.get(name, ()))
-        return next((f for f in held if self.code(start.owner).loading.may_open(name)), None)
+        return next((f for f in held if self.code(start.owner).may_open(name)), None)
 
     def _comes_first(self, other: Start, start: Start, *, is_own: bool) -> bool:
         code = self.code(other.owner)
         if not other.is_module:
-            return code.loading.may_open(other.file.basename)
+            return code.may_open(other.file.basename)
         # A plugin is opened by the package's modules, and so after them.
         return not (is_own and start.is_module) or any(code.importers(other.name))
 

@@ -1,6 +1,7 @@
 """An installed Python and its `sys.path`, worked out from its files. Nothing is run."""
 
 import ast
+import json
 import posixpath
 import re
 from collections.abc import Iterator
@@ -12,10 +13,11 @@ from kernelyard.audit.installed.tree import Tree
 from kernelyard.plumbing.patterns import pattern
 
 PROGRAM = pattern(r"python(3(\.[0-9]+t?)?)?")
-_STDLIB = "lib*/python3.*/os.py"
+UNSUPPORTED = pattern(r".*/(python2|pypy|graalpy)[^/]*")
+_STDLIB = "lib*/python3.*/os.py*"
 # How setuptools' finder and meson-python's loader name the folders of an editable install.
 _MAPPING = pattern(rb"(?m)^MAPPING\b[^=\n]*= *(\{.*\})\s*$")
-_MESON = pattern(rb"(?m)^install\(\s+(?:['\"].*['\"],\s+)?\{.*\},\s+(['\"].*['\"]),")
+_MESON = pattern(rb"(?m)^ +\{.*\},\s+(['\"].*['\"]),\s+\[")
 _MAX_LITERAL = 1 << 16
 
 
@@ -114,15 +116,24 @@ def _hooked(tree: Tree, site: str) -> Iterator[ImportRoot]:
         for line in tree.lines(hook):
             if imported := re.match(r"import[ \t]+(\w*)", line):
                 source = tree.read(f"{site}/{imported[1]}.py")
-                for name, folder in _editable(source):
+                for name, folder in _editable(tree, source):
                     yield ImportRoot(folder, package=name, hook=hook)
             elif not line.startswith("#"):
                 yield ImportRoot(posixpath.join(site, line), hook=hook)
 
 
-def _editable(source: bytes) -> Iterator[tuple[str, str]]:
-    if found := _MAPPING.search(source) or _MESON.search(source):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            value = ast.literal_eval(found[1][:_MAX_LITERAL].decode())
-            pairs = value.items() if isinstance(value, dict) else [("", value)]
-            yield from ((str(name), str(folder)) for name, folder in pairs)
+def _editable(tree: Tree, source: bytes) -> list[tuple[str, str]]:
+    """Each package that a finder serves, and the folder that holds its modules."""
+    pairs: dict[object, object] = {}
+    with suppress(ValueError, SyntaxError, TypeError, LookupError, AttributeError, RecursionError):
+        if found := _MAPPING.search(source):
+            pairs = dict(ast.literal_eval(found[1][:_MAX_LITERAL].decode()))
+        elif found := _MESON.search(source):
+            # Meson's build folder is not laid out as the package is. Its plan says what goes where.
+            build = ast.literal_eval(found[1][:_MAX_LITERAL].decode())
+            plan = json.loads(tree.read(f"{build}/meson-info/intro-install_plan.json"))
+            return [
+                (".".join(each["destination"].split("/")[1:-1]), posixpath.dirname(path))
+                for path, each in (plan["targets"] | plan.get("python", {})).items()
+            ]
+    return [(str(name), str(folder)) for name, folder in pairs.items()]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kernelyard.audit.grouping import grouped
 from kernelyard.audit.installed.advice import DRIVERS
-from kernelyard.audit.installed.interpreter import PROGRAM, program_in
+from kernelyard.audit.installed.interpreter import PROGRAM, UNSUPPORTED, program_in
 from kernelyard.audit.installed.survey import Survey
 from kernelyard.audit.installed.system import InstalledSystem
 from kernelyard.audit.installed.tree import DiskTree
@@ -58,6 +58,8 @@ def audit_env(
                 f"{_NAME_ONE} For a shim, `python -c 'import sys; print(sys.executable)'` says."
             )
             raise InputError(f"{path} is not a CPython program", remedy)
+    if UNSUPPORTED.fullmatch(tree.real(program or "") or ""):
+        raise InputError(f"{program} is not CPython 3", "The audit has no model of this Python.")
     survey = Survey(machine, devices)
     with refusing(path):
         found = survey.environment(tree.real(prefix) or prefix, program)

@@ -8,7 +8,7 @@ from kernelyard.audit.installed import clashes, packages, verdicts
 from kernelyard.audit.installed.advice import Adviser
 from kernelyard.audit.installed.faults import FaultFinder
 from kernelyard.audit.installed.importing import Imports
-from kernelyard.audit.installed.interpreter import PROGRAM, find_python, program_in
+from kernelyard.audit.installed.interpreter import PROGRAM, UNSUPPORTED, find_python, program_in
 from kernelyard.audit.installed.linker import search_for
 from kernelyard.audit.installed.owners import SHARED, Owners
 from kernelyard.audit.installed.system import InstalledSystem
@@ -56,6 +56,8 @@ class Survey:
             if SHARED.search(name):
                 self._libraries.setdefault(name, []).append(path)
             elif PROGRAM.fullmatch(name) and folder.endswith("/bin"):
+                if UNSUPPORTED.fullmatch(tree.real(path) or ""):
+                    continue
                 prefix = folder.removesuffix("/bin")
                 if tree.is_file(f"{prefix}/pyvenv.cfg"):
                     pythons[prefix] = program_in(tree, prefix) or path
@@ -64,7 +66,14 @@ class Survey:
         for program in pythons.values():
             yield from self._python(program, Owners(tree, program.rpartition("/bin/")[0]))
         others = [p for p in paths if not (SHARED.search(p) or _NOT_PROGRAMS.fullmatch(p))]
-        yield from self._programs(others, Owners(tree, "/opt/conda"))
+        by_prefix: dict[str, list[str]] = {}
+        for path in others:
+            above = path.partition("/bin/")[0]
+            by_prefix.setdefault(above if tree.is_folder(f"{above}/conda-meta") else "", []).append(
+                path
+            )
+        for prefix, programs in by_prefix.items():
+            yield from self._programs(programs, Owners(tree, prefix))
 
     def _elsewhere(self, prefix: str, imports: Imports | None, name: str) -> list[str]:
         paths = [each.path for each in imports.named.get(name, ())] if imports else []

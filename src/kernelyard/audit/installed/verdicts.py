@@ -18,6 +18,7 @@ from kernelyard.plumbing.patterns import pattern
 _SPARE_STDLIB = pattern(
     r"_tkinter|_g?dbm|nis|_crypt|_uuid|readline|_curses.*|_?(test|xx).*|.*_test"
 )
+_LONG_NAME = 80
 
 
 class Failure(NamedTuple):
@@ -40,7 +41,9 @@ def findings(failures: Iterable[Failure], owners: Owners) -> Iterator[Finding]:
         causes.setdefault(key, []).append(each)
     for (package, cause, is_fatal), alike in causes.items():
         advice, is_unsure = alike[0].advice, not is_certain(alike[0].fault)
-        names = some(name for each in alike if each.advice == advice for name in each.fault.names)
+        lacked = (name for each in alike if each.advice == advice for name in each.fault.names)
+        # A mangled name can fill several lines.
+        names = some(sorted(lacked, key=lambda name: len(name) > _LONG_NAME))
         message = f"{package} {advice.before} {names}".rstrip() + advice.after
         if cause is None:
             others = some(n for each in alike if each.advice != advice for n in each.fault.names)
@@ -87,7 +90,10 @@ def _matters(imports: Imports, start: Start, broken: set[Start], *, is_mismatch:
         return True
     code = imports.code(start.owner)
     if start.is_module:
-        return not code.is_optional(start.name)
+        # A private module that no statement imports is one that the package picks as it runs.
+        is_picked = "._" in start.name and not any(code.importers(start.name))
+        has_others = any(each.is_module and each not in broken for each in siblings)
+        return not (is_picked and has_others) and not code.is_optional(start.name)
     if code.loading.mentions(b"LD_PRELOAD", start.path) or is_allocator(
         imports.loads[start].root.binary
     ):

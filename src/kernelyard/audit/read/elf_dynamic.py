@@ -3,9 +3,9 @@
 import struct
 import sys
 from array import array
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import compress
 from typing import Any, NamedTuple
 
 from kernelyard.audit.read.binary import (
@@ -194,10 +194,13 @@ def _findable(image: Image, tags: dict[int, int]) -> range:
     return range(first, last + 1)
 
 
-def _relocations(image: Image, tags: dict[int, int]) -> dict[int, list[int]]:
-    """The symbol indexes of each type of relocation. Only these symbols are ever looked up."""
-    code, word, shift = ("Q", 8, 32) if image.bits == 64 else ("I", 4, 8)
-    found: set[int] = set()
+def _relocations(
+    image: Image, tags: dict[int, int], telling: set[int]
+) -> tuple[set[int], dict[int, set[int]]]:
+    """The symbols that relocations name, which alone are looked up, and those of some types."""
+    word = image.bits // 8
+    used: set[int] = set()
+    by_type: dict[int, set[int]] = {}
     for start, size, width, skip in (
         (_RELA, _RELASZ, 3, tags.get(_RELACOUNT, 0) * 3 * word),
         (_REL, _RELSZ, 2, 0),
@@ -205,25 +208,32 @@ def _relocations(image: Image, tags: dict[int, int]) -> dict[int, list[int]]:
     ):
         step, end = width * word << 16, tags.get(size, 0) if start in tags else 0
         for at in range(skip, end, step):
-            found.update(image.words(code, tags[start] + at, min(step, end - at))[1::width])
-            if len(found) > 2 * MAX_SYMBOLS:
+            length = min(step, end - at)
+            words = image.words("I", tags[start] + at, length - length % (width * word))
+            types: Sequence[int]
+            symbols: Sequence[int]
+            if word == 8:
+                # Each half of the second word is a column, so that no row is touched in Python.
+                low, high = (2, 3) if image.order == "<" else (3, 2)
+                types, symbols = words[low :: 2 * width], words[high :: 2 * width]
+            else:
+                infos = words[1::width]
+                types, symbols = [each & 255 for each in infos], [each >> 8 for each in infos]
+            used.update(compress(symbols, types))
+            for kind in telling.intersection(types):
+                by_type.setdefault(kind, set()).update(compress(symbols, map(kind.__eq__, types)))
+            if len(used) > MAX_SYMBOLS:
                 raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
-    kinds: defaultdict[int, list[int]] = defaultdict(list)
-    mask = (1 << shift) - 1
-    for info in found:
-        kinds[info & mask].append(info >> shift)
-    kinds.pop(0, None)
-    if len(kinds) > 256:
-        raise DamagedError("its relocations are of too many types")
-    return dict(kinds)
+    return used, by_type
 
 
 def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], strings: Strings) -> None:
     table = _read_versions(binary, image, tags, strings)
-    relocations, findable = _relocations(image, tags), _findable(image, tags)
-    used = set().union(*relocations.values())
-    copied = set(relocations.get(_COPY.get(binary.machine, 0), ()))
-    fixed = {i for kind in _INITIAL_EXEC.get(binary.machine, ()) for i in relocations.get(kind, ())}
+    copy, indirect = _COPY.get(binary.machine, -1), _IRELATIVE.get(binary.machine, -1)
+    initial_exec = _INITIAL_EXEC.get(binary.machine, ())
+    used, relocations = _relocations(image, tags, {copy, indirect, *initial_exec})
+    findable, copied = _findable(image, tags), relocations.get(copy, set())
+    fixed = {index for kind in initial_exec for index in relocations.get(kind, ())}
     count = max(findable.stop, max(used, default=0) + 1)
     if count > MAX_SYMBOLS:
         raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
@@ -250,7 +260,7 @@ def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], string
         foreign = dict(zip(imported, names, strict=True))
         binary.initial_exec = {foreign.get(index, "") for index in fixed}
     is_indirect = (bind << 4 | _STT_IFUNC in infos for bind in (1, 2))
-    binary.has_ifuncs = any(is_indirect) or _IRELATIVE.get(binary.machine) in relocations
+    binary.has_ifuncs = any(is_indirect) or indirect in relocations
 
     binary.symbol_count = count
     if len(findable) > FEW_SYMBOLS and _GNU_HASH in tags and not copied:
