@@ -56,6 +56,10 @@ function(kernelyard_library target)
       -P [[${CMAKE_CURRENT_FUNCTION_LIST_DIR}/keep-debug.cmake]] COMMAND_ERROR_IS_FATAL ANY)"
       COMPONENT libraries)
   endif()
+  if(WIN32) # The linker dates the import library, whatever it is told.
+    install(CODE "execute_process(COMMAND [[${KY_TOOLCHAIN}/bin/${KY_TRIPLET}-objcopy]]
+      --enable-deterministic-archives [[$<TARGET_LINKER_FILE:${target}>]] COMMAND_ERROR_IS_FATAL ANY)")
+  endif()
   # The import library is of no component, so only the lowest CPU level's is installed.
   install(TARGETS ${target}
     LIBRARY DESTINATION "${KY_LIBDIR}" COMPONENT libraries

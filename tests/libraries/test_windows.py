@@ -9,6 +9,8 @@ import zipfile
 
 import pytest
 
+from kernelyard.build.run import build_cell
+from kernelyard.model.formats import WHEEL
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.model.receipt import receipts_in
 from kernelyard.plumbing.cache import Cache
@@ -201,6 +203,23 @@ def test_programs_link_to_the_import_library(package, mingw, on_windows, tmp_pat
     linker = (program("lld-link-15"), "-nodefaultlib", "-entry:main", "-subsystem:console")
     run(*linker, tmp_path / "main.obj", package / "lib/gk.lib", f"-out:{tmp_path}/msvc.exe")
     on_windows(tmp_path / "msvc.exe", code=18)
+
+
+@pytest.mark.slow
+def test_a_second_build_gives_the_same_wheel(dist, tmp_path):
+    class WithoutArtifacts(Cache):
+        def folder(self, name):
+            return Cache(tmp_path).folder(name) if name == "artifacts" else super().folder(name)
+
+    (cell,) = Repository(CHECKOUT).select(["gk-cpu"], PLATFORMS["windows-x86_64"])
+    (again,) = build_cell(WithoutArtifacts(Cache.default().root), cell, WHEEL, tmp_path / "dist")
+    assert again.path.read_bytes() == (dist / again.path.name).read_bytes()
+
+
+@pytest.mark.slow
+def test_conda_build_is_refused(tmp_path):
+    words = ("--format", "conda", "--conda-builder", "conda-build", "--dist", tmp_path)
+    assert "Use rattler-build" in failure("build", "gk-cpu", *WINDOWS, *words, cwd=CHECKOUT, code=2)
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from kernelyard.build.wheel import COMPILE_REMEDY
+from kernelyard.errors import InputError
 from kernelyard.plumbing import containers, files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, clean_environment
@@ -61,6 +62,8 @@ def _rattler_build(
 
 
 def _conda_build(cache: Cache, step: Step, build: CondaBuild, channel: Path, scratch: Path) -> None:
+    if build.subdir and build.subdir.startswith("win-"):  # It takes the variants for Linux.
+        raise InputError("conda-build cannot cross-compile for Windows", "Use rattler-build.")
     # conda does not lock its package cache. So each build unpacks into one of its own, and the
     # first that succeeds leaves it for later builds to read.
     own, shared = scratch / "pkgs", cache.path("conda-packages", channel.name)
