@@ -2,14 +2,17 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kernelyard.plumbing import files
+from kernelyard.recipe import Repository
+from kernelyard.render.pure import front_files
 from kernelyard.runtime.jsonfile import read_json
-from tests.support.commands import run
+from tests.support.commands import CHECKOUT, run
 from tests.support.layout import lay_out_front
 
 pytestmark = pytest.mark.quick
@@ -46,6 +49,16 @@ def remedy(site, records, target="cpu"):
 def test_pip_is_sent_to_where_the_front_came_from(tmp_path, url, target, options):
     records = {"kernelyard_gk-1.dist-info/direct_url.json": {"url": url}} if url else {}
     assert remedy(tmp_path, records, target) == f"`pip install 'kernelyard-gk[{target}]' {options}"
+
+
+def test_a_recipe_can_name_the_index_that_pip_does_not_record(tmp_path):
+    (library,) = (each for each in Repository(CHECKOUT).libraries if each.name == "gk")
+    package = library.recipe.package.model_copy(update={"index": "https://me:pw@a.example/simple"})
+    library = replace(library, recipe=library.recipe.model_copy(update={"package": package}))
+    listing = front_files(library)["wheels/gk/front/kernelyard_gk/library.json"]
+    assert b"pw@" not in listing
+    said = remedy(tmp_path, {"kernelyard_gk/library.json": json.loads(listing)})
+    assert said.endswith("--index-url https://a.example/simple`")
 
 
 def test_conda_is_sent_to_the_fronts_channel_without_its_token(tmp_path):

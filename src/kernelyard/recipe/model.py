@@ -29,6 +29,8 @@ class Package(TomlModel):
     """Licence texts to ship, as paths in the source."""
     homepage: v.Url | None = None
     """Upstream's home page."""
+    index: v.Url | None = None
+    """The simple index that it is published on, for the commands in the front's errors to name."""
     build_number: v.Count = 0
     """Raise it to publish a rebuild. It is added to the wheels' `.postN`."""
     post: v.Count = 0

@@ -9,6 +9,7 @@ from packaging.version import Version
 from kernelyard import runtime
 from kernelyard.model.names import RUNTIME, conda_builds, module_of, revisions_from
 from kernelyard.plumbing import files
+from kernelyard.plumbing.steps import redact
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render.conda import TO_ROOT, CondaRecipe
 from kernelyard.render.manifest import planned
@@ -143,6 +144,8 @@ def front_files(library: LibrarySpec) -> dict[str, bytes]:
         "revision": library.recipe.package.front_revision,
         "targets": list(map(_listed, ranked)),
     }
+    if index := library.recipe.package.index:
+        description["index"] = redact(index).replace("***@", "")
     package = front_package(library)
     listing = f"{package.project}/{package.module}/library.json"
     return package.rendered() | {listing: files.json_bytes(description)}

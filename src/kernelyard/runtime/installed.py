@@ -99,7 +99,10 @@ class Installed:
         if self._manifest is None:  # `functools` too is slow to import.
             manifest = read_json(self._manifest_file)
             if manifest["format"] > MANIFEST_FORMAT:
-                raise LoadError("its manifest is newer than this kernelyard-runtime; upgrade that")
+                raise LoadError(
+                    "its manifest is newer than this kernelyard-runtime; upgrade that, "
+                    f"from the index or channel that {self.target} came from"
+                )
             self._manifest = manifest
         return self._manifest
 

@@ -30,6 +30,8 @@ def pip_command(front: str, *words: str, needs_others: bool = False) -> str:
         links = f"--find-links {_quoted(url.rpartition('/')[0])}"
         return f"`{command} {links if needs_others else f'--no-index {links}'}`"
     # pip and uv record nothing of the index in which they found a name.
+    if index := _recipes_index(front):
+        return f"`{command} {option} {_quoted(index)}`"
     return f"`{command} {option} URL`, with the URL of the index that {front} came from"
 
 
@@ -59,6 +61,15 @@ def quote(word: str) -> str:
 
 def _quoted(url: str) -> str:
     return quote(_SECRETS.sub("", url))
+
+
+def _recipes_index(front: str) -> str | None:
+    for entry in sys.path:
+        with suppress(OSError, ValueError):
+            return read_json(os.path.join(entry, front.replace("-", "_"), "library.json")).get(
+                "index"
+            )
+    return None
 
 
 def _direct_url(front: str) -> str:
