@@ -83,6 +83,9 @@ def test_the_hosts_real_libraries_count_and_packaging_faults_do_not(kit, env):
         ("from . import ext", True),
         (GUARDED.format("ext = None"), False),
         (GUARDED.format("raise ImportError('reinstall')"), True),
+        (GUARDED.format("if 'a' in 'b': pass\n    else: raise"), True),
+        (GUARDED.format("if 'a' not in 'b': raise"), True),
+        (GUARDED.format("if 'REQUIRED' in globals(): raise"), False),
         ("import contextlib\nwith contextlib.suppress(ImportError):\n    import p.ext", False),
         (GUARDED.format("pass").replace("ext", "fast"), False),
     ],
@@ -225,6 +228,11 @@ def test_what_sys_path_hides_is_not_judged(kit, env, monkeypatch):
     env.add({EXT: module(kit, CALLS, kit.library())})
     monkeypatch.setenv("PYTHONPATH", str(kit.text("p.py", "").parent))
     assert env.errors() == []
+
+
+def test_an_audit_of_the_folder_points_to_env(kit, env):
+    env.add({EXT: module(kit, "", RPATH + "/nowhere")})
+    assert "use --env" in kernelyard("audit", env.site, code=1).stderr
 
 
 def test_nothing_of_the_environment_is_run(kit, env):

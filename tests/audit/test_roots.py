@@ -73,6 +73,13 @@ def test_the_roots_own_loader_and_libraries_count_and_not_this_machines(kit, roo
     assert "starts through" in judged(root)[0].message
 
 
+def test_one_command_installs_all_of_debians_missing_packages(kit, root):
+    libraries = [kit.library(name=name) for name in ("libGL.so.1", "libgomp.so.1")]
+    put(root, "app/main", kit.program(MAIN, *libraries))
+    put(root, "var/lib/dpkg/info/mine:amd64.list", "/app\n/app/main\n")
+    assert [(e.package, e.fix) for e in judged(root)] == [("mine", "apt install libgl1 libgomp1")]
+
+
 def test_a_musl_root(kit):
     root, dep = kit.fresh("root"), kit.library("int dep(void) { return 1; }", "-nostdlib")
     run(program("musl-gcc"), kit.text("a.c", MAIN), dep, "-o", main := kit.fresh("main"))

@@ -129,6 +129,11 @@ def audit(options: Options) -> int:
         audit_output.print_annotations(report)
     elif options.format == "table":
         audit_output.print_report(report)
+        for path in map(Path, [] if report.ok else options.paths):
+            marks = ("pyvenv.cfg", "conda-meta")
+            if path.name == "site-packages" or any((path / each).exists() for each in marks):
+                note = f"{path} was judged as if it were to be shipped."
+                print(f"{note} For what fails where it is installed, use --env.", file=sys.stderr)
     return 0 if report.ok else 1
 
 

@@ -127,7 +127,9 @@ class Adviser:
             fix = f"Install {which}, or a build of {owner.name} for this one."
             return advice(after, fix, other)
         if name in _DEBIAN and self._machine.tree.is_folder("/var/lib/dpkg"):
-            return advice(after, f"apt install {_DEBIAN[name]}")
+            missing = (edge.name for _, edge in load.edges() if edge.outcome == "missing")
+            packages = sorted({_DEBIAN[each] for each in missing if each in _DEBIAN})
+            return advice(after, f"apt install {' '.join(packages)}")
         manager = "conda" if owner.installer == "conda" else "the system's packages"
         return advice(after, f"Install it with {manager}, or add its folder to LD_LIBRARY_PATH.")
 

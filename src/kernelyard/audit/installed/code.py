@@ -127,6 +127,19 @@ def _carries_on(node: ast.AST) -> bool:
     handlers = node.handlers if isinstance(node, ast.Try) else []
     return any(
         (each.type is None or re.search(r"'(Import|OS)Error|Exception'", ast.dump(each.type)))
-        and not isinstance(each.body[-1], ast.Raise)
+        and not _raises(each.body)
         for each in handlers
     )
+
+
+def _raises(block: list[ast.stmt]) -> bool:
+    """Whether it raises as a rule: always, or for all but one special case."""
+    for each in block:
+        if isinstance(each, ast.Raise):
+            return True
+        if isinstance(each, ast.If):
+            signs = each.test.ops if isinstance(each.test, ast.Compare) else []
+            is_usual = any(isinstance(sign, ast.NotIn | ast.NotEq) for sign in signs)
+            if _raises(each.body if is_usual else each.orelse):
+                return True
+    return False

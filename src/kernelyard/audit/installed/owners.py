@@ -16,6 +16,7 @@ from kernelyard.errors import DamagedError
 from kernelyard.plumbing.patterns import pattern
 
 SHARED = pattern(r"\.so(\.[0-9]+)*$")
+_NO_BINARY = pattern(r"/(share|include)/|\.(py[ci]?|h|hpp)$")
 _INFO = pattern(r"([^-]+)(?:-([^-]+).*)?\.(dist|egg)-info")
 
 
@@ -111,7 +112,7 @@ class Owners:
         """Long lists, which are read only once there is a fault to explain."""
         found: dict[str, Owner] = {}
         for owner, paths in (*self._conda(), *self._dpkg(), *self._apk()):
-            found |= {path: owner for path in paths if ".so" in path or "bin/" in path}
+            found |= {path: owner for path in paths if not _NO_BINARY.search(path)}
         return found
 
     def _conda(self) -> Iterator[tuple[Owner, list[str]]]:
