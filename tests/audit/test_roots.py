@@ -8,7 +8,7 @@ import pytest
 
 from kernelyard.audit import audit_root
 from kernelyard.errors import InputError
-from tests.audit.kit import RPATH, Link, mutations, tarball
+from tests.audit.kit import MODULE, RPATH, Link, mutations, tarball
 from tests.audit.roots import MAIN, as_root, image, libc, put, runs_in, small_root
 from tests.support.commands import failure, kernelyard, program, run
 
@@ -136,7 +136,35 @@ def test_a_tarball_of_a_root_and_a_driver_that_the_engine_mounts(kit):
 
 def test_what_is_no_root_is_refused(kit):
     assert "no image" in failure("audit", "--root", kit.text("a.tar", "text"), code=2)
+    assert "128 deep" in failure("audit", "--root", image(kit, [{"a/" * 200 + "b": ""}]), code=2)
     assert "no Linux program" in failure("audit", "--root", kit.text("a", "").parent, code=2)
+
+
+def test_fuzzed_settings_and_lists_of_a_python_in_a_root(kit, root):
+    site = "env/lib/python3.11/site-packages"
+    put(root, "usr/bin/python3.11", kit.program("int main(void) { return 0; }"))
+    put(root, "env/bin/python", root / "usr/bin/python3.11")
+    put(root, "usr/lib/python3.11/os.py", "")
+    put(root, f"{site}/p/m.so", kit.top(kit.library(name="libgone.so.1"), source=MODULE))
+    texts = {
+        "env/pyvenv.cfg": "home = /usr/bin\nversion = 3.11.7\n",
+        "env/conda-meta/a.json": '{"name": "a", "version": "1", "files": ["lib/libgone.so.1"]}',
+        "etc/ld.so.conf": "include /etc/ld.so.conf.d/*\n/opt/lib\n",
+        f"{site}/a.pth": "/opt\nimport finder\n",
+        f"{site}/finder.py": "MAPPING = {'q': '/opt/lib'}\n",
+        f"{site}/p/__init__.py": "import q\ntry:\n from . import m\nexcept OSError:\n raise\n",
+        f"{site}/p-1.dist-info/METADATA": "Name: p\nRequires-Dist: q[a]>=1; os_name=='posix'\n",
+        f"{site}/p-1.dist-info/RECORD": "p/m.so,sha256=a,1\np/__init__.py,,\np/b.abi3.so,,\n",
+    }
+    for name, text in texts.items():
+        put(root, name, text)
+    run(*as_root(), shutil.which("ldconfig", path="/sbin:/usr/sbin"), "-r", root)
+    assert ("p.m",) in [each.imports for each in errors(root)]
+    for path in (root / name for name in (*texts, "etc/ld.so.cache")):
+        data = path.read_bytes()
+        for variant in (*mutations(data, [range(len(data))], 12), data):
+            path.write_bytes(variant)
+            assert audit_root(root).artifacts[0].binaries
 
 
 @pytest.mark.parametrize("style", ["docker", "gzip"])

@@ -12,10 +12,6 @@ from kernelyard.plumbing.patterns import pattern
 _NAME = pattern(r"[\w.-]+")
 _EXTRA = pattern(r"""extra *== *['"]([^'"]*)""")
 _MAX_MARKER = 1000
-_SYSTEMS = {
-    "macos": ("darwin", "Darwin", "posix"),
-    "windows": ("win32", "Windows", "nt"),
-}
 
 
 class Absent(NamedTuple):
@@ -74,13 +70,19 @@ def _is_asked_for(spec: str, extras: Collection[str]) -> bool:
     return "extra" not in marker or any(canonical(e) in extras for e in _EXTRA.findall(marker))
 
 
+def system_markers(system: str | None) -> dict[str, str]:
+    """The values that requirements' markers have on a tag's operating system."""
+    named = {"macos": ("darwin", "Darwin", "posix"), "windows": ("win32", "Windows", "nt")}
+    values = named.get(system or "", ("linux", "Linux", "posix"))
+    return dict(zip(("sys_platform", "platform_system", "os_name"), values, strict=True))
+
+
 def _applies(spec: str, package: Distribution) -> bool:
     """False only for a marker that rules out the package's operating system or its one Python."""
     marker = spec.partition(";")[2]
     if not marker:
         return True
-    values = _SYSTEMS.get(package.tags.system or "", ("linux", "Linux", "posix"))
-    known = dict(zip(("sys_platform", "platform_system", "os_name"), values, strict=True))
+    known = system_markers(package.tags.system)
     if python := re.fullmatch(r"cp3([0-9]+)t?", " ".join(package.tags.abis)):
         known["python_version"] = f"3.{python[1]}"
     variables = set(re.findall(r"[a-z][a-z_]+", re.sub(r"'[^']*'|\"[^\"]*\"", "", marker)))

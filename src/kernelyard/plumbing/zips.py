@@ -47,12 +47,16 @@ class Zip:
             self._file.seek(offset)
             return self._file.read(size)
 
-    def chunks(self, info: zipfile.ZipInfo) -> Iterator[bytes]:
-        """Every chunk but the last is whole enough to tell a file's format by."""
+    def chunks(self, info: zipfile.ZipInfo, *, in_thread: bool = False) -> Iterator[bytes]:
+        """Every chunk but the last is whole enough to tell a file's format by.
+
+        With `in_thread`, another thread inflates it and does nothing else: that is the slow half.
+        """
         if info.flag_bits & 1:
             raise DamagedError(f"{info.filename!r} is encrypted")
         size = crc = 0
-        for chunk in _unpacked(info, self._packed(info)):
+        unpacked = _unpacked(info, self._packed(info))
+        for chunk in ahead(unpacked) if in_thread else unpacked:
             size, crc = size + len(chunk), isal_zlib.crc32(chunk, crc)
             if size > info.file_size:
                 break
@@ -133,7 +137,7 @@ def scan_zip(
 
     def work(member: tuple[str, zipfile.ZipInfo]) -> T:
         name, info = member
-        chunks = ahead(archive.chunks(info)) if info.file_size > long else archive.chunks(info)
+        chunks = archive.chunks(info, in_thread=info.file_size > long)
         return visit(Entry(name, info.file_size, chunks, None, None, info.external_attr >> 16))
 
     # Small files are bound by the interpreter, so they stay on this thread.

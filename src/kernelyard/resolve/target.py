@@ -9,12 +9,11 @@ from packaging.markers import default_environment
 from packaging.requirements import Requirement
 
 from kernelyard.audit import cpython
+from kernelyard.audit.dependencies import system_markers
 from kernelyard.audit.read.binary import numbers
 from kernelyard.audit.read.metadata import Tags, wheel_tags
 from kernelyard.audit.read.package import Distribution
 
-# sys_platform, platform_system and os_name.
-_SYSTEMS = {"macos": ("darwin", "Darwin", "posix"), "windows": ("win32", "Windows", "nt")}
 _MACHINES = {
     ("macos", "aarch64"): "arm64",
     ("windows", "aarch64"): "ARM64",
@@ -79,9 +78,8 @@ class WheelTarget:
         return None if at is None else (is_native, -at, wheel.floor or ())
 
     def needs(self, requirement: Requirement, extra: str) -> bool:
-        values = _SYSTEMS.get(self.system, ("linux", "Linux", "posix"))
         there = {key: str(value) for key, value in default_environment().items()}
-        there |= zip(("sys_platform", "platform_system", "os_name"), values, strict=True)
+        there |= system_markers(self.system)
         there |= {
             "extra": extra,
             "implementation_name": "cpython",

@@ -18,11 +18,11 @@ from kernelyard.audit.read.data import Data, OnDisk
 from kernelyard.audit.read.member import Member
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.compression import zstd
-from kernelyard.plumbing.entries import Allowance, chunks_of
+from kernelyard.plumbing.entries import MAX_MEMBERS, Allowance, chunks_of
 from kernelyard.plumbing.tars import headers
 
 SAVE = "Name a root folder, or a file from `docker save`, `podman save` or `docker export`."
-_MAX_INDEXES = 4
+_MAX_INDEXES, _MAX_DEPTH = 4, 128
 
 
 class Stretch(NamedTuple):
@@ -64,6 +64,7 @@ class TarTree(Tree):
     def __init__(self) -> None:
         super().__init__()
         self._top: dict[str, _Content] = {}
+        self._implied = 0
 
     def at(self, path: str) -> _Content | None:
         found: _Content | None = self._top
@@ -93,6 +94,9 @@ class TarTree(Tree):
                 at, found = f"{at}/{part}", folder.get(part)
             if not isinstance(found, dict):
                 found = folder[part] = {}
+                self._implied += 1
+            if self._implied > MAX_MEMBERS or at.count("/") > _MAX_DEPTH:
+                raise DamagedError(f"it has over {MAX_MEMBERS:,} folders, or one {_MAX_DEPTH} deep")
             folder = found
         return folder
 

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kernelyard.audit.dependencies import name_of
+from kernelyard.audit.dependencies import name_of, system_markers
 from kernelyard.audit.installed.advice import admits, install, reinstall, spelled
 from kernelyard.audit.installed.importing import MODULE_FILE, Imports, Start, is_importable
 from kernelyard.audit.installed.owners import Owner
@@ -120,8 +120,8 @@ def _applies(marker: str, imports: Imports) -> bool:
     from packaging.markers import Marker
 
     version = imports.python.version.rstrip("t")
-    there = {"python_version": version, "python_full_version": f"{version}.99", "os_name": "posix"}
-    there |= {"sys_platform": "linux", "platform_system": "Linux"}
+    there = {"python_version": version, "python_full_version": f"{version}.99"}
+    there |= system_markers("linux")
     there["platform_machine"] = imports.process.root.binary.machine
     try:
         return not marker or Marker(marker).evaluate(there)
