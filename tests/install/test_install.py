@@ -9,6 +9,7 @@ from threading import Thread
 
 import pytest
 
+from kernelyard import runtime
 from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.files import read_tree, sha256_file, symlink
@@ -31,7 +32,7 @@ OUR_NAMES = {"kernelyard-tiny": "1.2", "kernelyard-tiny-cpu": "1.2", "kernelyard
 def catalogue(tmp_path_factory):
     """An index with the recipes' real metadata, and an empty wheel for every target but one."""
     folder = tmp_path_factory.mktemp("catalogue")
-    make_wheel(folder, "kernelyard-runtime", "1.0")
+    make_wheel(folder, "kernelyard-runtime", runtime.__version__)
     for library in Repository(CHECKOUT).libraries:
         rendered = {name.rpartition("/")[2]: text for name, text in front_files(library).items()}
         project = tomllib.loads(rendered["pyproject.toml"].decode())["project"]
@@ -46,9 +47,9 @@ def catalogue(tmp_path_factory):
             folder, library.front, project["version"], files, requires=requires, extras=extras
         )
         for target in library.cells():
-            if target.name != "gk-hip" and target.platform.is_linux:
+            if target.name != "gk-hip" and target.platform.has_glibc:
                 tag = f"py3-none-manylinux_2_28_{target.platform.machine}"
-                make_wheel(folder, target.distribution, library.binary_version, tag=tag)
+                make_wheel(folder, target.distribution, library.wheel_version, tag=tag)
     write_index(folder)
     return folder
 
@@ -59,12 +60,14 @@ def environment(tmp_path):
 
 
 def chosen(*arguments, env=None):
-    """The binary wheel in the command that a dry run prints."""
+    """The target in the command that a dry run prints. gk's default target comes with any other."""
     call = ("install", *arguments, "--dry-run")
     words = shlex.split(kernelyard(*call, env=env).stdout if env else inline(*call))
-    (binary,) = (word for word in words if "manylinux" in word)
-    assert "_x86_64.whl#sha256=" in binary
-    return binary.partition(" @ ")[0].removeprefix("kernelyard-")
+    binaries = [word for word in words if "manylinux" in word]
+    assert all("_x86_64.whl#sha256=" in each for each in binaries)
+    *default, target = (each.partition(" @ ")[0].removeprefix("kernelyard-") for each in binaries)
+    assert default == ["gk-cpu"] * (target.startswith("gk-") and target != "gk-cpu")
+    return target
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,8 @@ def test_the_machine_itself_decides(catalogue, environment, tmp_path):
     assert chosen("gk", *call, env=cuda_driver(tmp_path, 61, 89)) == "gk-cuda"
     old_cpu = cuda_driver(tmp_path, 90) | {"KERNELYARD_CPU_LEVEL": "x86-64-v2"}
     assert chosen("gk", *call, env=old_cpu) == "gk-cpu"
-    message = failure("install", "qmm", *call, code=1, env=cuda_driver(tmp_path, 90, version=12040))
+    assert chosen("qmm", *call, env=cuda_driver(tmp_path, 90, version=12040)) == "qmm-sm90-cu12"
+    message = failure("install", "qmm", *call, code=1, env=cuda_driver(tmp_path, 90, version=11080))
     assert "qmm-sm90: it needs a driver for CUDA 13" in message
     assert "--hardware" in message
 
