@@ -49,7 +49,7 @@ def rendered():
 
 
 def test_cibuildwheel_finds_one_build_for_each_cell():
-    cells = [(t.project, *t.platform.name.split("-")) for t in TARGETS]
+    cells = [(t.project, *t.platform.name.split("-")) for t in TARGETS if t.platform.system.builds]
     said = run(sys.executable, "-c", CIBUILDWHEEL, json.dumps(cells), cwd=CHECKOUT).stdout
     kinds = {"linux": "manylinux", "macos": "macosx"}
     assert said.split() == [f"cp311-{kinds[system]}_{machine}" for _, system, machine in cells]
@@ -57,7 +57,7 @@ def test_cibuildwheel_finds_one_build_for_each_cell():
 
 def test_conda_build_picks_each_platforms_compilers(rendered):
     for target, (index, compilers) in rendered:
-        wanted = "gcc" if target.platform.has_glibc else "clang"
+        wanted = "gcc" if target.platform.system.has_locked_compilers else "clang"
         assert compilers[0].startswith(f"{wanted}_{target.platform.subdir}")
         assert index["subdir"] == target.platform.subdir
 
