@@ -34,6 +34,11 @@ def test_the_readme(tmp_path):
     said = run("bash", "-euo", "pipefail", "-c", commands("README.md"), cwd=clone, env=env).stdout
     assert (clone / "tested").exists()
     assert "gk-cpu: chosen" in said
+    page = (CHECKOUT / "README.md").read_text()
+    first, *_, last = page.split("```console\n")[1].partition("```")[0].splitlines()
+    assert {first, last} <= set(said.splitlines())
+    (tmp_path / "session").write_text(page.split("```pycon\n")[1].partition("```")[0])
+    run(clone / ".venv/bin/python", "-m", "doctest", tmp_path / "session")
 
 
 @pytest.mark.slow

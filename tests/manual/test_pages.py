@@ -10,6 +10,7 @@ from kernelyard.manual.schema import schema
 from kernelyard.recipe import Repository
 from tests.support.commands import CHECKOUT
 
+WORDS = ("front", "target", "cell", "receipt")
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 
 
@@ -74,3 +75,13 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)$", linked.read_text().lower(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_a_page_explains_our_words_before_it_uses_them(page):
+    """The sentence that explains one has it in italics."""
+    prose = re.sub(
+        r"^```.*?^```|`[^`]*`|^#[^\n]*|front page", "", page.read_text(), flags=re.M | re.S
+    )
+    firsts = (re.search(rf"\*?\b{word}s?\b", prose, re.I) for word in WORDS)
+    assert [each[0] for each in firsts if each and not each[0].startswith("*")] == []

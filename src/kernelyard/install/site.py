@@ -97,6 +97,10 @@ class Site:
                 return [self._wheel(each.link, each.version or "") for each in found]
         return []
 
+    def index_of(self, project: str) -> str:
+        """The simple API that has it."""
+        return next(url for url in self.candidates("simple") if index.matches(project, [f"{url}/"]))
+
     def _wheel(self, link: "Link", version: str) -> IndexFile:
         sha256 = index.listed_sha256(link)
         own = link.dist_info_metadata

@@ -15,7 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.install import choose
+from kernelyard.install import choose, projects
 from kernelyard.install.choose import Plan, Wanted
 from kernelyard.install.environment import Environment, Installer
 from kernelyard.install.site import REPUBLISH, IndexFile, Site
@@ -63,8 +63,12 @@ def plan(
             pinned[name] = found[0]
             waiting += ours(found[0], requirement.extras)
 
-    words = {name: f"{name} @ {w.url}#sha256={w.sha256}" for name, w in pinned.items()}
     install = _install_command(environment, installer)
+    if installer == "uv" and (project := projects.uv_project(environment)):
+        named = f"{wanted.front}[{target['extra']}]{'==' if wanted.version else '>='}"
+        add = projects.uv_add(project, site.index_of(wanted.front), named + front.version)
+        return Plan(target["name"], front.version, passed_over, [add])
+    words = {name: f"{name} @ {w.url}#sha256={w.sha256}" for name, w in pinned.items()}
     # pip keeps whatever has the same name and version: an earlier build, or a stranger's package.
     others = [words[name] for name, wheel in pinned.items() if _differs(environment, name, wheel)]
     replace = [[*install, "--force-reinstall", "--no-deps", *others]] if others else []
