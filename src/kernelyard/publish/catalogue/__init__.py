@@ -42,11 +42,11 @@ def _allow(inline: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
 
 
-def _choices(rows: Sequence[Row], library: str) -> list[hardware.Choice]:
+def _choices(rows: Sequence[Row], library: str) -> list[hardware.HardwareOption]:
     return hardware.choices([(r.offer.hardware, r.code) for r in rows if r.library == library])
 
 
-def _served(row: Row, choices: Sequence[hardware.Choice]) -> list[str]:
+def _served(row: Row, choices: Sequence[hardware.HardwareOption]) -> list[str]:
     return [each.key for each in choices if hardware.is_served(each, row.offer.hardware, row.code)]
 
 

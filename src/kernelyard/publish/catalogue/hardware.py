@@ -20,7 +20,7 @@ KINDS = {
 
 
 @dataclass(frozen=True)
-class Choice:
+class HardwareOption:
     key: str
     label: str
     group: str
@@ -32,30 +32,34 @@ def rank(kind: str) -> int:
     return list(KINDS).index(kind) if kind in KINDS else 0
 
 
-def choices(targets: Sequence[tuple[str, list[str]]]) -> list[Choice]:
+def choices(targets: Sequence[tuple[str, list[str]]]) -> list[HardwareOption]:
     """For a library's targets, each a kind and its device code. Cards that none serves are listed
     too, so that their owners are told so."""
     kinds = dict.fromkeys(kind for kind, _ in targets)
     plain = [
-        Choice(k, KINDS.get(k, k), "", k) for k in sorted(kinds, key=rank)[::-1] if k not in CARDS
+        HardwareOption(k, KINDS.get(k, k), "", k)
+        for k in sorted(kinds, key=rank)[::-1]
+        if k not in CARDS
     ]
     with_vulkan = ("cuda", "hip") if "vulkan" in kinds else ()
     cards = [each for kind in CARDS if kind in (*kinds, *with_vulkan) for each in _cards(kind)]
     for kind, code in targets:
         if kind in CARDS and not any(c.kind == kind and is_served(c, kind, code) for c in cards):
             name = code[0] if code else kind
-            cards.append(Choice(name, name, KINDS[kind], kind, name))
+            cards.append(HardwareOption(name, name, KINDS[kind], kind, name))
     return plain + cards
 
 
-def _cards(kind: str) -> Iterator[Choice]:
+def _cards(kind: str) -> Iterator[HardwareOption]:
     named = ((name, arch) for arch, names in CARDS[kind].items() for name in names)
     # By name, with numbers in their order, since that is what a reader looks for.
     for name, arch in sorted(named, key=lambda e: re.sub(r"\d+", lambda n: n[0].zfill(5), e[0])):
-        yield Choice(name.lower().replace(" ", "-"), f"{name} ({arch})", KINDS[kind], kind, arch)
+        yield HardwareOption(
+            name.lower().replace(" ", "-"), f"{name} ({arch})", KINDS[kind], kind, arch
+        )
 
 
-def is_served(choice: Choice, kind: str, code: list[str]) -> bool:
+def is_served(choice: HardwareOption, kind: str, code: list[str]) -> bool:
     if kind == choice.kind:
         return not (choice.architecture and code) or serves(code, choice.architecture or "")
     # AMD's data-centre GPUs have no Vulkan driver.
