@@ -12,9 +12,11 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_PREFIX_PATH "${KY_HOST}" "${KY_TOOLCHAIN}")
 
 # The toolchain's folder is named after its lock entry, so the name stands for the compiler.
+# Its headers are hard links, so their ctime changes whenever another environment is installed.
+# ccache would take that for an edit, and keep nothing that was being compiled at the time.
 cmake_path(GET KY_TOOLCHAIN FILENAME toolchain_id)
 set(KY_CCACHE "${KY_TOOLCHAIN}/bin/ccache" "cache_dir=${KY_CACHE}/ccache"
-  "base_dir=${CMAKE_BINARY_DIR}" "compiler_check=string:${toolchain_id}" sloppiness=locale)
+  "base_dir=${CMAKE_BINARY_DIR}" "compiler_check=string:${toolchain_id}" sloppiness=locale,include_file_ctime)
 foreach(language C CXX)
   set(CMAKE_${language}_COMPILER_LAUNCHER ${KY_CCACHE})
   # Debug information is split off later. The build id covers it, so it must name no real folder.

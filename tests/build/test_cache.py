@@ -2,6 +2,7 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import time
 import zipfile
 
@@ -70,3 +71,24 @@ def test_a_killed_run_leaves_nothing_half_made(tiny, kill):
     assert not list(tiny.dist.glob("*"))
     assert COMPILED in tiny.build_wheel().stderr
     assert zipfile.ZipFile(tiny.wheel()).testzip() is None
+
+
+def test_an_object_is_kept_though_its_headers_are_linked_as_it_compiles(tiny, tmp_path):
+    """Installing any environment links the toolchain's files again, which changes their ctime."""
+    (header := tmp_path / "header.h").write_text("#define ONE 1\n")
+    os.utime(header, (0, 0))
+    tiny.edit("upstream/tiny.c", "int helper", f'#include "{header}"\nint helper')
+    done = threading.Event()
+
+    def link():
+        while not done.wait(0.005):
+            os.link(header, tmp_path / "link")
+            os.unlink(tmp_path / "link")
+
+    threading.Thread(target=link, daemon=True).start()
+    try:
+        tiny.kernelyard("build", "tiny", env={"CCACHE_STATSLOG": tmp_path / "stats"})
+    finally:
+        done.set()
+    calls = [call for call in (tmp_path / "stats").read_text().split("# ") if "/tiny.c" in call]
+    assert ["direct_cache_hit" in call for call in calls] == [False, True]
