@@ -20,10 +20,10 @@ set(KY_CCACHE "${KY_TOOLCHAIN}/bin/ccache" "cache_dir=${KY_CACHE}/ccache"
 foreach(language C CXX)
   set(CMAKE_${language}_COMPILER_LAUNCHER ${KY_CCACHE})
   # Debug information is split off later. The build id covers it, so it must name no real folder.
-  # Of the maps that match a path, the last counts.
+  # Of the maps that match a path, the last counts. Stock cibuildwheel mounts this machine at /host.
   set(CMAKE_${language}_FLAGS_INIT "-g")
   foreach(map "${KY_CACHE}=cache" "${KY_ROOT}=recipes" "${CMAKE_BINARY_DIR}=."
-      "${KY_SOURCE}=upstream" "${KY_TOOLCHAIN}=toolchain")
+      "${KY_SOURCE}=upstream" "${KY_TOOLCHAIN}=toolchain" "/host${KY_TOOLCHAIN}=toolchain")
     string(APPEND CMAKE_${language}_FLAGS_INIT " \"-ffile-prefix-map=${map}\"")
   endforeach()
   if(KY_CPU_LEVEL)

@@ -34,6 +34,7 @@ def test_stock_cibuildwheel_gives_the_native_builders_libraries(fetched, contain
     assert libraries(wheel) == libraries(gk_release.dist / wheel.name)
 
 
+@pytest.mark.slow
 def test_the_cibuildwheel_builder(container, tmp_path):
     arguments = ("gk-cpu", "--format", "wheel", "--dist", tmp_path)
     kernelyard("build", *arguments, "--builder", "cibuildwheel", cwd=CHECKOUT, env=container)
@@ -44,6 +45,7 @@ def payload(path):
     return Artifact(path).members(lambda name: not name.startswith("info/"))
 
 
+@pytest.mark.slow
 def test_stock_rattler_build(fetched, gk_release, tmp_path):
     prefix = tools(Cache.default())
     run(

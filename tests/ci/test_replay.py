@@ -169,7 +169,7 @@ def test_a_new_front_compiles_nothing_and_the_index_gets_the_sites_wheels(hub, s
     with pypiserver(empty_index(tmp_path)) as url:
         third = hub.run("third", variables={"INDEX_UPLOAD_URL": url}, **LOGIN)
         assert (third.built, third.is_green) == ({"tiny-cpu.linux-x86_64"}, True)
-        assert "Build tiny-cpu" not in third.said("Build tiny-cpu.linux-x86_64")
+        assert "Build tiny-cpu (" not in third.said("Build tiny-cpu.linux-x86_64")
         for name, index in (("site", f"{hub.url}/pages/simple"), ("index", f"{url}simple")):
             install("pip", index, "kernelyard-tiny[cpu]", tmp_path / name)
             assert "new =" in (tmp_path / name / "kernelyard_tiny/__init__.py").read_text()

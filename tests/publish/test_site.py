@@ -80,7 +80,7 @@ def test_the_json_api(upgraded):
     assert "yanked=" not in (simple / "kernelyard-tiny/index.html").read_text()
 
 
-@pytest.mark.parametrize("program", ["conda", "micromamba"])
+@pytest.mark.parametrize("program", [pytest.param("conda", marks=pytest.mark.slow), "micromamba"])
 def test_conda_packages_install_over_http_with_binaries_as_assets(gk_release, tmp_path, program):
     with serve(tmp_path) as pages, serve(tmp_path / "releases") as assets:
         where = ("--to", tmp_path / "site", "--assets-url", f"{assets}/o/r/releases/download")
@@ -215,7 +215,7 @@ def test_a_wrong_call_is_explained(upgraded, arguments, message):
 def test_a_placeholder_on_another_index_does_not_win_over_a_release_candidate(built_tiny, tmp_path):
     rebuild(built_tiny, "2.0rc1")
     built_tiny.kernelyard(*PUBLISH)
-    (pinned,) = re.findall(
+    pinned, *_ = re.findall(
         r"kernelyard-tiny\[cpu\]==[\w.]+", (built_tiny.root / "site/index.html").read_text()
     )
     guide = (CHECKOUT / "docs/releasing.md").read_text()

@@ -105,8 +105,9 @@ class Batch:
             # The destination keeps its own runtime, which a newer tool's may differ from.
             runtime = _newest_runtime(built, present)
             passed = [each for each in passed if runtime.sha256 in each.installed_with.values()]
-            pure = [artifact, runtime.opened(scratch)]
-            passed = passed or [retest(cache, self.dist, pure, list(self._runs(built)))]
+            if not passed:
+                pure = [artifact, runtime.opened(scratch)]
+                passed = [retest(cache, self.dist, pure, list(self._runs(built)))]
         if (lacking := evidence.shortfall(artifact, passed)) is None:
             return passed, None
         if (waiver := self._waiver(built)) is None:
