@@ -36,6 +36,10 @@ endfunction()
 
 function(_kernelyard_cpu_probe)
   add_library(kernelyard-cpu-probe MODULE "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/cpu_probe.c")
+  if(KY_FORMAT STREQUAL "conda") # rattler-build would add it, and conda-build is told not to.
+    set_target_properties(kernelyard-cpu-probe PROPERTIES
+      INSTALL_RPATH "$ORIGIN/../.." BUILD_WITH_INSTALL_RPATH TRUE)
+  endif()
   set_target_properties(kernelyard-cpu-probe PROPERTIES PREFIX "" OUTPUT_NAME cpu_probe)
   target_compile_options(kernelyard-cpu-probe PRIVATE -march=x86-64)
   install(TARGETS kernelyard-cpu-probe DESTINATION "${KY_LIBDIR}/kernelyard/${KY_TARGET}")

@@ -42,7 +42,11 @@ def test_the_cibuildwheel_builder(container, tmp_path):
 
 
 def payload(path):
-    return Artifact(path).members(lambda name: not name.startswith("info/"))
+    """Each builder writes "conda" to INSTALLER, one of them with a newline."""
+    found = Artifact(path).members(lambda name: not name.startswith("info/"))
+    return {
+        name: text.strip() if name.endswith("/INSTALLER") else text for name, text in found.items()
+    }
 
 
 @pytest.mark.slow

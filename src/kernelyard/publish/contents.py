@@ -66,6 +66,6 @@ def content_digest(package: Artifact) -> str:
     """
     digests = {name: hashlib.sha256(each).hexdigest() for name, each in installed(package).items()}
     exports = package.members("info/run_exports.json".__eq__)
-    index = conda_index(package) | {"timestamp": None}
+    index: dict[str, Any] = {**conda_index(package), "timestamp": None}
     # rattler-build lists run exports in no fixed order.
     return files.digest(digests, exports, index | {"depends": sorted(index.get("depends", ()))})

@@ -60,8 +60,6 @@ class CondaRecipe:
         passed = {name: Jinja(f"{{{{ env.get('{name}', default='') }}}}") for name in self.passed}
         glibc = [Jinja(f"__glibc >={{{{ env.get('{GLIBC}') }}}}")] if self.manifest else []
         linking = {
-            # The probe needs no library, and so no rpath.
-            "binary_relocation": {"include": ["**"], "exclude": ["**/cpu_probe.so"]},
             "overlinking_behavior": "error",
             "missing_dso_allowlist": [*(f"**/{each}" for each in self.unsolved), *self.linked],
         }

@@ -24,7 +24,7 @@ BUILD_PYTHON = "KY_BUILD_PYTHON"
 _INSTALL = (
     f'python="${{{BUILD_PYTHON}:-$PYTHON}}"; "$python" -m build --wheel --no-isolation -o built && '
     '"$python" -m installer --prefix "$PREFIX" --no-compile-bytecode built/*.whl && '
-    'for info in "$SP_DIR"/kernelyard_*.dist-info; do printf conda >"$info/INSTALLER"; done'
+    'for info in "$SP_DIR"/kernelyard_*.dist-info; do echo conda >"$info/INSTALLER"; done'
 )
 # PyInstaller finds its hooks by these file names, and runs them as scripts.
 _PYINSTALLER = {

@@ -10,7 +10,7 @@ build:
   string: "py_0"
   noarch: "python"
   script:
-    content: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do printf conda >\"$info/INSTALLER\"; done"
+    content: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do echo conda >\"$info/INSTALLER\"; done"
     env:
       KY_BUILD_PYTHON: ${{ env.get('KY_BUILD_PYTHON', default='') }}
   python:

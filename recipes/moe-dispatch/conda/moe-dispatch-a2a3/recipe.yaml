@@ -16,11 +16,6 @@ build:
       CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get('CMAKE_BUILD_PARALLEL_LEVEL', default='') }}
       ASCEND_HOME_PATH: ${{ env.get('ASCEND_HOME_PATH', default='') }}
   dynamic_linking:
-    binary_relocation:
-      include:
-        - "**"
-      exclude:
-        - "**/cpu_probe.so"
     overlinking_behavior: "error"
     missing_dso_allowlist:
       - "**/libascendcl.so"

@@ -8,7 +8,7 @@ build:
   number: 0
   string: "py_0"
   noarch: "python"
-  script: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do printf conda >\"$info/INSTALLER\"; done"
+  script: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do echo conda >\"$info/INSTALLER\"; done"
   script_env:
     - "KY_BUILD_PYTHON"
 requirements:

@@ -15,11 +15,6 @@ build:
       CCACHE_UMASK: ${{ env.get('CCACHE_UMASK', default='') }}
       CMAKE_BUILD_PARALLEL_LEVEL: ${{ env.get('CMAKE_BUILD_PARALLEL_LEVEL', default='') }}
   dynamic_linking:
-    binary_relocation:
-      include:
-        - "**"
-      exclude:
-        - "**/cpu_probe.so"
     overlinking_behavior: "error"
     missing_dso_allowlist:
       - "targets/*/lib/*"

@@ -17,11 +17,6 @@ build:
       ASCEND_HOME_PATH: ${{ env.get('ASCEND_HOME_PATH', default='') }}
       KY_PYTHON: ${{ cpython }}
   dynamic_linking:
-    binary_relocation:
-      include:
-        - "**"
-      exclude:
-        - "**/cpu_probe.so"
     overlinking_behavior: "error"
     missing_dso_allowlist:
       - "**/libascendcl.so"
