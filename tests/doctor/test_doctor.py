@@ -95,6 +95,15 @@ def test_a_damaged_or_crashing_library_is_a_problem(environment, library, tmp_pa
     assert "tiny-cpu does not load: loading it crashed" in problem(environment)
 
 
+def test_a_remedy_names_the_site_that_the_package_came_from(environment, library, tmp_path):
+    library.write_bytes(b"not a library" * 10)
+    (info,) = site_packages(environment).glob("kernelyard_tiny-*.dist-info")
+    origin = {"url": f"{tmp_path.as_uri()}/simple/kernelyard-tiny/front.whl"}
+    (info / "direct_url.json").write_text(json.dumps(origin))
+    (found,) = doctor("--python", environment, code=1)["problems"]
+    assert f"kernelyard install tiny --index {tmp_path.as_uri()}`" in found["remedy"]
+
+
 def test_a_damaged_manifest_is_a_problem(environment, library):
     (library.parent.parent / "manifest.json").write_text("{")
     report = doctor("--python", environment, code=1)

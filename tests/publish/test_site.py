@@ -126,7 +126,8 @@ def test_publishing_reads_no_other_package_than_the_one_that_it_succeeds(upgrade
     packages = [line for line in said if line.endswith((".whl", ".conda")) and "opened" in line]
     assert any("/dist/" in line for line in packages)
     others = {line.rpartition("/")[2] for line in packages if "/site/" in line}
-    assert others <= {CPU_WHEEL.format("1.2")}
+    # The runtime is offered again, and is "already published" only if the site's copy is whole.
+    assert others == {CPU_WHEEL.format("1.2"), next(upgraded.dist.glob("*runtime*")).name}
 
 
 @pytest.mark.parametrize("release", ["tiny", "gk"])

@@ -14,6 +14,7 @@ from kernelyard.model import host
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS, module_of
 from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.steps import redact
 from kernelyard.runtime import hardware
 from kernelyard.runtime.installed import Installed, LoadError, read_json
 
@@ -139,7 +140,8 @@ def _library(
 ) -> tuple[LibraryReport, list[Problem]]:
     name, targets, problems = description["name"], [], []
     module = module_of(OURS + name)
-    reinstall = f"`kernelyard install {name} --index URL` installs the target that fits."
+    index = next(iter(yanked.sites(environment)), description.get("index") or "URL")
+    reinstall = f"`kernelyard install {name} --index {redact(index)}` installs the target that fits."
     for target in environment.ranked(description["targets"]):
         package = packages.get(target["name"])
         reason = host.incompatibility(_needs(package.manifest) if package else target)

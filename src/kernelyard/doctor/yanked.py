@@ -19,27 +19,39 @@ _DIST_INFO = f"{module_of(OURS)}*.dist-info"
 _SITE = re.compile(r"(.+)/(simple|conda)/[^/]+/[^/]+")
 
 
+def sites(environment: Environment) -> list[str]:
+    """Those that our packages record as their origins. pip records none for a plain name."""
+    origins = set()
+    for info in _infos(environment):
+        with suppress(OSError, ValueError, LookupError):
+            origins.add(json.loads((info / "direct_url.json").read_bytes())["url"])
+    for path in environment.prefix.glob(f"conda-meta/{OURS}*.json"):
+        with suppress(ValueError, LookupError):
+            origins.add(json.loads(path.read_bytes())["url"])
+    return sorted({site[1] for site in map(_SITE.fullmatch, origins) if site})
+
+
+def _infos(environment: Environment) -> Iterator[Path]:
+    return (path for folder in environment.path for path in Path(folder).glob(_DIST_INFO))
+
+
 def problems(environment: Environment, index: Site | None) -> Iterator[Problem]:
-    """It asks `index` or, given none, the sites that the packages record as their origins."""
-    wheels, packages, origins = set(), set(), set()
-    for info in (p for folder in environment.path for p in Path(folder).glob(_DIST_INFO)):
+    """It asks `index` or, given none, the sites that the packages came from."""
+    wheels, packages = set(), set()
+    for info in _infos(environment):
         found = metadata.Distribution.at(info)
         build = re.search(r"^Build: (\d+)", found.read_text("WHEEL") or "", re.M)
         name, _, version = info.stem.partition("-")
         if (found.read_text("INSTALLER") or "").strip() != "conda":
             wheels.add((name.replace("_", "-"), version, int(build[1]) if build else 0))
-        with suppress(ValueError, LookupError):
-            origins.add(json.loads(found.read_text("direct_url.json") or "")["url"])
     for path in environment.prefix.glob(f"conda-meta/{OURS}*.json"):
         with suppress(ValueError, LookupError):
             record = json.loads(path.read_bytes())
             packages.add(f"conda/{record['subdir']}/{record['fn']}")
-            origins.add(record["url"])
     if index:
         withdrawn = yanks.of(index, sorted({name for name, _, _ in wheels}))
     else:
-        roots = {site[1] for site in map(_SITE.fullmatch, origins) if site}
-        withdrawn = [each for root in sorted(roots) for each in yanks.on_site(root) or ()]
+        withdrawn = [each for root in sites(environment) for each in yanks.on_site(root) or ()]
     for each in withdrawn:
         named = each.identity
         is_for_here = named.format is WHEEL and named.platform in (None, host_platform())

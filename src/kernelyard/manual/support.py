@@ -44,7 +44,7 @@ def _needs(cell: Cell, runs: Sequence[Run]) -> str:
     """What the tested files hold. The recipe speaks only of what has not been built."""
     if not runs:
         intended = HostNeeds.of(planned(cell, Toolchain()))
-        return f"planned: {_spelled(intended, cell.settings.pythons)}"
+        return ": ".join(filter(None, ["planned", _spelled(intended, cell.settings.pythons)]))
     known = [(run, run.needs) for run in runs if run.needs]
     if not known:  # The first release recorded no manifest. Only a wheel's name still speaks.
         floors = {m[1] for run in runs if (m := re.search(r"manylinux_2_(\d+)", run.artifact))}
