@@ -59,7 +59,8 @@ def choose(site, env, *backend):
     return json.loads(run(sys.executable, "-S", "-c", CHOOSE, *backend, cwd=site, env=env).stdout)
 
 
-@pytest.mark.parametrize("large", [None, pytest.param("1", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("large", [None, "1"])
 def test_every_shader_agrees_with_the_cpu(dist, lavapipe, large):
     arguments = ("gk-vulkan", "--dist", dist, "--python", sys.executable, "--require-device")
     kernelyard("smoke", *arguments, cwd=CHECKOUT, env=lavapipe | {"KERNELYARD_SMOKE_SLOW": large})

@@ -86,6 +86,7 @@ def test_the_receipts_say_what_ran(gk_release):
         assert list(depths.values()) == ["computed", "computed"]
 
 
+@pytest.mark.slow
 def test_an_old_cpu_gets_the_baseline(gk_release, tmp_path):
     program("qemu-x86_64")
     shutil.copytree(gk_release.dist, tmp_path / "dist", ignore=shutil.ignore_patterns("receipts"))
@@ -96,6 +97,7 @@ def test_an_old_cpu_gets_the_baseline(gk_release, tmp_path):
     assert receipt.binaries[0].environment == "emulated"
 
 
+@pytest.mark.slow
 def test_aarch64_computes_under_qemu_which_is_not_enough_to_publish(tmp_path):
     program("qemu-aarch64")
     arguments = ("release", "gk-cpu", "--platform", "linux-aarch64", "--to", "site")

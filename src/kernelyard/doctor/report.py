@@ -141,7 +141,9 @@ def _library(
     name, targets, problems = description["name"], [], []
     module = module_of(OURS + name)
     index = next(iter(yanked.sites(environment)), description.get("index") or "URL")
-    reinstall = f"`kernelyard install {name} --index {redact(index)}` installs the target that fits."
+    reinstall = (
+        f"`kernelyard install {name} --index {redact(index)}` installs the target that fits."
+    )
     for target in environment.ranked(description["targets"]):
         package = packages.get(target["name"])
         reason = host.incompatibility(_needs(package.manifest) if package else target)
