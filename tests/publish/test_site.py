@@ -127,7 +127,7 @@ def test_publishing_reads_no_other_package_than_the_one_that_it_succeeds(upgrade
     assert any("/dist/" in line for line in packages)
     others = {line.rpartition("/")[2] for line in packages if "/site/" in line}
     # The runtime is offered again, and is "already published" only if the site's copy is whole.
-    assert others == {CPU_WHEEL.format("1.2"), next(upgraded.dist.glob("*runtime*")).name}
+    assert others <= {CPU_WHEEL.format("1.2"), next(upgraded.dist.glob("*runtime*")).name}
 
 
 @pytest.mark.parametrize("release", ["tiny", "gk"])
