@@ -24,7 +24,7 @@ def lock_all(cache: Cache, jobs: Sequence[Job]) -> Iterator[tuple[Job, Kernelyar
             yield job, failed[machine.name]
         elif build.compiles and not job.for_front:
             try:
-                for cell in (each for each in library.cells() if each.id == job.cell.id):
+                for cell in job.cell.for_each_python():
                     lock_missing(cache, cell, machine)
             except KernelyardError as error:
                 yield job, error

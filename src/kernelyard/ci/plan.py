@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kernelyard.build import Builder
 from kernelyard.ci import runners
 from kernelyard.ci.runners import Runner, Runners
-from kernelyard.model.platforms import PLATFORMS, Platform, can_build
+from kernelyard.model.platforms import PLATFORMS, WINDOWS, Platform, can_build
 from kernelyard.model.receipt import Depth
 from kernelyard.recipe import Cell
 from kernelyard.smoke.image import image_of
@@ -76,7 +76,7 @@ def _build(cell: Cell, machines: Runners) -> Build | str:
     if vendor and packages is None and not vendor.image:
         return f"{vendor.program} has no image, and is not under [compilers] in {runners.FILE}"
     others = [] if vendor else [p for p in PLATFORMS.values() if can_build(p, cell.platform)]
-    able = [each for each in (cell.platform, *others) if each.system.name != "win32"]
+    able = [each for each in (cell.platform, *others) if each.system is not WINDOWS]
     machine = next((each for each in able if _is_locked(cell, each)), able[0])
     stale = [each.name for each in able if is_stale(cell, each)]
     if stale and not _is_locked(cell, machine):

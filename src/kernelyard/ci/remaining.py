@@ -57,7 +57,7 @@ def _binaries(
     first: Cell, present: Sequence[PublishedFile], scratch: Path
 ) -> tuple[bool, str | None]:
     """Whether the site has every file of the job, and why it cannot take today's, if it cannot."""
-    cells = [each for each in first.library.cells() if each.id == first.id]
+    cells = first.for_each_python()
     found = [names.published_as(c, f, present, scratch) for c in cells for f in FORMATS.values()]
     if change := next((change for _, change in found if change), None):
         return False, f"it is published, and {change}. Raise `build-number`."

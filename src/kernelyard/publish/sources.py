@@ -49,7 +49,7 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
 def keep_lock(cell: Cell, site: Path) -> None:
     """The cell's pins and the tools', which a run may have solved and nobody committed."""
     library, machines = cell.library, PLATFORMS.values()
-    lock, cells = read_lock(lock_path(library)), [c for c in library.cells() if c.id == cell.id]
+    lock, cells = read_lock(lock_path(library)), cell.for_each_python()
     wanted = (r for each in cells for machine in machines for r in requests(each, machine))
     found = {request: lock.pins(request) for request in wanted}
     found |= {tools_request(machine): locked_tools(library.root, machine) for machine in machines}

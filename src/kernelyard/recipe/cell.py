@@ -56,6 +56,10 @@ class Cell:
         """Its name in a workflow and in the runners file."""
         return f"{self.name}.{self.platform.name}"
 
+    def for_each_python(self) -> list["Cell"]:
+        """The cells that share its `id`, and so its job in a workflow."""
+        return [each for each in self.library.cells() if each.id == self.id]
+
     @property
     def axes(self) -> dict[str, str | None]:
         values = {"cuda": self.cuda, "python": self.python}

@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 
 from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.names import OURS, conda_builds
+from kernelyard.model.platforms import WINDOWS
 from kernelyard.publish.contents import our_conda_requirements
 from kernelyard.publish.ledger import Offer, SiteFile
 
@@ -29,7 +30,7 @@ def install_command(
     is_preferred = version == live[0].identity.version and not version.is_prerelease
     pin = "" if is_preferred else f"=={version}"
     platform = binary.identity.platform
-    join = _for_cmd if platform and platform.system.name == "win32" else shlex.join
+    join = _for_cmd if platform and platform.system is WINDOWS else shlex.join
     if installer == "conda":
         build = conda_builds(offer.conda, offer.conda_stem or offer.extra)
         return f"conda install -c {SITE}/conda -c conda-forge {join([name + pin, build])}"

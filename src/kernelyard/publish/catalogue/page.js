@@ -92,7 +92,7 @@ function explain(card, best) {
   return lack + hint + (best ? ` ${best.name} runs there instead.` : "");
 }
 
-// A link is a build's name, settings, or both: #gk-cpu.linux-x86_64&installer=conda.
+// A link is a build's name, settings, or both: #TARGET.PLATFORM&installer=conda.
 function remember(best) {
   const isPinned = best && (best.id === current.id || best.installers.length);
   const settings = new URLSearchParams(KEYS.filter((k) => current[k]).map((k) => [k, current[k]]));
