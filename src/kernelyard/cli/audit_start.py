@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX, _MADV_HUGEPAGE = -1, -3, -8, 14
-_BLOCK, _BLOCKS = 16 << 20, 5
+_BLOCK, _BLOCKS = 16 << 20, 12
 
 
 def hurry(arguments: Sequence[str]) -> None:

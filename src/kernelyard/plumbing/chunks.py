@@ -8,6 +8,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+Chunk = bytes | bytearray
+"""libdeflate gives the latter, and copying it would add a tenth to inflating."""
+
 CHUNK = 2 << 20
 PACKED_CHUNK = CHUNK // 4
 """Its output, three or four times as much, is a chunk. Each one costs a wait for the GIL."""

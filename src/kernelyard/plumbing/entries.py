@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from kernelyard.errors import InputError
-from kernelyard.plumbing.chunks import CHUNK
+from kernelyard.plumbing.chunks import CHUNK, Chunk
 
 MAX_MEMBERS = 500_000
 MAX_NAME = 4096
@@ -17,7 +17,7 @@ MAX_NAMES = 64 << 20
 class Entry(NamedTuple):
     name: str
     size: int
-    chunks: Iterator[bytes] = iter(())
+    chunks: Iterator[Chunk] = iter(())
     symlink: str | None = None
     hardlink: str | None = None
     mode: int = 0

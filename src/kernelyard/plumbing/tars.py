@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, Any, TypeVar, cast
 
 from kernelyard.errors import DamagedError
-from kernelyard.plumbing.chunks import CHUNK
+from kernelyard.plumbing.chunks import CHUNK, Chunk
 from kernelyard.plumbing.compression import zstd
 from kernelyard.plumbing.entries import Allowance, Entry, chunks_of
 from kernelyard.plumbing.zips import Zip
@@ -51,7 +51,7 @@ def _tarballs(path: Path, file: IO[bytes], allowance: Allowance) -> Iterator[Any
 class _Joined(io.RawIOBase):
     """Chunks as a stream."""
 
-    def __init__(self, chunks: Iterator[bytes]) -> None:
+    def __init__(self, chunks: Iterator[Chunk]) -> None:
         self._chunks, self._current = chunks, io.BytesIO()
 
     def read(self, size: int = -1) -> bytes:

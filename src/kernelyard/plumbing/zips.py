@@ -14,7 +14,7 @@ from isal import igzip_lib, isal_zlib
 
 from kernelyard.errors import DamagedError
 from kernelyard.plumbing import head_start
-from kernelyard.plumbing.chunks import CHUNK, PACKED_CHUNK, decompressed
+from kernelyard.plumbing.chunks import CHUNK, PACKED_CHUNK, Chunk, decompressed
 from kernelyard.plumbing.entries import MAX_MEMBERS, MAX_NAMES, Allowance, Entry
 from kernelyard.plumbing.threads import Cores
 
@@ -51,7 +51,7 @@ class Zip:
             self._file.seek(offset)
             return self._file.read(size)
 
-    def chunks(self, info: zipfile.ZipInfo, cores: Cores | None = None) -> Iterator[bytes]:
+    def chunks(self, info: zipfile.ZipInfo, cores: Cores | None = None) -> Iterator[Chunk]:
         """Every chunk but the last is whole enough to tell a file's format by.
 
         One of `cores` that falls idle takes over the inflating, which is the slow half.
@@ -65,19 +65,19 @@ class Zip:
         if size != info.file_size or crc != info.CRC:
             raise _mismatch(info)
 
-    def _unpacked(self, info: zipfile.ZipInfo, cores: Cores | None) -> Iterable[bytes]:
-        head, place = self._locate(info)
-        pieces = iter((head,)) if len(head) == len(place) else self._pieces(head, place)
+    def _unpacked(self, info: zipfile.ZipInfo, cores: Cores | None) -> Iterable[Chunk]:
+        few, place = self._locate(info)
+        pieces = iter((few,)) if few else self._pieces(place)
         # One byte more than it states is enough to catch a lie.
         most = info.file_size + 1
         unpacker: Any
         if info.compress_type == zipfile.ZIP_DEFLATED:
-            if len(head) < len(place) and (begun := head_start.take(self._descriptor, place)):
+            if not few and (begun := head_start.take(self._descriptor, place)):
                 return begun
             if max(info.file_size, len(place)) <= _AT_ONCE:
-                packed = head if len(head) == len(place) else self._read(place.start, len(place))
+                packed = few or self._read(place.start, len(place))
                 try:
-                    return filter(None, [bytes(deflate.deflate_decompress(packed, most))])
+                    return filter(None, [deflate.deflate_decompress(packed, most)])
                 except deflate.DeflateError as error:
                     raise _mismatch(info) from error
             unpacker = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
@@ -86,7 +86,8 @@ class Zip:
         elif info.compress_type == zipfile.ZIP_BZIP2:
             unpacker = bz2.BZ2Decompressor()
         elif info.compress_type == zipfile.ZIP_LZMA:
-            unpacker, pieces = _lzma(head, info.file_size), self._pieces(head[9:], place[9:])
+            unpacker = _lzma(self._read(place.start, 9), info.file_size)
+            pieces = self._pieces(place[9:])
         else:
             raise DamagedError(
                 f"{info.filename!r} has the unknown compression {info.compress_type}"
@@ -95,25 +96,22 @@ class Zip:
         return cores.helped(chunks) if cores else chunks
 
     def _locate(self, info: zipfile.ZipInfo) -> tuple[bytes, range]:
-        """The first of a member's packed bytes, and where they all lie."""
+        """A member's packed bytes if they are few, and where they lie."""
         if info.flag_bits & 1:
             raise DamagedError(f"{info.filename!r} is encrypted")
         text, at, size = info.orig_filename, info.header_offset, info.compress_size
         name = text.encode("utf-8" if info.flag_bits & 0x800 or text.isascii() else "cp437")
         # Most members are small, and one read brings both header and contents.
-        first = self._read(at, _USUAL_HEADER + len(name) + min(size, PACKED_CHUNK))
+        first = self._read(at, _USUAL_HEADER + len(name) + size * (size <= _SMALL))
         magic, length, extra = _LOCAL_HEADER.unpack_from(first)
         start = _LOCAL_HEADER.size + length + extra
         if magic != b"PK\3\4" or first[_LOCAL_HEADER.size : start - extra] != name:
             raise DamagedError(f"the header of {info.filename!r} disagrees with the directory")
-        head = first[start : start + size]
-        if len(head) < min(size, PACKED_CHUNK):  # Its extra fields are unusually long.
-            head = self._read(at + start, min(size, PACKED_CHUNK))
-        return head, range(at + start, at + start + size)
+        few = first[start : start + size]
+        return few if len(few) == size else b"", range(at + start, at + start + size)
 
-    def _pieces(self, head: bytes, place: range) -> Iterator[bytes]:
-        yield head
-        for at in place[len(head) :: PACKED_CHUNK]:
+    def _pieces(self, place: range) -> Iterator[bytes]:
+        for at in place[::PACKED_CHUNK]:
             yield self._read(at, min(PACKED_CHUNK, place.stop - at))
 
 

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from kernelyard.audit.read.package import Distribution
+from kernelyard.plumbing.chunks import Chunk
 from kernelyard.plumbing.entries import Allowance, chunks_of
 from kernelyard.plumbing.zips import Zip
 from kernelyard.repair.plan import RepairPlan
@@ -52,7 +53,7 @@ def rewrite(
                 with copy.open("rb") as mended:
                     rows[name] = _add(new, entry, chunks_of(mended))
             elif name == wheel_file:
-                rows[name] = _add(new, entry, [_retagged(next(chunks, b""), plan.tag)])
+                rows[name] = _add(new, entry, [_retagged(b"".join(chunks), plan.tag)])
             else:
                 rows[name] = _add(new, entry, chunks)
         listing = io.StringIO()
@@ -71,7 +72,7 @@ def _entry(name: str, like: zipfile.ZipInfo, mode: int) -> zipfile.ZipInfo:
     return entry
 
 
-def _add(new: zipfile.ZipFile, entry: zipfile.ZipInfo, chunks: Iterable[bytes]) -> tuple[str, str]:
+def _add(new: zipfile.ZipFile, entry: zipfile.ZipInfo, chunks: Iterable[Chunk]) -> tuple[str, str]:
     """Returns its digest and size, as RECORD spells them."""
     running, size = hashlib.sha256(), 0
     with new.open(entry, "w") as member:

@@ -1,13 +1,11 @@
 """A binary's bytes, with random access and in bounded memory."""
 
-import mmap
 import os
 import re
-import sys
 import threading
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -15,13 +13,14 @@ from typing import IO, TypeAlias
 from kernelyard.audit.read.holes import Holes
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import Entry
+from kernelyard.plumbing.chunks import Chunk
 
 IN_MEMORY = 384 << 20
 """What the binaries that are being read may take together. Others go through a file."""
 MAX_TABLE = 256 << 20
 
 _WINDOW, _LONGEST_MATCH = 1 << 20, 256
-_HUGE_PAGE = 2 << 20
+_JOINED = 2 << 20
 
 
 class OnDisk:
@@ -45,6 +44,37 @@ class OnDisk:
         return -1
 
 
+class InMemory:
+    """Chunks that are sliced like bytes. Joining them costs a fifth as much as inflating them."""
+
+    def __init__(self) -> None:
+        self._chunks: list[Chunk] = []
+        self._starts = [0]
+
+    def append(self, chunk: Chunk) -> None:
+        self._chunks.append(chunk)
+        self._starts.append(self._starts[-1] + len(chunk))
+
+    def _over(self, start: int, end: int) -> Iterator[tuple[int, Chunk]]:
+        for index in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, end)):
+            yield self._starts[index], self._chunks[index]
+
+    def __getitem__(self, part: slice) -> bytes:
+        start, end = part.start, part.stop
+        held = self._over(start, end)
+        return b"".join([memoryview(each)[max(0, start - at) : end - at] for at, each in held])
+
+    def find(self, wanted: bytes, start: int, end: int) -> int:
+        for at, chunk in self._over(start, end):
+            if (found := chunk.find(wanted, max(0, start - at), end - at)) >= 0:
+                return at + found
+            seam = at + len(chunk)
+            first = max(start, seam - len(wanted))
+            if (found := self[first : min(end, seam + len(wanted))].find(wanted)) >= 0:
+                return first + found
+        return -1
+
+
 class HoleError(Exception):
     """These bytes were not kept."""
 
@@ -54,7 +84,7 @@ class Sparse:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self.kept: bytes | mmap.mmap | OnDisk = b""
+        self.kept: InMemory | OnDisk = InMemory()
         self._starts, self._ends, self._places = [0], [0], [0]
 
     def note(self, offset: int, size: int) -> None:
@@ -85,7 +115,9 @@ class Sparse:
         if start >= end:
             return -1
         shift, hole = self._stretch(start)
-        found = self.kept.find(wanted, start - shift, min(end, hole) - shift)
+        found = (
+            self.kept.find(wanted, start - shift, min(end, hole) - shift) if start < hole else -1
+        )
         if found < 0 and end > hole:
             raise HoleError
         return found + shift if found >= 0 else -1
@@ -146,17 +178,19 @@ def opened(path: Path) -> Iterator[Data]:
 def contents(entry: Entry, *, whole: bool = True) -> Iterator[Data]:
     """A member's bytes, or all but its holes. A very large one goes through a nameless file."""
     head = next(entry.chunks, b"")
-    if entry.size <= max(len(head), _HUGE_PAGE):
+    if entry.size <= _JOINED:
         yield b"".join([head, *entry.chunks])
         return
-    holes, data = Holes(entry.size, b"" if whole else head), Sparse(entry.size)
-    pieces = holes.around(chain([head], entry.chunks))
+    # One that came at once takes no less memory for having holes.
+    holes = Holes(entry.size, b"" if whole or len(head) >= entry.size else head)
+    data, pieces = Sparse(entry.size), holes.around(chain([head], entry.chunks))
     if _memory.take(holes.most_kept):
         try:
-            with _fresh_memory(holes.most_kept) as data.kept:
-                for offset, piece in pieces:
-                    data.note(offset, data.kept.write(piece))
-                yield data
+            data.kept = kept = InMemory()
+            for offset, piece in pieces:
+                data.note(offset, len(piece))
+                kept.append(piece)
+            yield data
         finally:
             _memory.take(-holes.most_kept)
         return
@@ -168,24 +202,11 @@ def contents(entry: Entry, *, whole: bool = True) -> Iterator[Data]:
         for offset, piece in pieces:
             data.note(offset, len(piece))
             with _needing_room(entry):
-                while piece:
-                    piece = piece[file.write(piece) :]
+                left = memoryview(piece)
+                while left:
+                    left = left[file.write(left) :]
         data.kept = OnDisk(file)
         yield data
-
-
-def _fresh_memory(size: int) -> mmap.mmap:
-    """In huge pages on Linux: a fault for every 4 KiB costs half as much as inflating them."""
-    size += -size % _HUGE_PAGE
-    try:
-        if sys.platform != "linux":
-            return mmap.mmap(-1, size)
-        memory = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
-    except OSError as error:
-        raise MemoryError from error
-    with suppress(OSError):  # The kernel may be built without them.
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    return memory
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
-from kernelyard.plumbing.chunks import CHUNK
+from kernelyard.plumbing.chunks import CHUNK, Chunk
 
 _MARGIN, _CODE_MARGIN, _MAX_HOLES = 1 << 18, 2 << 20, 16
 _FRAMES_TO_INDEX = 16
@@ -21,7 +21,7 @@ _SECTION_NAMES = b"\0.shstrtab\0"
 class Holes:
     """With no `head`, or one of another format, there are none."""
 
-    def __init__(self, size: int, head: bytes = b"") -> None:
+    def __init__(self, size: int, head: Chunk = b"") -> None:
         self._unloaded: list[range] = []
         holes = []
         with suppress(struct.error):
@@ -33,19 +33,25 @@ class Holes:
         self._between = _between(holes + self._unloaded, size)
         self.most_kept = sum(map(len, self._between)) + CHUNK * bool(self._unloaded)
 
-    def around(self, chunks: Iterator[bytes]) -> Iterator[tuple[int, memoryview]]:
+    def around(self, chunks: Iterator[Chunk]) -> Iterator[tuple[int, Chunk]]:
         """What is kept of these chunks, each piece with its offset."""
         end, unloaded = 0, self._unloaded
         for chunk in chunks:
             start, end = end, end + len(chunk)
             # The section names may be anywhere among the debug symbols, as their table says last.
-            if any(e.start < end and start < e.stop for e in unloaded) and _SECTION_NAMES in chunk:
+            if any(e.start < end and start < e.stop for e in unloaded) and _names_sections(chunk):
                 unloaded = []
-                yield start, memoryview(chunk)
+                yield start, chunk
                 continue
             for each in self._between:
                 if (first := max(start, each.start)) < min(end, each.stop):
-                    yield first, memoryview(chunk)[first - start : each.stop - start]
+                    is_whole = first == start and end <= each.stop
+                    yield first, chunk if is_whole else chunk[first - start : each.stop - start]
+
+
+def _names_sections(chunk: Chunk) -> bool:
+    """A search for what ends in a zero crawls through debug information, so it comes second."""
+    return _SECTION_NAMES[1:-1] in chunk and _SECTION_NAMES in chunk
 
 
 def _large(holes: Iterator[tuple[int, int]], size: int) -> list[range]:
@@ -61,14 +67,14 @@ def _between(holes: list[range], size: int) -> list[range]:
     return [*stretches, range(at, size)]
 
 
-def _segments(head: bytes, wanted: int) -> list[tuple[int, int, int]]:
+def _segments(head: Chunk, wanted: int) -> list[tuple[int, int, int]]:
     """The start, end and flags of those of one type."""
     table, count = struct.unpack_from("<32xQ16xH", head)
     rows = (struct.unpack_from("<IIQ16xQ", head, table + 56 * n) for n in range(count))
     return [(at, at + length, flags) for kind, flags, at, length in rows if kind == wanted]
 
 
-def _loaded_in_elf(head: bytes) -> Iterator[tuple[int, int]]:
+def _loaded_in_elf(head: Chunk) -> Iterator[tuple[int, int]]:
     frames = _segments(head, _PT_GNU_EH_FRAME)[:1]
     for start, end, flags in _segments(head, _PT_LOAD):
         if not flags & _PF_X:
@@ -81,7 +87,7 @@ def _loaded_in_elf(head: bytes) -> Iterator[tuple[int, int]]:
             yield start + _CODE_MARGIN + (end - start) // 10, end - _CODE_MARGIN
 
 
-def _unloaded_in_elf(head: bytes, size: int) -> Iterator[tuple[int, int]]:
+def _unloaded_in_elf(head: Chunk, size: int) -> Iterator[tuple[int, int]]:
     table, count = struct.unpack_from("<40xQ12xH", head)
     used = [(start, end) for start, end, _ in _segments(head, _PT_LOAD)]
     at = 0
@@ -90,7 +96,7 @@ def _unloaded_in_elf(head: bytes, size: int) -> Iterator[tuple[int, int]]:
         at = max(at, end)
 
 
-def _in_pe(head: bytes) -> Iterator[tuple[int, int]]:
+def _in_pe(head: Chunk) -> Iterator[tuple[int, int]]:
     at = struct.unpack_from("<I", head, 60)[0]
     count, optional = struct.unpack_from("<6xH12xH", head, at)
     for n in range(count):

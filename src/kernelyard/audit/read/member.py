@@ -12,6 +12,7 @@ from kernelyard.audit.read import build_files
 from kernelyard.audit.read.data import Data, HoleError, contents, opened
 from kernelyard.errors import DamagedError
 from kernelyard.plumbing.archive import Entry
+from kernelyard.plumbing.chunks import Chunk
 from kernelyard.plumbing.patterns import pattern
 
 if TYPE_CHECKING:
@@ -87,7 +88,7 @@ class MemberReader:
         head = next(chunks, b"")
         member, running = Member(name, size, mode=entry.mode), hashlib.sha256(head)
 
-        def hashed() -> Iterator[bytes]:
+        def hashed() -> Iterator[Chunk]:
             yield head
             for chunk in chunks:
                 running.update(chunk)
@@ -181,13 +182,13 @@ def debug_sections(data: Data) -> list["DebugSections"]:
     return [each for each in found if "info" in each.sections]
 
 
-def _reader(head: bytes) -> ModuleType | None:
+def _reader(head: Chunk) -> ModuleType | None:
     """The module for a file's format. Each is imported only if it is met."""
     name = _format(head)
     return import_module(f"kernelyard.audit.read.{name}") if name else None
 
 
-def _format(head: bytes) -> str | None:
+def _format(head: Chunk) -> str | None:
     if head.startswith(b"\x7fELF"):
         return "elf"
     if head.startswith(b"MZ"):
@@ -200,7 +201,7 @@ def _format(head: bytes) -> str | None:
     return "macho" if head.startswith((b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")) else None
 
 
-def _impostor(name: str, head: bytes) -> Impostor | None:
+def _impostor(name: str, head: Chunk) -> Impostor | None:
     if head.startswith(_LFS):
         return "lfs"
     if not LIBRARY.search(name) or head.startswith(b"!<arch>"):

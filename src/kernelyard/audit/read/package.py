@@ -96,7 +96,6 @@ class Distribution(Frozen):
 
         code = PythonCode()
         self.revisit(code.add, names if self.format != "loose" else ())
-        code.scripts.sort(key=lambda each: each.name)
         return code
 
     def instructions(self, names: Collection[str]) -> dict[str, "x86.Usage"]:

@@ -58,7 +58,9 @@ class Script(NamedTuple):
 
 class PythonCode:
     def __init__(self) -> None:
-        self.scripts: list[Script] = []
+        self._scripts: list[Script] = []
+        self._unsearched: list[tuple[str, bytes]] = []
+        """The files that may be scripts. Many audits ask only about imports."""
         self._imported: set[bytes] = set()
         """The names in the import statements that have been read, in lower case."""
         self._unread: list[bytes] = []
@@ -67,13 +69,14 @@ class PythonCode:
         self._kept = self._seen = 0
 
     def add(self, entry: Entry) -> None:
-        for source in entry.chunks:
+        for source in map(bytes, entry.chunks):
             self._seen += len(source)
             if self._seen < _MAX_UNREAD:
                 self._unread.append(source)
+                self._unsearched.append((entry.name, source))
             else:
                 self._read_imports(source)
-            self.keep_script(entry.name, source)
+                self.keep_script(entry.name, source)
 
     def _read_imports(self, source: bytes) -> None:
         if len(self._imported) < _MAX_NAMES:
@@ -84,7 +87,16 @@ class PythonCode:
             self._kept += len(source)
             code = _PROSE.sub(rb"\1", source)
             opens = any(loader in code for loader in _LOADERS)
-            self.scripts.append(Script(name, code, frozenset(_words(code)), opens))
+            self._scripts.append(Script(name, code, frozenset(_words(code)), opens))
+
+    @property
+    def scripts(self) -> list[Script]:
+        if self._unsearched:
+            while self._unsearched:
+                self.keep_script(*self._unsearched.pop())
+            # They were added from several threads.
+            self._scripts.sort(key=lambda each: each.name)
+        return self._scripts
 
     @property
     def openers(self) -> list[Script]:
