@@ -5,6 +5,7 @@ import struct
 import threading
 import zipfile
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,8 @@ from kernelyard.audit.read.elf_exports import HashedExports
 from kernelyard.audit.read.holes import Holes
 from kernelyard.audit.read.member import MemberReader, read_file
 from kernelyard.audit.read.python import PythonCode
-from kernelyard.errors import InputError
+from kernelyard.audit.read.strings import Strings
+from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing import head_start
 from kernelyard.plumbing.chunks import CHUNK
 from kernelyard.plumbing.entries import Entry
@@ -44,10 +46,81 @@ def test_a_lookup_by_hash_finds_what_the_whole_list_holds(monkeypatch):
     assert hashed.among({"memcpy", "absent"}) == {"memcpy"}
     some = set(list(listed)[::9])
     assert hashed.among({*some, *(f"{name}_absent" for name in listed)}) == some
-    assert "_all" not in vars(hashed)
+    assert "_listed" not in vars(hashed)
     assert hashed.among({*listed, "absent", "GLIBC_2.2.5"}) == set(listed)
     assert {name: hashed[name] for name in listed} == listed
     assert list(hashed) == list(listed)
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libgcc_s.so.1", "libgomp.so.1"])
+@pytest.mark.parametrize("step", [1, 50], ids=["by listing", "by hash"])
+def test_many_names_are_answered_as_each_one_is(monkeypatch, library, step):
+    path = Path(run("gcc", f"-print-file-name={library}").stdout.strip())
+    with monkeypatch.context() as patch:
+        patch.setattr(elf_dynamic, "FEW_SYMBOLS", 10**9)
+        (plain,) = read_file(path, library).binaries
+    names = {*list(plain.exports)[::step], "absent", *plain.versions[:3]}
+    sizes = set()
+    for version in (None, "ABSENT_1", *plain.versions):
+        (hashed,) = read_file(path, library).binaries
+        expected = {n for n in names if any(e.answers(version) for e in plain.exports.get(n, ()))}
+        assert hashed.answered(names, version) == plain.answered(names, version) == expected
+        assert ("_listed" in vars(hashed.exports)) == (step == 1)
+        sizes.add(len(expected))
+    assert len(sizes) > 1
+
+
+@pytest.mark.parametrize("letters", ["ab_", "aß"])
+def test_a_table_that_is_split_gives_the_names_that_are_sought(letters):
+    chance = random.Random(2)
+    words = ["".join(chance.choices(letters, k=chance.randrange(9))) for _ in range(300)]
+    table = "\0".join(["", *words, "unended"]).encode()
+    offsets = [chance.randrange(table.rindex(0) + 1) for _ in range(900)]
+    assert Strings(table).each(offsets) == [Strings(table).at(each) for each in offsets]
+    with pytest.raises(DamagedError, match="outside"):
+        Strings(table).each([*offsets, table.rindex(0) + 1])
+    with pytest.raises(DamagedError, match="overlap"):
+        Strings(b"x" * 20_000 + b"\0").each([0] * 900)
+
+
+def test_a_library_is_judged_with_the_one_that_each_load_gives_it(kit):
+    """`libmid` has no path of its own, so each module decides which `libdep` it gets."""
+    good, bad = kit.library(), kit.library("int other;")
+    mid = kit.library(USES, good, name="libmid.so")
+    files = {"p/libmid.so": mid, "p/good/libdep.so": good, "p/bad/libdep.so": bad}
+
+    def program(folder):
+        linked = (f"-Wl,-rpath-link,{good.parent}", mid, RPATH + f"$ORIGIN:$ORIGIN/{folder}")
+        return kit.program("int top(void); int main(void) { return top(); }", *linked)
+
+    for first, second in (("good", "bad"), ("bad", "good")):
+        wheel = kit.wheel(files | {"p/a": program(first), "p/b": program(second)})
+        assert "symbol-undefined" in verdict(wheel)
+    assert "symbol-undefined" not in verdict(kit.wheel(files | {"p/a": program("good")}))
+
+
+def test_data_that_a_program_copies_is_not_its_export(kit, monkeypatch):
+    monkeypatch.setattr(elf_dynamic, "FEW_SYMBOLS", 0)
+    source = "extern int theirs; int own; int main(void) { return theirs; }"
+    program = kit.program(source, kit.library("int theirs;"), "-no-pie", "-fno-pic", "-rdynamic")
+    (binary,) = read_file(program, "main").binaries
+    assert "theirs" in binary.unversioned
+    assert binary.defined({"theirs", "own"}) == {"own"}
+    assert "_listed" not in vars(binary.exports)
+    assert {"theirs", "own"}.intersection(list(binary.exports)) == {"own"}
+
+
+def test_chunks_in_memory_read_as_their_whole():
+    chance, kept = random.Random(3), data.InMemory()
+    whole = bytes(chance.choices(b"ab", k=400))
+    for start, end in pairwise([0, *sorted(chance.sample(range(1, 400), 120)), 400]):
+        kept.append(chance.choice([bytes, bytearray])(whole[start:end]))
+    for _ in range(3000):
+        start, end = sorted(chance.sample(range(401), 2))
+        wanted = bytes(chance.choices(b"ab", k=chance.randrange(1, 9)))
+        assert kept.find(wanted, start, end) == whole.find(wanted, start, end)
+        assert type(part := kept[start:end]) is bytes
+        assert part == whole[start:end]
 
 
 def test_long_and_foreign_names_are_found_by_hash(kit, monkeypatch):
@@ -56,7 +129,7 @@ def test_long_and_foreign_names_are_found_by_hash(kit, monkeypatch):
     library = kit.library("".join(f"int {name};" for name in names))
     exports = read_file(library, "a.so").binaries[0].exports
     assert all(name in exports for name in names)
-    assert "_all" not in vars(exports)
+    assert "_listed" not in vars(exports)
 
 
 def test_a_small_library_is_not_asked_for_each_name_that_the_package_wants(kit):

@@ -5,7 +5,7 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from kernelyard.audit.read.member import Member, read_file
@@ -16,7 +16,7 @@ from kernelyard.plumbing.patterns import pattern
 
 PREFIX = "/<prefix>"
 
-_MAX_LINKS, _MAX_REMEMBERED = 40, 20_000
+_MAX_LINKS, _MAX_REMEMBERED, _MAX_FOLDERS = 40, 20_000, 1024
 _SCHEME = pattern(r"[^/]+\.data/(purelib|platlib|scripts|headers|data)/(.+)", re.DOTALL)
 _SITE = pattern(r"(lib/python3\.[0-9]+t?|Lib)/site-packages(?=/)")
 
@@ -51,6 +51,7 @@ class Layout:
         self._root = f"/{package.folder.as_posix().lstrip('/')}".rstrip("/")
         self._by_name: dict[str, list[File]] = {}
         self._resolved: dict[str, File | None] = {}
+        self._is_folder = lru_cache(_MAX_FOLDERS)(self._has_folder)
         self.own = self._install(package)
         for each in others:
             self._install(each)
@@ -86,7 +87,7 @@ class Layout:
                     self._by_name.setdefault(base.lower() if is_dll else base, []).append(file)
         return installed
 
-    def _is_folder(self, path: str) -> bool:
+    def _has_folder(self, path: str) -> bool:
         at = bisect_left(self._paths, f"{path}/")
         if at < len(self._paths) and self._paths[at].startswith(f"{path}/"):
             return True
@@ -114,6 +115,14 @@ class Layout:
         listed = sorted(self._by_name.get(key, ()), key=lambda each: each.basename != name)
         found = (self.resolve(each.path) for each in listed)
         return [each for each in dict.fromkeys(found) if each and each.member.binaries]
+
+    def may_hold(self, name: str) -> bool:
+        """Whether any folder may have a file of this name, whatever its case."""
+        return self._on_disk or name.lower() in self._file_names
+
+    @cached_property
+    def _file_names(self) -> set[str]:
+        return {path.rpartition("/")[2].lower() for path in self._paths}
 
     def resolve(self, path: str) -> File | None:
         """As the kernel does: links are followed, and `a/..` needs `a` to exist."""

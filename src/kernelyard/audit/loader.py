@@ -66,6 +66,11 @@ class Load:
         self.nodes = {root.binary: root}
         """In load order, which is also the order in which symbols are looked up."""
         self.names: dict[str, Node] = {}
+        self.from_system: set[str] = set()
+        self.unmet: list[tuple[Node, Edge]] = []
+        """The few edges that lead neither to a file that the loader takes nor to the system."""
+        self.settled: dict[str, Edge] = {}
+        """The names that give the same edge whichever binary asks. Most edges are these."""
 
     def edges(self) -> Iterator[tuple[Node, Edge]]:
         return ((node, edge) for node in self.nodes.values() for edge in node.edges)
@@ -74,7 +79,7 @@ class Load:
     def is_incomplete(self) -> bool:
         """Whether it lacks a library, which may define any symbol."""
         lost = ("missing", "unloadable")
-        return any(edge.outcome in lost and not edge.target for _, edge in self.edges())
+        return any(edge.outcome in lost and not edge.target for _, edge in self.unmet)
 
 
 def inherits(binary: ObjectFile) -> bool:
@@ -107,6 +112,10 @@ class LibrarySearch(ABC):
     def is_preloaded(self, load: Load, name: str) -> bool:
         return False
 
+    def may_exist(self, name: str) -> bool:
+        """False spares the search for a library."""
+        return True
+
     def _spend(self, steps: int) -> None:
         return
 
@@ -127,9 +136,15 @@ class LibrarySearch(ABC):
                 folders = handed_down = tuple(unique.values())[:MAX_NEEDED]
             self._spend(3 + len(node.binary.needed) + len(folders) // 8)
             for name in node.binary.needed:
-                known = len(load.nodes)
+                if edge := load.settled.get(name):
+                    node.edges.append(edge)
+                    continue
                 node.edges.append(edge := self._find(load, node, name, folders))
-                if edge.target and len(load.nodes) > known:
+                if edge.outcome == "system":
+                    load.from_system.add(name)
+                elif edge.outcome not in ("found", "loaded"):
+                    load.unmet.append((node, edge))
+                if edge.target and len(load.nodes) > len(queue):
                     edge.target.inherited = handed_down
                     queue.append(edge.target)
         return load
@@ -178,9 +193,12 @@ class LibrarySearch(ABC):
 
     def _find(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge:
         if loaded := load.names.get(self.key(name)):
-            return Edge(name, "loaded", loaded, "already loaded")
+            return load.settled.setdefault(name, Edge(name, "loaded", loaded, "already loaded"))
         if self.is_preloaded(load, name):
-            return Edge(name, "system", how="from the system")
+            return load.settled.setdefault(name, Edge(name, "system", how="from the system"))
+        if not self.may_exist(name):
+            edge = self.not_found(load, node, name, folders)
+            return load.settled.setdefault(name, edge) if edge.outcome == "system" else edge
         for path, how in self.candidates(load, node, name, folders):
             self._spend(1)
             if (file := self.resolve(path)) is None:
@@ -241,6 +259,9 @@ class Loader(LibrarySearch):
 
     def is_preloaded(self, load: Load, name: str) -> bool:
         return name in host.IN_PYTHON and load.root.binary.kind != "program"
+
+    def may_exist(self, name: str) -> bool:
+        return self.layout.may_hold(self.key(name).rpartition("/")[2])
 
     def is_from_host(self, load: Load, name: str) -> bool:
         tags = self.layout.package.tags

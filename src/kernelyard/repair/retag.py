@@ -43,7 +43,7 @@ def _platform(subject: Subject) -> str | None:
             return None
         return f"manylinux_2_{max(floor_needed, promised.floor)[1]}_{machine}"
     # manylinux promises that every library is there. Grafting the others is auditwheel's work.
-    lacks = (e for load in subject.loads for _, e in load.edges() if e.outcome == "missing")
+    lacks = (e for load in subject.loads for _, e in load.unmet if e.outcome == "missing")
     is_whole = all(edge.target for edge in lacks) or not any(
         each.fails for each in needed.unresolved(subject)
     )

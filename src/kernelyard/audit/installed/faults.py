@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from kernelyard.audit.installed.linker import BY_CONF
 from kernelyard.audit.installed.system import glibc_of
 from kernelyard.audit.loader import Edge, Load, Node
-from kernelyard.audit.read.binary import Import, ObjectFile
+from kernelyard.audit.read.binary import Import, ObjectFile, answered
 from kernelyard.audit.rules import segments
 
 _REFUSES_EXEC_STACK = (2, 41)
@@ -43,7 +43,7 @@ class FaultFinder:
             self._bound[node.binary] = definers, (left := _bind(load, node, scope, left, definers))
         elif left:
             left = _bind(load, node, scope, left, set())
-        external = {e.name for _, e in load.edges() if e.outcome == "external"} if left else set()
+        external = {e.name for _, e in load.unmet if e.outcome == "external"} if left else set()
         # A library of the host that was not seen may define whatever names no other.
         unseen = (None, *external) if external else ()
         return tuple(sorted(each.name for each in left if each.library not in unseen))
@@ -68,7 +68,7 @@ def _bind(
         for binary in dict.fromkeys((*named, *direct, *scope)):
             found = binary.defined(names)
             if binary.versions:
-                found = {n for n in found if any(e.answers(version) for e in binary.exports[n])}
+                found = answered(binary.exports, found, version)
             if found:
                 definers.add(binary)
                 names -= found

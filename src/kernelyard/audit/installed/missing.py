@@ -145,7 +145,7 @@ class MissingLibraries:
             which = f"the {other.name} that has it" if other.installer else "that version"
             fix = f"Install {which}, or a build of {owner.name} for this one."
         elif name in DEBIAN and self._machine.tree.is_folder("/var/lib/dpkg"):
-            missing = (edge.name for _, edge in load.edges() if edge.outcome == "missing")
+            missing = (edge.name for _, edge in load.unmet if edge.outcome == "missing")
             fix = f"apt install {' '.join(sorted({DEBIAN[e] for e in missing if e in DEBIAN}))}"
         elif extra := self._extra_with(name, owner):
             fix = install(f"{owner.name}[{extra}]=={owner.version}")
@@ -172,7 +172,7 @@ class MissingLibraries:
         return next((p for n in near for p in self._elsewhere(f"{stem}.so.{n}")), None)
 
     def _torch(self, name: str, owner: Owner, load: Load) -> Advice | None:
-        missing = [edge.name for _, edge in load.edges() if edge.outcome == "missing"]
+        missing = [edge.name for _, edge in load.unmet if edge.outcome == "missing"]
         ours = [m for m in map(OF_TORCH.fullmatch, missing) if m]
         torch = self._owners.by_name.get("torch")
         # The right build of torch brings its CUDA libraries too.

@@ -2,12 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Mapping, Set
 from functools import cached_property
 from typing import Literal, NamedTuple
-
-from kernelyard.audit.read.data import MAX_TABLE
-from kernelyard.errors import DamagedError
 
 MAX_SYMBOLS = 1_000_000
 MAX_NEEDED = 4096
@@ -15,8 +12,7 @@ MAX_NEEDED = 4096
 
 INIT_FUNCTION = r"Py(?:Init|ModExport)U?_[^\0]{0,500}"
 
-_MAX_NAME_SHARING = 16
-_BATCH_BYTES = 32 << 20
+Kind = Literal["code", "data", "thread-local data", "untyped"]
 
 
 class Export(NamedTuple):
@@ -25,7 +21,7 @@ class Export(NamedTuple):
     """Whether it is `name@version` rather than the default, `name@@version`."""
     oldest: bool
     """Whether its version is the library's first, which unversioned references accept."""
-    kind: Literal["code", "data", "thread-local data", "untyped"]
+    kind: Kind
     size: int
     """Zero for code, whose size no user depends on."""
 
@@ -160,53 +156,32 @@ class ObjectFile:
         plain = (names for how, names in self.imported.items() if not (how.library or how.weak))
         return set().union(*plain)
 
+    @cached_property
+    def python_api(self) -> set[str]:
+        """Those of `unversioned` that are named like Python's. One search beats a look at each."""
+        return set(re.findall("\0(_?Py[^\0]*)", "\0" + "\0".join(self.unversioned)))
+
     def defined(self, names: Set[str]) -> set[str]:
         """Those of these that it exports."""
         among = getattr(self.exports, "among", None)
         return among(names) if among else in_both(self.exports, names)
+
+    def answered(self, names: set[str], version: str | None) -> set[str]:
+        """Those of these that it defines for a reference at this version, or at none."""
+        if quicker := getattr(self.exports, "answered", None):
+            found: set[str] = quicker(names, version)
+            return found
+        return answered(self.exports, self.defined(names), version)
 
     @property
     def is_extension(self) -> bool:
         return bool(self.init_functions)
 
 
-class Strings:
-    """A table of NUL-terminated names. Names may overlap, but not into gigabytes of text."""
-
-    def __init__(self, table: bytes) -> None:
-        self._table = table
-        self._limit = min(_MAX_NAME_SHARING * len(table) + (1 << 20), MAX_TABLE)
-        self.used = 0
-
-    def check(self, offset: int) -> int:
-        """Where this name ends. A table whose names are read later has its last one checked."""
-        if (end := self._table.find(0, offset)) < 0:
-            raise DamagedError("a name lies outside its string table")
-        return end
-
-    def search(self, source: str) -> list[str]:
-        found = re.findall(source.encode(), self._table)[:MAX_NEEDED]
-        return [each.decode(errors="replace") for each in found]
-
-    def at(self, offset: int) -> str:
-        return self._decoded(self._table[offset : self.check(offset)])
-
-    def each(self, offsets: Sequence[int]) -> list[str]:
-        table, find, names = self._table, self._table.find, []
-        if offsets:
-            self.check(max(offsets))
-        # Each name may be as long as the table, so a batch is counted before the next is made.
-        batch = max(1, _BATCH_BYTES // (len(table) + 1))
-        for first in range(0, len(offsets), batch):
-            made = [table[at : find(0, at)] for at in offsets[first : first + batch]]
-            names += self._decoded(b"\0".join(made)).split("\0")
-        return names
-
-    def _decoded(self, names: bytes) -> str:
-        self.used += len(names)
-        if self.used > self._limit:
-            raise DamagedError("its names overlap into far more text than their table holds")
-        return names.decode(errors="replace")
+def answered(
+    exports: Mapping[str, tuple[Export, ...]], held: Iterable[str], version: str | None
+) -> set[str]:
+    return {name for name in held if any(each.answers(version) for each in exports[name])}
 
 
 def in_both(some: Collection[str], others: Collection[str]) -> set[str]:

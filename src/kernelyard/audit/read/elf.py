@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from kernelyard.audit.read import device
-from kernelyard.audit.read.binary import DebugSections, ObjectFile, Segment, Strings
+from kernelyard.audit.read.binary import DebugSections, ObjectFile, Segment
 from kernelyard.audit.read.data import Data, span
 from kernelyard.audit.read.elf_dynamic import Image, read_dynamic
+from kernelyard.audit.read.strings import Strings
 from kernelyard.errors import DamagedError
 from kernelyard.plumbing.patterns import pattern
 

@@ -16,7 +16,6 @@ from kernelyard.audit.read.binary import (
     Binding,
     ObjectFile,
     Segment,
-    Strings,
 )
 from kernelyard.audit.read.constructors import sets_fp_mode
 from kernelyard.audit.read.data import Data, HoleError, span
@@ -27,6 +26,7 @@ from kernelyard.audit.read.elf_exports import (
     HashedExports,
     SymbolTable,
 )
+from kernelyard.audit.read.strings import Strings
 from kernelyard.errors import DamagedError
 
 FEW_SYMBOLS = 64
@@ -245,7 +245,7 @@ def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], string
     marks = array("H", [1]) * count
     if binary.has_version_table:
         marks = image.words("H", tags[_VERSYM], 2 * count)
-    symbols = SymbolTable(packed, (image.order, image.bits), marks, table, strings)
+    symbols = SymbolTable(packed, (image.order, image.bits), marks, table, strings, copied)
     infos, sections = symbols.infos, symbols.sections
     strings.check(max(symbols.offsets))
 
@@ -265,11 +265,11 @@ def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], string
     binary.has_ifuncs = any(is_indirect) or indirect in relocations
 
     binary.symbol_count = count
-    if len(findable) > FEW_SYMBOLS and _GNU_HASH in tags and not copied:
+    if len(findable) > FEW_SYMBOLS and _GNU_HASH in tags:
         binary.exports = HashedExports(symbols, findable, _gnu_hash(image, tags, findable))
         binary.starts = [name for name in strings.search(INIT_FUNCTION) if name in binary.exports]
     else:
-        binary.exports = symbols.exports(findable, copied)
+        binary.exports = symbols.exports(findable)
 
 
 def _gnu_hash(image: Image, tags: dict[int, int], findable: range) -> GnuHash:

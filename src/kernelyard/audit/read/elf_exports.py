@@ -3,11 +3,14 @@
 import struct
 import sys
 from array import array
-from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import cached_property, lru_cache
+from itertools import compress
+from operator import not_
 from typing import Literal, NamedTuple
 
-from kernelyard.audit.read.binary import Export, Strings, in_both
+from kernelyard.audit.read.binary import Export, Kind, answered, in_both
+from kernelyard.audit.read.strings import Strings
 
 HIDDEN = 0x8000
 UNVERSIONED = (None, None)
@@ -16,8 +19,10 @@ _SHN_ABS, _STT_TLS, _CODE = 0xFFF1, 6, (2, 10)
 _MAX_VERSIONS, _MAX_CHAIN = 64, 256
 _HASHES_A_LOOKUP = 64
 """How many of a table's hashes can be scanned in the time of one lookup."""
+_LISTED_A_LOOKUP = 7
+"""How many of its names can be listed in that time."""
 _DIGITS = 512
-_KINDS: dict[int, Literal["code", "data", "thread-local data", "untyped"]] = {
+_KINDS: dict[int, Kind] = {
     0: "untyped",
     1: "data",
     2: "code",
@@ -25,6 +30,9 @@ _KINDS: dict[int, Literal["code", "data", "thread-local data", "untyped"]] = {
     6: "thread-local data",
     10: "code",
 }
+
+_IS_BINDABLE = bytes(info >= 16 and info & 15 in _KINDS for info in range(256))
+"""By a symbol's binding and type."""
 
 Exports = tuple[Export, ...]
 
@@ -43,51 +51,70 @@ class SymbolTable:
         marks: "array[int]",
         versions: Mapping[int, tuple[str | None, str | None]],
         strings: Strings,
+        copied: Set[int],
     ) -> None:
         self.packed, self.marks, self.versions, self.strings = packed, marks, versions, strings
-        self._is_wide = layout[1] == 64
+        self._order, self._is_wide = layout[0], layout[1] == 64
         self._row = struct.Struct(layout[0] + ("IBxHQQ" if self._is_wide else "IIIBxH"))
         self.infos = packed[4 if self._is_wide else 12 :: self._row.size]
         """Each symbol's binding and type."""
-        self.offsets = self._column("I", 0, layout[0])
+        self.offsets = self._column("I", 0)
         """Where each one's name starts."""
-        self.sections = self._column("H", 6 if self._is_wide else 14, layout[0])
+        self.sections = self._column("H", 6 if self._is_wide else 14)
+        self._copied = copied
+        """A program holds these as copies of a library's data, so it imports them."""
         self._described: dict[tuple[int, int, int], Exports] = {}
 
-    def _column(self, code: Literal["H", "I"], offset: int, order: str) -> Sequence[int]:
+    def _column(self, code: Literal["H", "I", "Q"], offset: int) -> Sequence[int]:
         words: array[int] | memoryview = memoryview(self.packed).cast(code)
-        if (order == "<") != (sys.byteorder == "little"):
+        if (self._order == "<") != (sys.byteorder == "little"):
             words = array(code, self.packed)
             words.byteswap()
         return words[offset // words.itemsize :: self._row.size // words.itemsize]
 
-    def exports(self, indexes: range, copied: Collection[int] = ()) -> dict[str, Exports]:
+    def exports(self, indexes: range) -> dict[str, Exports]:
         found: dict[str, Exports] = {}
         names = self.strings.each(self.offsets[indexes.start : indexes.stop])
         for index, name in zip(indexes, names, strict=True):
-            if index not in copied and (each := self.export(index, name)):
+            if each := self.export(index, name):
                 found[name] = found[name][:_MAX_VERSIONS] + each if name in found else each
         return found
+
+    def places(self, indexes: range) -> list[tuple[str, int]]:
+        """The names and indexes of those that `export` describes. Few are touched in Python."""
+        part = slice(indexes.start, indexes.stop)
+        names = self.strings.each(self.offsets[part])
+        values = self._column("Q", 8) if self._is_wide else self._column("I", 4)
+        bindable = self.infos[part].translate(_IS_BINDABLE)
+        binds = list(map(all, zip(self.sections[part], values[part], bindable, strict=True)))
+        for at in compress(range(len(binds)), map(not_, binds)):
+            binds[at] = bool(self.export(indexes[at], names[at]))
+        for index in filter(indexes.__contains__, self._copied):
+            binds[index - indexes.start] = False
+        return list(compress(zip(names, indexes, strict=True), binds))
 
     def export(self, index: int, name: str) -> Exports:
         """Nothing for a symbol that no reference binds to."""
         row = self._row.unpack_from(self.packed, index * self._row.size)
         _, info, section, value, size = row if self._is_wide else (row[0], *row[3:], *row[1:3])
-        if not (section and (value or info & 15 == _STT_TLS or section == _SHN_ABS)):
+        is_defined = section and (value or info & 15 == _STT_TLS or section == _SHN_ABS)
+        if not is_defined or index in self._copied:
             return ()
         # Most symbols are described alike, so they share one description.
         key = (info, self.marks[index], 0 if info & 15 in _CODE else size)
-        found = self._described.get(key) or self._describe(key)
+        found = self._described.get(key) or self._shared(key)
         # The linker adds a symbol for each version's own name.
-        return found if found and found[0].version != name else ()
+        return found if found and (value or found[0].version != name) else ()
 
-    def _describe(self, key: tuple[int, int, int]) -> Exports:
+    def _shared(self, key: tuple[int, int, int]) -> Exports:
         info, mark, size = key
-        if not info >> 4 or info & 15 not in _KINDS:
+        if not _IS_BINDABLE[info]:
             return ()
+        return self._described.setdefault(key, (self.describe(mark, _KINDS[info & 15], size),))
+
+    def describe(self, mark: int, kind: Kind = "code", size: int = 0) -> Export:
         version = self.versions.get(mark & ~HIDDEN, UNVERSIONED)[0]
-        export = Export(version, mark >= HIDDEN, mark & ~HIDDEN < 3, _KINDS[info & 15], size)
-        return self._described.setdefault(key, (export,))
+        return Export(version, mark >= HIDDEN, mark & ~HIDDEN < 3, kind, size)
 
 
 class HashedExports(Mapping[str, Exports]):
@@ -95,22 +122,31 @@ class HashedExports(Mapping[str, Exports]):
 
     def __init__(self, table: SymbolTable, findable: range, hashes: GnuHash) -> None:
         self._table, self._findable, self._hashes = table, findable, hashes
-        self._lookups_left = 64 + len(findable) // 4
+        self._lookups_left = 64 + len(findable) // _LISTED_A_LOOKUP
         self._found: dict[str, Exports] = {}
 
     @cached_property
-    def _all(self) -> dict[str, Exports]:
+    def _listed(self) -> dict[str, int]:
+        """Each name's index in the table. Of a name in several versions, the last one's."""
+        places = self._table.places(self._findable)
+        listed = dict(places)
         # What is listed must be found from now on, even if the hash table is wrong about it.
-        self._found, self._lookups_left = self._table.exports(self._findable), 0
-        return self._found
+        self._found = self._table.exports(self._findable) if len(listed) < len(places) else {}
+        self._lookups_left = 0
+        return listed
 
     def _find(self, name: str) -> Exports:
         if (found := self._found.get(name)) is not None:
             return found
         if self._lookups_left <= 0:
-            return self._all.get(name, ())
+            return self._by_listing(name)
         self._lookups_left -= 1
         return self._by_hash(name)
+
+    def _by_listing(self, name: str) -> Exports:
+        if (index := self._listed.get(name)) is None:
+            return ()
+        return self._found.get(name) or self._table.export(index, name)
 
     def _by_hash(self, name: str) -> Exports:
         wanted, (buckets, chain), first = _hash(name), self._hashes, self._findable.start
@@ -118,7 +154,7 @@ class HashedExports(Mapping[str, Exports]):
         found: Exports = ()
         for index in range(start, self._findable.stop) if start >= first and start else ():
             if index - start > _MAX_CHAIN:
-                return self._all.get(name, ())
+                return self._by_listing(name)
             link = chain[index - first]
             if link | 1 == wanted | 1 and table.strings.at(table.offsets[index]) == name:
                 found += table.export(index, name)
@@ -129,13 +165,27 @@ class HashedExports(Mapping[str, Exports]):
 
     def among(self, names: Set[str]) -> set[str]:
         if self._lookups_left <= 0:
-            return in_both(self._all, names)
+            return in_both(self._listed, names)
         if len(names) < len(self._findable) // _HASHES_A_LOOKUP:
             return set(filter(self._find, names))
         # Most are absent, which one pass over the table's hashes shows.
         wanted = _by_hashes(frozenset(names))
         likely = (name for each in wanted.keys() & self._hashes.chain for name in wanted[each])
         return set(filter(self._find, likely))
+
+    def answered(self, names: set[str], version: str | None) -> set[str]:
+        if len(names) <= self._lookups_left or len(self._marks) > _MAX_VERSIONS:
+            return answered(self, filter(self._find, names), version)
+        # Unlike an intersection, these go by stored hashes and touch few of the names.
+        listed, table = self._listed, self._table
+        held = names - names.difference(listed)
+        unfit = {mark for mark in self._marks if not table.describe(mark).answers(version)}
+        doubted = {name for name in held if table.marks[listed[name]] in unfit} if unfit else set()
+        return held - doubted | answered(self, doubted, version)
+
+    @cached_property
+    def _marks(self) -> set[int]:
+        return set(self._table.marks[self._findable.start : self._findable.stop])
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and bool(self._find(name))
@@ -146,10 +196,10 @@ class HashedExports(Mapping[str, Exports]):
         return found
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._all)
+        return iter(self._listed)
 
     def __len__(self) -> int:
-        return len(self._all)
+        return len(self._listed)
 
 
 @lru_cache(1)

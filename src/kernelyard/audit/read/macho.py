@@ -7,8 +7,9 @@ from itertools import chain
 from typing import Any
 
 from kernelyard.audit.read import macho_symbols, signature
-from kernelyard.audit.read.binary import MAX_NEEDED, DebugSections, ObjectFile, Strings
+from kernelyard.audit.read.binary import MAX_NEEDED, DebugSections, ObjectFile
 from kernelyard.audit.read.data import Data, span
+from kernelyard.audit.read.strings import Strings
 from kernelyard.errors import DamagedError
 
 _THIN = {b"\xcf\xfa\xed\xfe": 32, b"\xce\xfa\xed\xfe": 28}

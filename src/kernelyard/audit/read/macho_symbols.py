@@ -3,8 +3,9 @@
 import struct
 from collections.abc import Iterator, Mapping
 
-from kernelyard.audit.read.binary import MAX_SYMBOLS, UNTYPED, Binding, ObjectFile, Strings
+from kernelyard.audit.read.binary import MAX_SYMBOLS, UNTYPED, Binding, ObjectFile
 from kernelyard.audit.read.data import MAX_TABLE, Data, span
+from kernelyard.audit.read.strings import Strings
 from kernelyard.errors import DamagedError
 
 _SYMTAB, _DYSYMTAB, _INFO, _INFO_ONLY, _TRIE, _CHAINED = (

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from kernelyard.audit import cpython, host
 from kernelyard.audit.loader import Edge, Load, Node
 from kernelyard.audit.preload import global_definer
-from kernelyard.audit.read.binary import Import, ObjectFile
+from kernelyard.audit.read.binary import Binding, Import, ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 from kernelyard.plumbing.patterns import pattern
@@ -16,6 +16,7 @@ _MAX_FORWARDS = 16
 # What macOS itself probably defines. There is no table of that, so glibc's stands in for the rest.
 _FROM_MACOS = pattern(r"_[a-z_A-Y]|dyld_|objc_|OBJC_|dispatch_|mach_|os_|sysctl|k?CF|NS|Sec")
 _CXX_RUNTIME = frozenset(["libstdc++.so.6"])
+_ANYWHERE = Binding(None, None, weak=False)
 
 
 def undefined(subject: Subject) -> Iterator[Finding]:
@@ -36,12 +37,14 @@ def _two_level(
 ) -> Iterator[Finding]:
     missing: dict[str, list[str]] = {}
     held = {name: edge.target for name, edge in edges.items() if edge.target}
-    for each in node.binary.imports if held else ():
-        target = held.get(each.library or "")
-        if target and not each.weak:
-            is_pe = node.binary.format == "pe"
-            if not (_in_dll(subject, target, each.name) if is_pe else _in_dylib(target, each.name)):
-                missing.setdefault(each.library or "", []).append(each.name)
+    is_pe = node.binary.format == "pe"
+    for how, names in node.binary.imported.items():
+        if how.weak or not (target := held.get(how.library or "")):
+            continue
+        exports, forwarders = target.binary.exports, target.binary.forwarders
+        for name in [n for n in names if n not in exports or n in forwarders or n[:1] == "#"]:
+            if not (_in_dll(subject, target, name) if is_pe else _in_dylib(target, name)):
+                missing.setdefault(how.library or "", []).append(name)
     for library, names in missing.items():
         label = subject.layout.label(held[library].file)
         text = f"{subject.who(node)} uses {some(sorted(names))} from {label}, which lacks that"
@@ -87,12 +90,11 @@ def _flat(subject: Subject, load: Load, node: Node) -> Iterator[Finding]:
     if load.system != "macos" or load.is_incomplete:
         return
     missing: list[Import] = [
-        each
-        for each in node.binary.imports
-        if each.library is None
-        and not (each.weak or each.name.startswith(cpython.API))
-        and not any(each.name in binary.exports for binary in load.nodes)
-        and not (_FROM_MACOS.match(each.name) or host.defines(each.name, _CXX_RUNTIME))
+        Import(name, *_ANYWHERE)
+        for name in node.binary.imported.get(_ANYWHERE, ())
+        if not name.startswith(cpython.API)
+        and not any(name in binary.exports for binary in load.nodes)
+        and not (_FROM_MACOS.match(name) or host.defines(name, _CXX_RUNTIME))
     ]
     if not missing:
         return

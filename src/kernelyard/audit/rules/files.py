@@ -29,7 +29,7 @@ _BUILT = pattern(r"\.(a|lib|exe|cubin|fatbin|hsaco|metallib)$|(^|/)(bin|scripts)
 def types(subject: Subject) -> Iterator[Finding]:
     package = subject.package
     # The loader's finding names these already.
-    met = {e.how for load in subject.loads for _, e in load.edges() if e.outcome == "unloadable"}
+    met = {e.how for load in subject.loads for _, e in load.unmet if e.outcome == "unloadable"}
     for name, member in package.members.items():
         if member.impostor and name not in met:
             is_code = LIBRARY.search(name) or _BUILT.search(name)

@@ -52,7 +52,9 @@ def init_names(stem: str) -> list[str]:
 def _is_meant_as_module(subject: Subject, file: str, binary: ObjectFile, stem: str) -> bool:
     """Many a library is built as an extension, and then opened by ctypes or torch."""
     package, has_suffix = subject.package, bool(MODULE.search(file))
-    makes_one = binary.is_extension or any(each.name in _MAKES_A_MODULE for each in binary.imports)
+    makes_one = binary.is_extension or not all(
+        map(_MAKES_A_MODULE.isdisjoint, binary.imported.values())
+    )
     if not (has_suffix or (makes_one and file.endswith(".so"))):
         return False
     base = posixpath.join(posixpath.dirname(file), stem)
@@ -61,10 +63,11 @@ def _is_meant_as_module(subject: Subject, file: str, binary: ObjectFile, stem: s
         return False
     code = package.python
     if makes_one:
-        is_opened = any(script.names(file) for script in code.openers) or stem.startswith("lib")
-        return code.imports_file(file) or not is_opened
+        return code.imports_file(file) or not (
+            stem.startswith("lib") or any(script.names(file) for script in code.openers)
+        )
     is_imported = code.imports_file(file) and not any(script.names(file) for script in code.openers)
-    return is_imported or not (code.openers or package.requires or package.format == "loose")
+    return is_imported or not (package.requires or package.format == "loose" or code.openers)
 
 
 def _no_init(file: str, binary: ObjectFile, wanted: str) -> Finding:
@@ -114,7 +117,7 @@ def interpreters(subject: Subject) -> Iterator[Finding]:
         suffix = named[2] if (named := MODULE.search(file)) else ""
         if not binary.is_extension or "abi3t" in suffix or "abi3t" in package.tags.abis:
             continue
-        used = {each.name for each in binary.imports}
+        used = set[str]().union(*binary.imported.values())
         # Py_DECREF is inline, and calls the first only when free-threaded, and else the second.
         is_free, has_gil = "_Py_DecRefShared" in used, "_Py_Dealloc" in used or "abi3" in suffix
         # `python-api` reports a module that names one Python's DLL.

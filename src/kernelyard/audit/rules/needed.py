@@ -31,7 +31,7 @@ def unresolved(subject: Subject) -> Iterator[Finding]:
     # For each verdict and library, the files that need it, each with its node and detail.
     users: dict[tuple[_Verdict, str], dict[str, tuple[Node, str]]] = {}
     for load in subject.loads:
-        for node, edge in load.edges():
+        for node, edge in load.unmet:
             is_delayed = edge.outcome == "optional" and load.system == "windows"
             if edge.outcome in ("missing", "unloadable") or is_delayed:
                 verdict = (
@@ -167,7 +167,7 @@ def host_libraries(subject: Subject) -> Iterator[Finding]:
         return
     users: dict[str, dict[str, None]] = {}
     for load in subject.loads:
-        for node, edge in load.edges():
+        for node, edge in load.edges() if load.from_system & host.NOT_IN_SLIM_IMAGES.keys() else ():
             if edge.outcome == "system" and edge.name in host.NOT_IN_SLIM_IMAGES:
                 users.setdefault(subject.blamed(node), {})[edge.name] = None
     names = list(dict.fromkeys(name for each in users.values() for name in each))

@@ -33,7 +33,7 @@ def symbols(subject: Subject) -> Iterator[Finding]:
 
 
 def _wanted(load: Load, node: Node, *, is_new: bool) -> set[str]:
-    names = {name for name in node.binary.unversioned if name.startswith(cpython.API)}
+    names = set(node.binary.python_api)
     if not names:
         return names
     # Other libraries name their functions so too: PySide_init, say.
@@ -46,7 +46,7 @@ def _wanted(load: Load, node: Node, *, is_new: bool) -> set[str]:
     # A program that embeds Python brings its own.
     if any("Py_Initialize" in binary.exports for binary in load.nodes):
         return set()
-    is_unsure = load.is_incomplete or any(e.outcome == "external" for _, e in load.edges())
+    is_unsure = load.is_incomplete or any(e.outcome == "external" for _, e in load.unmet)
     return set() if is_new else set(filter(cpython.is_known, names)) if is_unsure else names
 
 

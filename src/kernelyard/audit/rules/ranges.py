@@ -45,7 +45,7 @@ def torch(subject: Subject) -> Iterator[Finding]:
         file
         for file, binary in subject.host_binaries()
         if any(map(_TORCH_LIBRARY.fullmatch, binary.needed))
-        and any(TORCH_CXX.match(each.name) for each in binary.imports)
+        and any(any(map(TORCH_CXX.match, names)) for names in binary.imported.values())
     ]
     name = "pytorch" if subject.package.format == "conda" else "torch"
     asked = _range(subject, name) if files else None

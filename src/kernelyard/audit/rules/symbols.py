@@ -21,6 +21,8 @@ _ABI_NOISE = pattern(
     rf"|B5cxx11|7__cxx11|{_SUBSTITUTION}|S[st]|[NE]"
 )
 _OUTERMOST = pattern(r"_Z[A-RT-Z]*([0-9]{1,4})")
+_MOST_ASKED = 128
+"""Of a binary's own libraries. What they leave is looked up for all binaries together."""
 
 Groups = list[tuple[tuple[ObjectFile, ...], Binding, list[str]]]
 """A binary's imports, by what decides their fate: their definers and how they are asked for."""
@@ -30,13 +32,16 @@ Sufficing = dict[tuple[ObjectFile, str, bool], set[ObjectFile]]
 
 def undefined(subject: Subject) -> Iterator[Finding]:
     loads = [load for load in subject.loads if load.system == "linux"]
-    loaded = {binary for load in loads for binary in load.nodes}
+    loaded = _always_linked(loads)
     held = {name for load in loads for name in load.names}
     programs = subject.in_programs
-    open_to_doubt = {binary: dict(_doubtful(binary, held, binary in programs)) for binary in loaded}
+    open_to_doubt = {
+        binary: dict(_doubtful(binary, linked, held, binary in programs))
+        for binary, linked in loaded.items()
+    }
     wanted = frozenset().union(*(n for each in open_to_doubt.values() for n in each.values()))
     definers: dict[str, list[ObjectFile]] = {}
-    for binary in loaded:
+    for binary in loaded if wanted else ():
         for name in binary.defined(wanted):
             definers.setdefault(name, []).append(binary)
 
@@ -73,17 +78,39 @@ def undefined(subject: Subject) -> Iterator[Finding]:
             yield from _Scope(subject, load, abi_keys).on_musl(sufficing)
 
 
+def _always_linked(loads: list[Load]) -> dict[ObjectFile, dict[str, ObjectFile]]:
+    """For each loaded binary, the libraries that it names and gets, the same in every load."""
+    found: dict[ObjectFile, dict[str, ObjectFile]] = {}
+    for load in loads:
+        named = {name: node.binary for name, node in load.names.items()}
+        for binary in load.nodes:
+            if binary not in found:
+                found[binary] = {name: named[name] for name in binary.needed if name in named}
+            elif not found[binary].items() <= named.items():
+                found[binary] = {n: b for n, b in found[binary].items() if named.get(n) is b}
+    return found
+
+
 def _doubtful(
-    binary: ObjectFile, held: set[str], in_program: bool
+    binary: ObjectFile, linked: dict[str, ObjectFile], held: set[str], in_program: bool
 ) -> Iterator[tuple[Binding, list[str]]]:
-    """Most imports are Python's, or have a version that names a library of the host."""
+    """Most imports are Python's, a `linked` library's, or have a version that names the host's."""
     of_host = {n for n in binary.needed if n not in held and host.provides(n, "linux", None)}
-    starts = () if in_program else cpython.API
     for how, names in binary.imported.items():
-        if not how.library:
-            yield how, [name for name in names if not name.startswith(starts)]
-        elif how.library not in of_host:
-            yield how, names
+        if how.library in of_host or (how.weak and not how.library):
+            continue
+        left, likely = set(names), list(linked.values())[:_MOST_ASKED]
+        if how.library:
+            # One that has lost its versions is at fault for the very symbols that it defines.
+            named = linked.get(how.library)
+            likely = [named] if named and named.has_version_table else []
+        elif not in_program:
+            left -= binary.python_api
+        for library in likely:
+            if left:
+                left -= library.answered(left, how.version)
+        if left:
+            yield how, [name for name in names if name in left]
 
 
 class _Scope:
@@ -94,9 +121,9 @@ class _Scope:
         abi_keys: Callable[[ObjectFile, str], set[tuple[str, bool]]],
     ) -> None:
         self.subject, self.load, self.abi_keys = subject, load, abi_keys
-        edges = [edge for _, edge in load.edges() if edge.target is None]
-        self.system = frozenset(edge.name for edge in edges if edge.outcome == "system")
-        self.external = [edge.name for edge in edges if edge.outcome == "external"]
+        self.system = frozenset(load.from_system)
+        unseen = (edge for _, edge in load.unmet if edge.target is None)
+        self.external = [edge.name for edge in unseen if edge.outcome == "external"]
         self.order = {binary: index for index, binary in enumerate(load.nodes)}
 
     def findings(self, groups: Callable[[ObjectFile], Groups]) -> Iterator[Finding]:

@@ -120,7 +120,7 @@ def host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
     """The symbol versions that each binary takes from the system, with a symbol for each."""
     found: dict[ObjectFile, dict[str, str]] = {}
     for load in subject.loads:
-        system = {edge.name for _, edge in load.edges() if edge.outcome == "system"}
+        system = load.from_system
         for binary, node in load.nodes.items():
             if binary in found or node.file.owner is not subject.package:
                 continue
