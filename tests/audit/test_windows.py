@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from kernelyard.audit import abi_diff, audit
+from kernelyard.audit.read.member import read_file
 from tests.audit.kit import DEFINES, USES, findings, installed, mutations, survive, verdict
 from tests.audit.windows import TAG, Windows, dos, wine
 from tests.support.commands import CHECKOUT, run
@@ -54,6 +55,20 @@ def cases(windows):
 
 def test_dlls_and_symbols(kit, cases):
     assert [verdict(kit.wheel(files, tag=TAG)) for files, _, _ in cases] == [c[2] for c in cases]
+
+
+@pytest.mark.parametrize("machine", ["x64", "x86"])
+@pytest.mark.parametrize("count", [3, 64, 200])
+def test_long_lists_of_names_are_read_whole(kit, windows, count, machine):
+    names = [f"f{'x' * (n % 7)}{n}" for n in range(count)]
+    source = "".join(f"int {name}(void) {{ return 0; }}" for name in names)
+    dep = windows.dll(source, "dep.dll", *(f"-export:{n}" for n in names), machine=machine)
+    calls = "".join(f"int {n}(void); int use_{n}(void) {{ return {n}(); }}" for n in names)
+    link = windows.imports("dep.dll", *names[1:], f"{names[0]} @9 NONAME", machine=machine)
+    top = windows.dll(calls, "top.dll", link, "-opt:noref", machine=machine)
+    assert set(read_file(dep, "dep.dll").binaries[0].exports) == set(names)
+    imported = [each.name for each in read_file(top, "top.dll").binaries[0].imports]
+    assert sorted(imported) == sorted(["#9", *names[1:]])
 
 
 @pytest.mark.slow

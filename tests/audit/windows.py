@@ -34,7 +34,11 @@ KERNEL32 = (
     "GetCommandLineW LoadLibraryExW FreeLibrary AddDllDirectory RemoveDllDirectory GetStdHandle "
     "WriteFile ExitProcess SetErrorMode"
 )
-MACHINES = {"x64": ("x86_64", "i386:x86-64"), "arm64": ("aarch64", "arm64")}
+MACHINES = {
+    "x86": ("i686", "i386"),
+    "x64": ("x86_64", "i386:x86-64"),
+    "arm64": ("aarch64", "arm64"),
+}
 
 
 def dos(path):

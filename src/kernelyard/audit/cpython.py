@@ -37,8 +37,13 @@ def is_known(symbol: str) -> bool:
 
 def stable_since(symbol: str) -> tuple[int, ...] | None:
     """The release that added it to the stable ABI."""
-    since = tables.by_name("abi3").get(symbol)
-    return numbers(since) if since else None
+    return _stable().get(symbol)
+
+
+@cache
+def _stable() -> dict[str, tuple[int, ...]]:
+    rows = tables.rows("abi3")
+    return {name: since for row in rows for since in [numbers(row[0])] for name in row[1:]}
 
 
 def build_of(tag: str) -> str | None:

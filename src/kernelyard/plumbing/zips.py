@@ -102,7 +102,7 @@ class Zip:
         text, at, size = info.orig_filename, info.header_offset, info.compress_size
         name = text.encode("utf-8" if info.flag_bits & 0x800 or text.isascii() else "cp437")
         # Most members are small, and one read brings both header and contents.
-        first = self._read(at, _USUAL_HEADER + len(name) + size * (size <= _SMALL))
+        first = self._read(at, _USUAL_HEADER + len(name) + size * (size <= PACKED_CHUNK))
         magic, length, extra = _LOCAL_HEADER.unpack_from(first)
         start = _LOCAL_HEADER.size + length + extra
         if magic != b"PK\3\4" or first[_LOCAL_HEADER.size : start - extra] != name:

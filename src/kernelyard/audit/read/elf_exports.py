@@ -179,13 +179,15 @@ class HashedExports(Mapping[str, Exports]):
         # Unlike an intersection, these go by stored hashes and touch few of the names.
         listed, table = self._listed, self._table
         held = names - names.difference(listed)
-        unfit = {mark for mark in self._marks if not table.describe(mark).answers(version)}
+        unfit = {mark for mark, export in self._marks.items() if not export.answers(version)}
         doubted = {name for name in held if table.marks[listed[name]] in unfit} if unfit else set()
         return held - doubted | answered(self, doubted, version)
 
     @cached_property
-    def _marks(self) -> set[int]:
-        return set(self._table.marks[self._findable.start : self._findable.stop])
+    def _marks(self) -> dict[int, Export]:
+        """What each of its symbols' version marks says."""
+        marks = set(self._table.marks[self._findable.start : self._findable.stop])
+        return {mark: self._table.describe(mark) for mark in marks}
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and bool(self._find(name))

@@ -2,8 +2,8 @@
 
 import struct
 from bisect import bisect_right
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Iterator, Sequence
+from itertools import count, islice, takewhile
 from typing import Any
 
 from kernelyard.audit.read import device
@@ -16,6 +16,7 @@ from kernelyard.audit.read.binary import (
     ObjectFile,
 )
 from kernelyard.audit.read.data import Data, span
+from kernelyard.audit.read.strings import Strings
 from kernelyard.errors import DamagedError
 
 # As ELF's machines are spelled. ARM64EC code shows as x86-64.
@@ -23,6 +24,7 @@ _MACHINES = {0x14C: "i686", 0x8664: "x86_64", 0xAA64: "aarch64", 0x1C4: "armv7l"
 _EXPORTS, _IMPORTS, _DELAYED, _CLR = 0, 1, 13, 14
 _IS_DLL, _EXECUTABLE, _IL_ONLY = 0x2000, 0x20000000, 1
 _MAX_NAME, _MAX_NAMES = 1 << 16, 128 << 20
+_MANY_NAMES, _BYTES_A_NAME, _THUNKS_AT_ONCE = 4, 1024, 64
 # Section names hold eight characters.
 _FATBINS = {".nv_fatb": ".nv_fatbin", ".hip_fat": ".hip_fatbin"}
 
@@ -72,15 +74,47 @@ class _PeImage:
             raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
         return self.row(f"<{length}{code}", address) if length else ()
 
-    def text(self, start: int) -> str:
-        end = self.data.find(b"\0", start, start + _MAX_NAME)
-        self.text_size += end - start
-        if end < 0 or self.text_size > _MAX_NAMES:
+    def _end(self, start: int) -> int:
+        if (end := self.data.find(b"\0", start, start + _MAX_NAME)) < 0:
             raise DamagedError("a name has no end")
+        return end
+
+    def _count(self, size: int) -> None:
+        self.text_size += size
+        if self.text_size > _MAX_NAMES:
+            raise DamagedError(f"its names take over {_MAX_NAMES >> 20} MiB")
+
+    def text(self, start: int) -> str:
+        end = self._end(start)
+        self._count(end - start)
         return self.data[start:end].decode(errors="replace")
+
+    def thunks(self, address: int) -> Iterator[int]:
+        """A list of words that a zero ends."""
+        row = struct.Struct("<Q" if self.bits == 64 else "<I")
+        for at in count(self.offset(address), _THUNKS_AT_ONCE * row.size):
+            read = self.data[at : at + _THUNKS_AT_ONCE * row.size]
+            found = [word for (word,) in row.iter_unpack(read[: len(read) - len(read) % row.size])]
+            yield from takewhile(bool, found)
+            if len(found) < _THUNKS_AT_ONCE or 0 in found:
+                return
 
     def name(self, address: int) -> str:
         return self.text(self.offset(address))
+
+    def names(self, addresses: Sequence[int]) -> list[str]:
+        """Linkers keep them together in one section, from which they are cut at once."""
+        if len(addresses) < _MANY_NAMES:
+            return list(map(self.name, addresses))
+        low, high = min(addresses), max(addresses)
+        start, last = self.offset(low), self.offset(high)
+        is_together = bisect_right(self._starts, low) == bisect_right(self._starts, high)
+        if not is_together or high - low > _BYTES_A_NAME * len(addresses):
+            return list(map(self.name, addresses))
+        strings = Strings(span(self.data, start, self._end(last) + 1 - start, "table of names"))
+        names = strings.each([address - low for address in addresses])
+        self._count(strings.used)
+        return names
 
 
 def read(data: Data) -> list[ObjectFile]:
@@ -128,8 +162,9 @@ def _read_exports(binary: ObjectFile, image: _PeImage) -> None:
         return
     first, total, named, table, names, indexes = image.row("<16xIIIIII", start)
     addresses = image.array("I", table, total)
-    pairs = zip(image.array("I", names, named), image.array("H", indexes, named), strict=True)
-    labels = {image.name(name): index for name, index in pairs if index < total}
+    spelled = image.names(image.array("I", names, named))
+    pairs = zip(spelled, image.array("H", indexes, named), strict=True)
+    labels = {name: index for name, index in pairs if index < total}
     binary.exports = dict.fromkeys(labels, UNTYPED)
     binary.ordinals = {first + index for index, address in enumerate(addresses) if address}
     # An address inside the export table is a forwarder's text, "OTHER.name".
@@ -163,18 +198,13 @@ def _read_imports(
     if library not in binary.needed:
         binary.needed.append(library)
         binary.optional.update([library] if is_delayed else [])
-    word, by_ordinal = image.bits // 8, 1 << image.bits - 1
+    words = list(islice(image.thunks(thunks), MAX_SYMBOLS + 1))
+    image.import_count += len(words)
+    if image.import_count > MAX_SYMBOLS:
+        raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
+    by_ordinal, base = 1 << image.bits - 1, image.base if is_delayed else 0
+    # A name follows a two-byte hint. Old delay tables hold whole addresses.
+    hints = [word - base * (word > base) for word in words if word < by_ordinal]
     names = binary.imported[Binding(None, library, weak=False)]
-    for at in count(image.offset(thunks), word):
-        thunk = int.from_bytes(image.data[at : at + word], "little")
-        if not thunk:
-            return
-        image.import_count += 1
-        if image.import_count > MAX_SYMBOLS:
-            raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
-        if thunk & by_ordinal:
-            name = f"#{thunk & 0xFFFF}"
-        else:
-            # The name follows a two-byte hint. Old delay tables hold whole addresses.
-            name = image.name(thunk + 2 - (image.base if is_delayed and thunk > image.base else 0))
-        names.append(name)
+    names += image.names([hint + 2 for hint in hints])
+    names += [f"#{word & 0xFFFF}" for word in words if word >= by_ordinal]

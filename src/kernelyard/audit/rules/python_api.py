@@ -95,15 +95,10 @@ def _unstable(subject: Subject, file: str, wanted: set[str]) -> Iterator[Finding
     late = {
         name: version for name, version in since.items() if version and floor and version > floor
     }
-    older = [build for build in cpython.builds() if numbers(build) < max(late.values(), default=())]
-    if (
-        late
-        and floor
-        and (
-            floor < (3, 8)
-            or cpython.allowed(subject.package, [b for b in older if numbers(b) >= floor])
-        )
-    ):
+    if not (late and floor):
+        return
+    older = [build for build in cpython.builds() if floor <= numbers(build) < max(late.values())]
+    if floor < (3, 8) or cpython.allowed(subject.package, older):
         message = (
             f"it uses {some(late)}, in the stable ABI only from {dotted(max(late.values()))}, "
             f"but its tag promises {dotted(floor)}"

@@ -24,7 +24,7 @@ _OUTERMOST = pattern(r"_Z[A-RT-Z]*([0-9]{1,4})")
 _MOST_ASKED = 128
 """Of a binary's own libraries. What they leave is looked up for all binaries together."""
 
-Groups = list[tuple[tuple[ObjectFile, ...], Binding, list[str]]]
+Groups = list[tuple[tuple[ObjectFile, ...], Binding, tuple[str, ...]]]
 """A binary's imports, by what decides their fate: their definers and how they are asked for."""
 Sufficing = dict[tuple[ObjectFile, str, bool], set[ObjectFile]]
 """For a binary in one kind of process, libraries that are known to define all that it needs."""
@@ -57,7 +57,7 @@ def undefined(subject: Subject) -> Iterator[Finding]:
             alike, version = defaultdict(list), how.version
             for name in names:
                 alike[answering(name, version)].append(name)
-            found += [(fitting, how, each) for fitting, each in alike.items()]
+            found += [(fitting, how, tuple(each)) for fitting, each in alike.items()]
         return found
 
     @cache
@@ -124,6 +124,7 @@ class _Scope:
         self.system = frozenset(load.from_system)
         unseen = (edge for _, edge in load.unmet if edge.target is None)
         self.external = [edge.name for edge in unseen if edge.outcome == "external"]
+        self.in_python = load.root.binary.kind != "program"
         self.order = {binary: index for index, binary in enumerate(load.nodes)}
 
     def findings(self, groups: Callable[[ObjectFile], Groups]) -> Iterator[Finding]:
@@ -138,8 +139,7 @@ class _Scope:
                     if named and named.binary is first and not first.has_version_table:
                         stripped.append(named)
                 elif not (how.weak or how.library in self.system or how.library in lacking):
-                    imports = (Import(name, *how) for name in names)
-                    missing += [each for each in imports if not self._from_host(each)]
+                    missing += _not_from_host(how, names, self.system, self.in_python)
             for named in stripped:
                 lacking[named.file.basename] = ["any symbol versions"]
             for library, versions in lacking.items():
@@ -177,7 +177,7 @@ class _Scope:
                 )
 
     def _from_musl(self, name: str, machine: str) -> bool:
-        is_python = self.load.root.binary.kind != "program" and name.startswith(cpython.API)
+        is_python = self.in_python and name.startswith(cpython.API)
         is_zlib = "libz.so.1" in self.system and not host.first_version(name)
         return (
             is_python
@@ -192,13 +192,6 @@ class _Scope:
             if defined and (lacking := [each for each in versions if each not in defined]):
                 wanted = [_spelled(i) for i in node.binary.imports if i.version in lacking]
                 yield library, wanted or lacking
-
-    def _from_host(self, wanted: Import) -> bool:
-        if wanted.version:
-            return False
-        in_python = self.load.root.binary.kind != "program"
-        is_python = in_python and wanted.name.startswith(cpython.API)
-        return is_python or host.defines(wanted.name, self.system)
 
     def _explain(self, node: Node, missing: list[Import]) -> Iterator[Finding]:
         twins = self._twins(missing)
@@ -259,6 +252,18 @@ class _Scope:
         return Finding(
             rule, severity, file, message, fix, undecided=bool(reason), cause=reason or cause
         )
+
+
+@lru_cache(1 << 8)
+def _not_from_host(
+    how: Binding, names: tuple[str, ...], system: frozenset[str], in_python: bool
+) -> list[Import]:
+    """Load after load brings the same library, with the same imports left over."""
+    starts = cpython.API if in_python else ()
+    left = (
+        n for n in names if how.version or not (n.startswith(starts) or host.defines(n, system))
+    )
+    return [Import(name, *how) for name in left]
 
 
 @lru_cache(1 << 12)
