@@ -252,7 +252,7 @@ def test_a_head_start_serves_its_own_file_alone(kit, large):
 @pytest.mark.parametrize(("at", "complaint"), [(4 << 20, "checksum"), (0, "block")])
 def test_what_a_head_start_inflated_is_checked(large, at, complaint):
     whole = bytearray(large.read_bytes())
-    whole[head_start._largest(str(large))[at]] |= 0xFF
+    whole[head_start._largest(str(large))[0][at]] |= 0xFF
     large.write_bytes(whole)
     assert complaint in failure("audit", large, code=2)
     assert "--max-unpacked" in failure("audit", large, "--max-unpacked", "1MB", code=2)

@@ -13,6 +13,8 @@ from kernelyard.plumbing.chunks import PACKED_CHUNK, Ahead, decompressed
 
 _LEAD = 24
 """About as many chunks as a core inflates during start-up."""
+_MEMBERS_A_CHUNK, _MAX_LEAD = 300, 64
+"""It inflates one more while `zipfile` lists that many members."""
 _MAX_DIRECTORY = 4 << 20
 
 _begun: dict[tuple[int, int, range], Ahead] = {}
@@ -21,11 +23,12 @@ _begun: dict[tuple[int, int, range], Ahead] = {}
 def begin(path: str) -> None:
     """Whatever is wrong with the file is left for the real reader to report."""
     try:
-        place = _largest(path) if os.path.isfile(path) else range(0)
+        place, members = _largest(path) if os.path.isfile(path) else (range(0), 0)
         if len(place) > PACKED_CHUNK:
             inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
             chunks = decompressed(inflater, _pieces(path, place))
-            _begun[_key(path, place)] = Ahead(chunks, _LEAD)
+            lead = min(_LEAD + members // _MEMBERS_A_CHUNK, _MAX_LEAD)
+            _begun[_key(path, place)] = Ahead(chunks, lead)
     except (OSError, RuntimeError):  # The latter if no thread can be started.
         return
 
@@ -40,8 +43,11 @@ def _key(file: str | int, place: range) -> tuple[int, int, range]:
     return status.st_dev, status.st_ino, place
 
 
-def _largest(path: str) -> range:
-    """Where the most deflated bytes lie, if the zip has no comment and is not 64-bit."""
+def _largest(path: str) -> tuple[range, int]:
+    """Where the most deflated bytes lie, and among how many members.
+
+    It is right if the zip has no comment and is not 64-bit.
+    """
     with open(path, "rb") as file:
         file.seek(-22, os.SEEK_END)
         directory_size = min(_number(file.read(22)[12:16]), _MAX_DIRECTORY)
@@ -49,11 +55,11 @@ def _largest(path: str) -> range:
         records = file.read(directory_size).split(b"PK\1\2")
         record = max(records, key=lambda each: each[19:15:-1])
         if record[6:8] != b"\x08\0":
-            return range(0)
+            return range(0), 0
         file.seek(_number(record[38:42]))
         header = file.read(30)
         start = file.tell() + _number(header[26:28]) + _number(header[28:30])
-        return range(start, start + _number(record[16:20]))
+        return range(start, start + _number(record[16:20])), len(records)
 
 
 def _pieces(path: str, place: range) -> Iterator[bytes]:
