@@ -1,7 +1,6 @@
 """Which dependencies that were not given may provide a missing library, and only with a reason."""
 
 import posixpath
-import re
 
 from kernelyard.audit import known
 from kernelyard.audit.layout import PREFIX
@@ -38,10 +37,7 @@ def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]
 
 
 def _has_rpath_into(subject: Subject, folders: set[str], dependency: str) -> bool:
-    layout = subject.layout
-    for folder in folders:
-        inside = re.match(rf"{re.escape(layout.site)}/([^/]+)", folder)
-        # Its own folders are searched already, unless it shares a namespace with the dependency.
-        if inside and not layout.has_own_binaries(folder) and known.owns(dependency, inside[1]):
-            return True
-    return False
+    layout, site = subject.layout, f"{subject.layout.site}/"
+    # Its own folders are searched already, unless it shares a namespace with the dependency.
+    theirs = (f for f in folders if f.startswith(site) and not layout.has_own_binaries(f))
+    return any(known.owns(dependency, f.removeprefix(site).partition("/")[0]) for f in theirs)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kernelyard.audit import cpython
 from kernelyard.audit.loader import Load, Node
-from kernelyard.audit.read.binary import dotted, numbers
+from kernelyard.audit.read.binary import Binding, dotted, numbers
 from kernelyard.audit.read.member import MODULE
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
@@ -133,5 +133,5 @@ def _on_windows(
                 "python-api", "error", file, message, _limited(subject) if is_stable else _NARROW
             )
         elif not own:
-            wanted = {each.name for each in node.binary.imports if each.library == name}
+            wanted = node.binary.imported.get(Binding(None, name, weak=False), ())
             yield from _unstable(subject, file, {n for n in wanted if not n.startswith("#")})
