@@ -66,10 +66,13 @@ def compare(wheels, peer, runs):
     for wheel in wheels:
         interleaved = [(floor(wheel), *measure("kernelyard", "audit", wheel)) for _ in range(runs)]
         medians = map(statistics.median, zip(*interleaved, strict=True))
-        rows.append((*medians, measure("auditwheel", "show", wheel)[0] if peer else 0))
+        has_peer = peer and "manylinux" in wheel.name
+        rows.append((*medians, measure("auditwheel", "show", wheel)[0] if has_peer else 0))
         show(" ".join(wheel.name.split("-")[:2]), *rows[-1])
     least, wall, cpu, peak, theirs = zip(*rows, strict=True)
     show("all", sum(least), sum(wall), sum(cpu), max(peak), sum(theirs))
+    if shared := sum(ours for ours, other in zip(wall, theirs, strict=True) if other):
+        print(f"\non the manylinux wheels, {sum(theirs) / shared:.0f} times as quick as auditwheel")
     print(f"\nload average: {os.getloadavg()[0]:.1f}")
 
 
