@@ -110,6 +110,14 @@ def test_data_that_a_program_copies_is_not_its_export(kit, monkeypatch):
     assert {"theirs", "own"}.intersection(list(binary.exports)) == {"own"}
 
 
+def test_a_member_that_came_at_once_is_not_written_to_disk(monkeypatch):
+    monkeypatch.setattr(data, "IN_MEMORY", 0)
+    whole = random.Random(4).randbytes(3 << 20)
+    with contents(Entry("a", len(whole), iter([whole])), whole=False) as kept:
+        assert isinstance(kept.kept, data.InMemory)
+        assert kept[0 : len(whole)] == whole
+
+
 def test_chunks_in_memory_read_as_their_whole():
     chance, kept = random.Random(3), data.InMemory()
     whole = bytes(chance.choices(b"ab", k=400))

@@ -8,6 +8,7 @@ import pytest
 
 from kernelyard.audit import abi_diff, audit
 from kernelyard.audit.read.member import read_file
+from kernelyard.errors import DamagedError
 from tests.audit.kit import DEFINES, USES, findings, installed, mutations, survive, verdict
 from tests.audit.windows import TAG, Windows, dos, wine
 from tests.support.commands import CHECKOUT, run
@@ -69,6 +70,13 @@ def test_long_lists_of_names_are_read_whole(kit, windows, count, machine):
     assert set(read_file(dep, "dep.dll").binaries[0].exports) == set(names)
     imported = [each.name for each in read_file(top, "top.dll").binaries[0].imports]
     assert sorted(imported) == sorted(["#9", *names[1:]])
+
+
+def test_an_endless_name_is_refused_among_others_too(windows):
+    names = ["a" * 70_000, *"bcdefgh", *(f"z{n}" for n in range(100))]
+    listing = windows.kit.text("d.def", "\n".join(["EXPORTS", *(f"{n}=dep" for n in names)]))
+    with pytest.raises(DamagedError, match="has no end"):
+        read_file(windows.dll(DEFINES, "dep.dll", f"-def:{listing}"), "dep.dll")
 
 
 @pytest.mark.slow

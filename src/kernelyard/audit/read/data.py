@@ -45,7 +45,7 @@ class OnDisk:
 
 
 class InMemory:
-    """Chunks that are sliced like bytes. Joining them costs a fifth as much as inflating them."""
+    """Chunks that are sliced like bytes. Joining them costs a tenth as much as inflating them."""
 
     def __init__(self) -> None:
         self._chunks: list[Chunk] = []
@@ -181,10 +181,12 @@ def contents(entry: Entry, *, whole: bool = True) -> Iterator[Data]:
     if entry.size <= _JOINED:
         yield b"".join([head, *entry.chunks])
         return
-    # One that came at once takes no less memory for having holes.
-    holes = Holes(entry.size, b"" if whole or len(head) >= entry.size else head)
+    # One that came at once is in memory already, and neither holes nor a file would free any.
+    is_held = len(head) >= entry.size
+    holes = Holes(entry.size, b"" if whole or is_held else head)
+    share = 0 if is_held else holes.most_kept
     data, pieces = Sparse(entry.size), holes.around(chain([head], entry.chunks))
-    if _memory.take(holes.most_kept):
+    if _memory.take(share):
         try:
             data.kept = kept = InMemory()
             for offset, piece in pieces:
@@ -192,7 +194,7 @@ def contents(entry: Entry, *, whole: bool = True) -> Iterator[Data]:
                 kept.append(piece)
             yield data
         finally:
-            _memory.take(-holes.most_kept)
+            _memory.take(-share)
         return
     import tempfile
 

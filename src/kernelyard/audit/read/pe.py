@@ -113,6 +113,8 @@ class _PeImage:
             return list(map(self.name, addresses))
         strings = Strings(span(self.data, start, self._end(last) + 1 - start, "table of names"))
         names = strings.each([address - low for address in addresses])
+        if max(map(len, names)) >= _MAX_NAME:
+            raise DamagedError("a name has no end")
         self._count(strings.used)
         return names
 
