@@ -1,5 +1,6 @@
 """What is skipped for speed changes no answer."""
 
+import io
 import random
 import struct
 import threading
@@ -11,10 +12,11 @@ from pathlib import Path
 import pytest
 
 from kernelyard.audit import audit
-from kernelyard.audit.read import data, elf_dynamic
-from kernelyard.audit.read.data import HoleError, contents
+from kernelyard.audit.read import elf_dynamic, keeping
+from kernelyard.audit.read.data import HoleError, OnDisk, Sparse
 from kernelyard.audit.read.elf_exports import HashedExports
 from kernelyard.audit.read.holes import Holes
+from kernelyard.audit.read.keeping import contents
 from kernelyard.audit.read.member import MemberReader, read_file
 from kernelyard.audit.read.python import PythonCode
 from kernelyard.audit.read.strings import Strings
@@ -24,7 +26,7 @@ from kernelyard.plumbing.chunks import CHUNK
 from kernelyard.plumbing.entries import Entry
 from kernelyard.plumbing.threads import Cores
 from tests.audit.kit import RPATH, USES, mutations, survive, verdict
-from tests.support.commands import failure, run
+from tests.support.commands import failure, program, run
 
 
 def chunked(whole, size=CHUNK):
@@ -89,21 +91,21 @@ def test_a_library_is_judged_with_the_one_that_each_load_gives_it(kit):
     mid = kit.library(USES, good, name="libmid.so")
     files = {"p/libmid.so": mid, "p/good/libdep.so": good, "p/bad/libdep.so": bad}
 
-    def program(folder):
+    def main(folder):
         linked = (f"-Wl,-rpath-link,{good.parent}", mid, RPATH + f"$ORIGIN:$ORIGIN/{folder}")
         return kit.program("int top(void); int main(void) { return top(); }", *linked)
 
     for first, second in (("good", "bad"), ("bad", "good")):
-        wheel = kit.wheel(files | {"p/a": program(first), "p/b": program(second)})
+        wheel = kit.wheel(files | {"p/a": main(first), "p/b": main(second)})
         assert "symbol-undefined" in verdict(wheel)
-    assert "symbol-undefined" not in verdict(kit.wheel(files | {"p/a": program("good")}))
+    assert "symbol-undefined" not in verdict(kit.wheel(files | {"p/a": main("good")}))
 
 
 def test_data_that_a_program_copies_is_not_its_export(kit, monkeypatch):
     monkeypatch.setattr(elf_dynamic, "FEW_SYMBOLS", 0)
     source = "extern int theirs; int own; int main(void) { return theirs; }"
-    program = kit.program(source, kit.library("int theirs;"), "-no-pie", "-fno-pic", "-rdynamic")
-    (binary,) = read_file(program, "main").binaries
+    main = kit.program(source, kit.library("int theirs;"), "-no-pie", "-fno-pic", "-rdynamic")
+    (binary,) = read_file(main, "main").binaries
     assert "theirs" in binary.unversioned
     assert binary.defined({"theirs", "own"}) == {"own"}
     assert "_listed" not in vars(binary.exports)
@@ -111,18 +113,20 @@ def test_data_that_a_program_copies_is_not_its_export(kit, monkeypatch):
 
 
 def test_a_member_that_came_at_once_is_not_written_to_disk(monkeypatch):
-    monkeypatch.setattr(data, "IN_MEMORY", 0)
+    monkeypatch.setattr(keeping, "IN_MEMORY", 0)
+    monkeypatch.delattr("tempfile.TemporaryFile")
     whole = random.Random(4).randbytes(3 << 20)
     with contents(Entry("a", len(whole), iter([whole])), whole=False) as kept:
-        assert isinstance(kept.kept, data.InMemory)
         assert kept[0 : len(whole)] == whole
 
 
-def test_chunks_in_memory_read_as_their_whole():
-    chance, kept = random.Random(3), data.InMemory()
+def test_pieces_in_memory_and_in_a_file_read_as_their_whole():
+    chance, kept, file = random.Random(3), Sparse(400), OnDisk(io.BytesIO())
     whole = bytes(chance.choices(b"ab", k=400))
     for start, end in pairwise([0, *sorted(chance.sample(range(1, 400), 120)), 400]):
-        kept.append(chance.choice([bytes, bytearray])(whole[start:end]))
+        piece = chance.choice([bytes, bytearray])(whole[start:end])
+        place = (piece, 0) if chance.random() < 0.5 else (file, file.append(piece))
+        kept.add(start, len(piece), *place)
     for _ in range(3000):
         start, end = sorted(chance.sample(range(401), 2))
         wanted = bytes(chance.choices(b"ab", k=chance.randrange(1, 9)))
@@ -179,25 +183,24 @@ def test_code_is_not_kept_and_is_read_again_if_it_was_needed(kit, streamed):
     assert verdict(kit.wheel({"p/a.so": plain})) == ["fp-mode?"]
 
 
-@pytest.mark.parametrize("is_far", [False, True])
-def test_debug_symbols_are_not_kept_but_the_names_among_them_are(kit, is_far):
+@pytest.mark.parametrize("linker", ["bfd", "lld"])
+def test_debug_symbols_are_not_kept_but_the_names_among_them_are(kit, linker):
+    """lld puts them before the symbols' own names, megabytes before the table of sections."""
     text = ".section .debug_info\n.skip 9000000\n.section .ascend.kernel.ascend910b3.a\n.byte 1\n"
-    library = kit.library("int f;", kit.text("a.s", text), "-Wa,--noexecstack")
-    whole = bytearray(library.read_bytes())
-    # As lld and patchelf leave them: megabytes before the table of sections.
-    (table,) = struct.unpack_from("<Q", whole, 40)
-    whole[table:table] = bytes(9_000_000 * is_far)
-    struct.pack_into("<Q", whole, 40, table + 9_000_000 * is_far)
-    whole = bytes(whole)
+    text += "".join(f"n{n}_{'x' * 9000}:\n" for n in range(1000))
+    lld = Path(program("ld.lld-15")).resolve().parent
+    flags = ("-Wa,--noexecstack", f"-fuse-ld={linker}", f"-B{lld}")
+    whole = kit.library("int f;", kit.text("a.s", text), *flags).read_bytes()
+    assert (len(whole) - whole.index(b".shstrtab") > 4 * CHUNK) == (linker == "lld")
     assert len(kept_of(whole)) < 2 * CHUNK
     reader = MemberReader()
     (binary,) = reader.read(Entry("a.so", len(whole), chunked(whole))).binaries
     assert (binary.has_dwarf, binary.device_code, reader.misread) == (True, ["ascend910b3"], set())
 
 
-@pytest.mark.parametrize("in_memory", [0, 1 << 30])
+@pytest.mark.parametrize("in_memory", [0, 3 << 20, 1 << 30])
 def test_what_lies_between_holes_reads_as_in_the_whole_file(kit, monkeypatch, in_memory):
-    monkeypatch.setattr(data, "IN_MEMORY", in_memory)
+    monkeypatch.setattr(keeping, "IN_MEMORY", in_memory)
     chance = random.Random(1)
     (blob := kit.fresh("blob")).write_bytes(chance.randbytes(7 << 20))
     text = f'.text\n.incbin "{blob}"\n.section .debug_info\n.incbin "{blob}"\n'

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelyard.audit.read.binary import DebugSections, ObjectFile
-from kernelyard.audit.read.data import Data, contents, opened, span
+from kernelyard.audit.read.data import Data, opened, span
+from kernelyard.audit.read.keeping import contents
 from kernelyard.audit.read.member import debug_sections
 from kernelyard.audit.read.package import Distribution
 from kernelyard.errors import DamagedError, InputError

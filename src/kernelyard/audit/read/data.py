@@ -2,25 +2,18 @@
 
 import os
 import re
-import threading
-from bisect import bisect_left, bisect_right
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 from typing import IO, TypeAlias
 
-from kernelyard.audit.read.holes import Holes
-from kernelyard.errors import DamagedError, InputError
-from kernelyard.plumbing.archive import Entry
+from kernelyard.errors import DamagedError
 from kernelyard.plumbing.chunks import Chunk
 
-IN_MEMORY = 384 << 20
-"""What the binaries that are being read may take together. Others go through a file."""
 MAX_TABLE = 256 << 20
 
 _WINDOW, _LONGEST_MATCH = 1 << 20, 256
-_JOINED = 2 << 20
 
 
 class OnDisk:
@@ -31,6 +24,14 @@ class OnDisk:
 
     def __len__(self) -> int:
         return self._size
+
+    def append(self, piece: Chunk) -> int:
+        """Returns where it lies. An unbuffered file may take only a part at a time."""
+        at, left = self._file.seek(self._size), memoryview(piece)
+        while left:
+            left = left[self._file.write(left) :]
+        self._size += len(piece)
+        return at
 
     def __getitem__(self, part: slice) -> bytes:
         start, end, _ = part.indices(self._size)
@@ -44,100 +45,62 @@ class OnDisk:
         return -1
 
 
-class InMemory:
-    """Chunks that are sliced like bytes. Joining them costs a tenth as much as inflating them."""
-
-    def __init__(self) -> None:
-        self._chunks: list[Chunk] = []
-        self._starts = [0]
-
-    def append(self, chunk: Chunk) -> None:
-        self._chunks.append(chunk)
-        self._starts.append(self._starts[-1] + len(chunk))
-
-    def _over(self, start: int, end: int) -> Iterator[tuple[int, Chunk]]:
-        for index in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, end)):
-            yield self._starts[index], self._chunks[index]
-
-    def __getitem__(self, part: slice) -> bytes:
-        start, end = part.start, part.stop
-        held = self._over(start, end)
-        return b"".join([memoryview(each)[max(0, start - at) : end - at] for at, each in held])
-
-    def find(self, wanted: bytes, start: int, end: int) -> int:
-        for at, chunk in self._over(start, end):
-            if (found := chunk.find(wanted, max(0, start - at), end - at)) >= 0:
-                return at + found
-            seam = at + len(chunk)
-            first = max(start, seam - len(wanted))
-            if (found := self[first : min(end, seam + len(wanted))].find(wanted)) >= 0:
-                return first + found
-        return -1
-
-
 class HoleError(Exception):
     """These bytes were not kept."""
 
 
 class Sparse:
-    """A file of which some stretches are kept, end to end, in memory or in another file."""
+    """A file of which some stretches are kept, each in a chunk or somewhere in another file.
+
+    They are never joined, which would cost a tenth as much as inflating them.
+    """
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self.kept: InMemory | OnDisk = InMemory()
-        self._starts, self._ends, self._places = [0], [0], [0]
+        self._ends: list[int] = []
+        self._stretches: list[tuple[int, Chunk | OnDisk, int]] = []
+        """Each one's start, its holder, and how much earlier its bytes lie there."""
 
-    def note(self, offset: int, size: int) -> None:
-        """These bytes of the file come next in `kept`."""
-        if offset > self._ends[-1]:
-            self._places.append(self._places[-1] + self._ends[-1] - self._starts[-1])
-            self._starts.append(offset)
-            self._ends.append(offset)
-        self._ends[-1] += size
+    def add(self, offset: int, size: int, holder: Chunk | OnDisk, place: int) -> None:
+        """These bytes, which follow all earlier ones, are at `place` in `holder`."""
+        self._ends.append(offset + size)
+        self._stretches.append((offset, holder, offset - place))
 
     def __len__(self) -> int:
         return self._size
 
-    def _stretch(self, offset: int) -> tuple[int, int]:
-        """How much earlier this byte lies in `kept`, and where the next hole starts."""
-        index = bisect_right(self._starts, offset) - 1
-        return self._starts[index] - self._places[index], self._ends[index]
+    def _over(self, start: int, end: int) -> Iterator[tuple[Chunk | OnDisk, int, int, int]]:
+        """Each holder in turn, with the start and end in it and their shift, up to a hole."""
+        index = bisect_right(self._ends, start)
+        while start < end:
+            if index == len(self._ends) or start < self._stretches[index][0]:
+                raise HoleError
+            (_, holder, shift), stop = self._stretches[index], min(end, self._ends[index])
+            yield holder, start - shift, stop - shift, shift
+            start, index = stop, index + 1
 
     def __getitem__(self, part: slice) -> bytes:
         start, end, _ = part.indices(self._size)
-        shift, hole = self._stretch(start)
-        if end > max(start, hole):
-            raise HoleError
-        return self.kept[start - shift : end - shift] if start < end else b""
+        return b"".join(
+            [
+                holder[first:stop] if isinstance(holder, OnDisk) else memoryview(holder)[first:stop]
+                for holder, first, stop, _ in self._over(start, end)
+            ]
+        )
 
     def find(self, wanted: bytes, start: int, end: int) -> int:
         end = min(end, self._size)
-        if start >= end:
-            return -1
-        shift, hole = self._stretch(start)
-        found = (
-            self.kept.find(wanted, start - shift, min(end, hole) - shift) if start < hole else -1
-        )
-        if found < 0 and end > hole:
-            raise HoleError
-        return found + shift if found >= 0 else -1
+        for holder, first, stop, shift in self._over(start, end):
+            if (found := holder.find(wanted, first, stop)) >= 0:
+                return found + shift
+            seam = stop + shift
+            before = max(start, seam - len(wanted))
+            if (found := self[before : min(end, seam + len(wanted))].find(wanted)) >= 0:
+                return before + found
+        return -1
 
 
 Data: TypeAlias = bytes | Sparse | OnDisk
-
-
-class _MemoryShare:
-    def __init__(self) -> None:
-        self._used, self._lock = 0, threading.Lock()
-
-    def take(self, size: int) -> bool:
-        with self._lock:
-            fits = size < 0 or self._used + size <= IN_MEMORY
-            self._used += size * fits
-            return fits
-
-
-_memory = _MemoryShare()
 
 
 def span(data: Data, offset: int, size: int, what: str) -> bytes:
@@ -172,51 +135,3 @@ def _windows(data: Data, start: int, end: int) -> Iterator[tuple[int, bytes]]:
 def opened(path: Path) -> Iterator[Data]:
     with path.open("rb") as file:
         yield OnDisk(file)
-
-
-@contextmanager
-def contents(entry: Entry, *, whole: bool = True) -> Iterator[Data]:
-    """A member's bytes, or all but its holes. A very large one goes through a nameless file."""
-    head = next(entry.chunks, b"")
-    if entry.size <= _JOINED:
-        yield b"".join([head, *entry.chunks])
-        return
-    # One that came at once is in memory already, and neither holes nor a file would free any.
-    is_held = len(head) >= entry.size
-    holes = Holes(entry.size, b"" if whole or is_held else head)
-    share = 0 if is_held else holes.most_kept
-    data, pieces = Sparse(entry.size), holes.around(chain([head], entry.chunks))
-    if _memory.take(share):
-        try:
-            data.kept = kept = InMemory()
-            for offset, piece in pieces:
-                data.note(offset, len(piece))
-                kept.append(piece)
-            yield data
-        finally:
-            _memory.take(-share)
-        return
-    import tempfile
-
-    with _needing_room(entry):
-        file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-    with file:
-        for offset, piece in pieces:
-            data.note(offset, len(piece))
-            with _needing_room(entry):
-                left = memoryview(piece)
-                while left:
-                    left = left[file.write(left) :]
-        data.kept = OnDisk(file)
-        yield data
-
-
-@contextmanager
-def _needing_room(entry: Entry) -> Iterator[None]:
-    """This machine's fault must not be taken for the package's."""
-    try:
-        yield
-    except OSError as error:
-        cause = f"cannot write {entry.name} to the temporary folder: {error.strerror}"
-        remedy = f"Set TMPDIR to a writable folder with over {entry.size >> 20} MiB free."
-        raise InputError(cause, remedy) from error

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
-from kernelyard.plumbing.chunks import CHUNK, Chunk
+from kernelyard.plumbing.chunks import Chunk
 
 _MARGIN, _CODE_MARGIN, _MAX_HOLES = 1 << 18, 2 << 20, 16
 _FRAMES_TO_INDEX = 16
@@ -22,20 +22,22 @@ class Holes:
     """With no `head`, or one of another format, there are none."""
 
     def __init__(self, size: int, head: Chunk = b"") -> None:
-        self._unloaded: list[range] = []
+        self._searched: list[range] = []
         holes = []
         with suppress(struct.error):
             if head.startswith(b"\x7fELF\2\1"):
-                self._unloaded = _large(_unloaded_in_elf(head, size), size)
-                holes = _large(_loaded_in_elf(head), size)
+                unloaded = _large(_unloaded_in_elf(head, size), size)
+                holes = _large(_loaded_in_elf(head), size) + unloaded
+                # If the section names come last, they are in the margin of the table or the end.
+                count, names = struct.unpack_from("<60xHH", head)
+                self._searched = [] if names == count - 1 else unloaded
             elif head.startswith(b"MZ"):
                 holes = _large(_in_pe(head), size)
-        self._between = _between(holes + self._unloaded, size)
-        self.most_kept = sum(map(len, self._between)) + CHUNK * bool(self._unloaded)
+        self._between = _between(holes, size)
 
     def around(self, chunks: Iterator[Chunk]) -> Iterator[tuple[int, Chunk]]:
         """What is kept of these chunks, each piece with its offset."""
-        end, unloaded = 0, self._unloaded
+        end, unloaded = 0, self._searched
         for chunk in chunks:
             start, end = end, end + len(chunk)
             # The section names may be anywhere among the debug symbols, as their table says last.

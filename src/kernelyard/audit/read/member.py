@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Literal
 
 from kernelyard.audit.read import build_files
-from kernelyard.audit.read.data import Data, HoleError, contents, opened
+from kernelyard.audit.read.data import Data, HoleError, opened
+from kernelyard.audit.read.keeping import contents
 from kernelyard.errors import DamagedError
 from kernelyard.plumbing.archive import Entry
 from kernelyard.plumbing.chunks import Chunk

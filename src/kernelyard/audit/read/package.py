@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from kernelyard.audit.read import metadata
 from kernelyard.audit.read.binary import ObjectFile
-from kernelyard.audit.read.data import contents, opened
+from kernelyard.audit.read.data import opened
+from kernelyard.audit.read.keeping import contents
 from kernelyard.audit.read.member import Member
 from kernelyard.audit.read.metadata import ManifestClaims, Tags
 from kernelyard.errors import DamagedError
