@@ -73,7 +73,7 @@ def test_many_names_are_answered_as_each_one_is(monkeypatch, library, step):
 
 
 @pytest.mark.parametrize("letters", ["ab_", "aß"])
-def test_a_table_that_is_split_gives_the_names_that_are_sought(letters):
+def test_many_names_are_cut_from_a_table_as_each_one_is(letters):
     chance = random.Random(2)
     words = ["".join(chance.choices(letters, k=chance.randrange(9))) for _ in range(300)]
     table = "\0".join(["", *words, "unended"]).encode()
@@ -99,6 +99,19 @@ def test_a_library_is_judged_with_the_one_that_each_load_gives_it(kit):
         wheel = kit.wheel(files | {"p/a": main(first), "p/b": main(second)})
         assert "symbol-undefined" in verdict(wheel)
     assert "symbol-undefined" not in verdict(kit.wheel(files | {"p/a": main("good")}))
+
+
+def test_a_symbol_that_served_one_library_does_not_excuse_another(kit):
+    dep = kit.library()
+    linked = kit.library(USES, dep, RPATH + "$ORIGIN", name="liba.so")
+    files = {"p/libdep.so": dep, "p/liba.so": linked}
+    assert verdict(kit.wheel(files)) == []
+    (report,) = audit(
+        [kit.wheel(files | {"p/libz9.so": kit.library(USES, name="libz9.so")})]
+    ).artifacts
+    assert [(each.rule, each.file) for each in report.findings] == [
+        ("symbol-undefined", "p/libz9.so")
+    ]
 
 
 def test_data_that_a_program_copies_is_not_its_export(kit, monkeypatch):

@@ -4,7 +4,7 @@ import posixpath
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from kernelyard.audit import host
@@ -23,6 +23,8 @@ HASH = pattern(r"(-[0-9a-f]{8}|-[0-9a-f]{32})+(?=[.-])")
 
 MAX_STEPS = 3_000_000
 """For all of a package's loads. A step is a look for a file, or some 200 bytes that are kept."""
+
+_folder_of = lru_cache(1024)(posixpath.dirname)
 
 Outcome = Literal["found", "loaded", "system", "external", "optional", "unloadable", "missing"]
 
@@ -74,6 +76,13 @@ class Load:
 
     def edges(self) -> Iterator[tuple[Node, Edge]]:
         return ((node, edge) for node in self.nodes.values() for edge in node.edges)
+
+    @cached_property
+    def subfolders(self) -> list[str]:
+        """A build for a CPU level is loaded only where the builds up to that level are searched."""
+        level = HWCAPS.search(self.root.file.path)
+        levels = range(int(level[1][-1]), 1, -1) if level else ()
+        return [*(f"glibc-hwcaps/x86-64-v{n}/" for n in levels), ""]
 
     @cached_property
     def is_incomplete(self) -> bool:
@@ -184,11 +193,8 @@ class LibrarySearch(ABC):
             if path := self.expand(name, node, load.root):
                 yield path, "by its path"
             return
-        # A build for a CPU level is loaded only where the builds up to that level are searched.
-        level = HWCAPS.search(load.root.file.path)
-        levels = [f"x86-64-v{n}" for n in range(int(level[1][-1]), 1, -1)] if level else ()
         for folder in folders:
-            for subfolder in (*(f"glibc-hwcaps/{each}/" for each in levels), ""):
+            for subfolder in load.subfolders:
                 yield f"{folder.path}/{subfolder}{name}", f"by {folder.source}"
 
     def _find(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge:
@@ -225,7 +231,7 @@ class LibrarySearch(ABC):
     def _enter(
         self, load: Load, parent: Node, name: str, file: File, binary: ObjectFile, path: str
     ) -> Node:
-        node = load.nodes.setdefault(binary, Node(file, binary, posixpath.dirname(path), parent))
+        node = load.nodes.setdefault(binary, Node(file, binary, _folder_of(path), parent))
         for alias in filter(None, self.aliases(name, node)):
             load.names.setdefault(alias, node)
         return node
@@ -237,11 +243,20 @@ class Loader(LibrarySearch):
     def __init__(self, layout: Layout, external: Sequence[str]) -> None:
         self.layout, self.external = layout, external
         self._steps = 0
+        self._folders: dict[tuple[ObjectFile, File, str], tuple[Folder, ...]] = {}
 
     def begin(self, load: Load) -> None:
         layout = self.layout
         if layout.package.format == "conda" and load.root.file.path.startswith(layout.site):
             load.root.inherited = (Folder(f"{PREFIX}/lib", "the rpath of conda's python"),)
+
+    def own_folders(self, node: Node, root: Node) -> tuple[Folder, ...]:
+        """Load after load brings the same library from the same place."""
+        if (found := self._folders.get(key := (node.binary, node.file, node.origin))) is None:
+            found = super().own_folders(node, root)
+            if not any(entry.startswith("@executable_path") for entry in node.binary.rpath):
+                self._folders[key] = found
+        return found
 
     def label(self, file: File) -> str:
         return self.layout.label(file)
@@ -297,5 +312,7 @@ def relocated(entry: str, file: File) -> str | None:
 
 
 def _fitting(file: File, wanted: ObjectFile) -> ObjectFile | None:
-    kind = (wanted.format, wanted.machine)
-    return next((b for b in file.member.binaries if (b.format, b.machine) == kind), None)
+    for binary in file.member.binaries:
+        if binary.format == wanted.format and binary.machine == wanted.machine:
+            return binary
+    return None

@@ -7,6 +7,7 @@ import struct
 import threading
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import IO, Any, TypeVar
 
 import deflate
@@ -26,7 +27,8 @@ _AT_ONCE = 16 << 20
 _MAX_DIRECTORY = MAX_NAMES + 64 * MAX_MEMBERS
 _MAX_LZMA_DICTIONARY = 64 << 20
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
-_USUAL_HEADER = _LOCAL_HEADER.size + 64
+_NAME_AT = _LOCAL_HEADER.size
+_USUAL_HEADER = _NAME_AT + 64
 """With room for extra fields, and without the name."""
 
 
@@ -35,6 +37,8 @@ class Zip:
 
     def __init__(self, file: IO[bytes], allowance: Allowance) -> None:
         self._file, self._descriptor, self._lock = file, file.fileno(), threading.Lock()
+        has_pread = hasattr(os, "pread")
+        self._read = partial(os.pread, self._descriptor) if has_pread else self._read_in_turn
         # zipfile makes an object of every record before anything could count them.
         end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
         if end and end[zipfile._ECD_SIZE] > _MAX_DIRECTORY:  # type: ignore[attr-defined]
@@ -44,9 +48,7 @@ class Zip:
         if sum(info.compress_size for info in self.infos) > os.fstat(self._descriptor).st_size:
             raise DamagedError("its members overlap")
 
-    def _read(self, offset: int, size: int) -> bytes:
-        if hasattr(os, "pread"):
-            return os.pread(self._descriptor, size, offset)
+    def _read_in_turn(self, size: int, offset: int) -> bytes:
         with self._lock:
             self._file.seek(offset)
             return self._file.read(size)
@@ -56,8 +58,14 @@ class Zip:
 
         One of `cores` that falls idle takes over the inflating, which is the slow half.
         """
+        few, start = self._locate(info)
+        chunks: Iterable[Chunk]
+        if few and info.compress_type == zipfile.ZIP_DEFLATED and info.file_size <= _AT_ONCE:
+            chunks = _inflated(few, info)
+        else:
+            chunks = self._unpacked(info, range(start, start + info.compress_size), cores)
         size = crc = 0
-        for chunk in self._unpacked(info, cores):
+        for chunk in chunks:
             size, crc = size + len(chunk), isal_zlib.crc32(chunk, crc)
             if size > info.file_size:
                 break
@@ -65,54 +73,55 @@ class Zip:
         if size != info.file_size or crc != info.CRC:
             raise _mismatch(info)
 
-    def _unpacked(self, info: zipfile.ZipInfo, cores: Cores | None) -> Iterable[Chunk]:
-        few, place = self._locate(info)
-        pieces = iter((few,)) if few else self._pieces(place)
-        # One byte more than it states is enough to catch a lie.
-        most = info.file_size + 1
+    def _unpacked(
+        self, info: zipfile.ZipInfo, place: range, cores: Cores | None
+    ) -> Iterable[Chunk]:
         unpacker: Any
         if info.compress_type == zipfile.ZIP_DEFLATED:
-            if not few and (begun := head_start.take(self._descriptor, place)):
+            if begun := head_start.take(self._descriptor, place):
                 return begun
             if max(info.file_size, len(place)) <= _AT_ONCE:
-                packed = few or self._read(place.start, len(place))
-                try:
-                    return filter(None, [deflate.deflate_decompress(packed, most)])
-                except deflate.DeflateError as error:
-                    raise _mismatch(info) from error
+                return _inflated(self._read(len(place), place.start), info)
             unpacker = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE)
         elif info.compress_type == zipfile.ZIP_STORED:
-            return filter(None, pieces)
+            return filter(None, self._pieces(place))
         elif info.compress_type == zipfile.ZIP_BZIP2:
             unpacker = bz2.BZ2Decompressor()
         elif info.compress_type == zipfile.ZIP_LZMA:
-            unpacker = _lzma(self._read(place.start, 9), info.file_size)
-            pieces = self._pieces(place[9:])
+            unpacker, place = _lzma(self._read(9, place.start), info.file_size), place[9:]
         else:
             raise DamagedError(
                 f"{info.filename!r} has the unknown compression {info.compress_type}"
             )
-        chunks = decompressed(unpacker, pieces, min(CHUNK, most))
+        # One byte more than it states is enough to catch a lie.
+        chunks = decompressed(unpacker, self._pieces(place), min(CHUNK, info.file_size + 1))
         return cores.helped(chunks) if cores else chunks
 
-    def _locate(self, info: zipfile.ZipInfo) -> tuple[bytes, range]:
-        """A member's packed bytes if they are few, and where they lie."""
+    def _locate(self, info: zipfile.ZipInfo) -> tuple[bytes, int]:
+        """A member's packed bytes if they are few, and where they start."""
+        text, at, size = info.orig_filename, info.header_offset, info.compress_size
         if info.flag_bits & 1:
             raise DamagedError(f"{info.filename!r} is encrypted")
-        text, at, size = info.orig_filename, info.header_offset, info.compress_size
-        name = text.encode("utf-8" if info.flag_bits & 0x800 or text.isascii() else "cp437")
+        name = text.encode() if text.isascii() or info.flag_bits & 0x800 else text.encode("cp437")
         # Most members are small, and one read brings both header and contents.
-        first = self._read(at, _USUAL_HEADER + len(name) + size * (size <= PACKED_CHUNK))
+        first = self._read(_USUAL_HEADER + len(name) + (size if size <= PACKED_CHUNK else 0), at)
         magic, length, extra = _LOCAL_HEADER.unpack_from(first)
-        start = _LOCAL_HEADER.size + length + extra
-        if magic != b"PK\3\4" or first[_LOCAL_HEADER.size : start - extra] != name:
+        start = _NAME_AT + length + extra
+        if magic != b"PK\3\4" or first[_NAME_AT : start - extra] != name:
             raise DamagedError(f"the header of {info.filename!r} disagrees with the directory")
-        few = first[start : start + size]
-        return few if len(few) == size else b"", range(at + start, at + start + size)
+        return first[start : start + size] if start + size <= len(first) else b"", at + start
 
     def _pieces(self, place: range) -> Iterator[bytes]:
         for at in place[::PACKED_CHUNK]:
-            yield self._read(at, min(PACKED_CHUNK, place.stop - at))
+            yield self._read(min(PACKED_CHUNK, place.stop - at), at)
+
+
+def _inflated(packed: bytes, info: zipfile.ZipInfo) -> tuple[Chunk, ...]:
+    try:
+        whole = deflate.deflate_decompress(packed, info.file_size + 1)
+    except deflate.DeflateError as error:
+        raise _mismatch(info) from error
+    return (whole,) if whole else ()
 
 
 def _mismatch(info: zipfile.ZipInfo) -> DamagedError:

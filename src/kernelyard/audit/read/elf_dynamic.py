@@ -5,8 +5,7 @@ import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress
-from operator import not_
+from itertools import compress
 from typing import Any, NamedTuple
 
 from kernelyard.audit.read.binary import (
@@ -213,7 +212,6 @@ def _relocations(
         for at in range(skip, end, step):
             length = min(step, end - at)
             words = image.words("I", tags[start] + at, length - length % (width * word))
-            types: Sequence[int]
             symbols: Sequence[int]
             if word == 8:
                 # Each half of the second word is a column, so that no row is touched in Python.
@@ -221,11 +219,15 @@ def _relocations(
                 types, symbols = words[low :: 2 * width], words[high :: 2 * width]
             else:
                 infos = words[1::width]
-                types, symbols = [each & 255 for each in infos], [each >> 8 for each in infos]
-            kinds = set(types)
-            used.update(compress(symbols, types) if 0 in kinds else symbols)
-            for kind in kinds & telling:
-                by_type.setdefault(kind, set()).update(compress(symbols, map(kind.__eq__, types)))
+                types = array("I", [each & 255 for each in infos])
+                symbols = [each >> 8 for each in infos]
+            # The types that matter are rare, and their lowest bytes are quick to look for.
+            lowest = types.tobytes()[0 if sys.byteorder == "little" else 3 :: 4]
+            used.update(compress(symbols, types) if 0 in lowest else symbols)
+            for kind in telling:
+                if kind & 255 in lowest and kind in types:
+                    named = compress(symbols, map(kind.__eq__, types))
+                    by_type.setdefault(kind, set()).update(named)
             if len(used) > MAX_SYMBOLS:
                 raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")
     return used, by_type
@@ -246,11 +248,10 @@ def _read_symbols(binary: ObjectFile, image: Image, tags: dict[int, int], string
     if binary.has_version_table:
         marks = image.words("H", tags[_VERSYM], 2 * count)
     symbols = SymbolTable(packed, (image.order, image.bits), marks, table, strings, copied)
-    infos, sections = symbols.infos, symbols.sections
+    infos = symbols.infos
     strings.check(max(symbols.offsets))
 
-    undefined = compress(range(count), map(not_, sections))
-    imported = [i for i in chain(undefined, sorted(copied)) if i in used and infos[i] >> 4]
+    imported = [i for i in (*symbols.undefined(), *sorted(copied)) if i in used and infos[i] >> 4]
     names = strings.each([symbols.offsets[i] for i in imported])
     alike: dict[tuple[int, int], list[str]] = defaultdict(list)
     for index, name in zip(imported, names, strict=True):

@@ -60,7 +60,8 @@ class SymbolTable:
         """Each symbol's binding and type."""
         self.offsets = self._column("I", 0)
         """Where each one's name starts."""
-        self.sections = self._column("H", 6 if self._is_wide else 14)
+        self._section_at = 6 if self._is_wide else 14
+        self.sections = self._column("H", self._section_at)
         self._copied = copied
         """A program holds these as copies of a library's data, so it imports them."""
         self._described: dict[tuple[int, int, int], Exports] = {}
@@ -72,6 +73,11 @@ class SymbolTable:
             words.byteswap()
         return words[offset // words.itemsize :: self._row.size // words.itemsize]
 
+    def undefined(self) -> Iterator[int]:
+        """Linkers put them first, so the search stops at the last that could be one."""
+        lowest = self.packed[self._section_at + (self._order == ">") :: self._row.size]
+        return compress(range(lowest.rfind(0) + 1), map(not_, self.sections))
+
     def exports(self, indexes: range) -> dict[str, Exports]:
         found: dict[str, Exports] = {}
         names = self.strings.each(self.offsets[indexes.start : indexes.stop])
@@ -80,18 +86,20 @@ class SymbolTable:
                 found[name] = found[name][:_MAX_VERSIONS] + each if name in found else each
         return found
 
-    def places(self, indexes: range) -> list[tuple[str, int]]:
+    def places(self, indexes: range) -> tuple[list[str], Sequence[int]]:
         """The names and indexes of those that `export` describes. Few are touched in Python."""
         part = slice(indexes.start, indexes.stop)
-        names = self.strings.each(self.offsets[part])
+        names = self.strings.each(list(self.offsets[part]))
         values = self._column("Q", 8) if self._is_wide else self._column("I", 4)
-        bindable = self.infos[part].translate(_IS_BINDABLE)
-        binds = list(map(all, zip(self.sections[part], values[part], bindable, strict=True)))
-        for at in compress(range(len(binds)), map(not_, binds)):
-            binds[at] = bool(self.export(indexes[at], names[at]))
-        for index in filter(indexes.__contains__, self._copied):
-            binds[index - indexes.start] = False
-        return list(compress(zip(names, indexes, strict=True), binds))
+        odd = set(filter(indexes.__contains__, self._copied))
+        for column in (self.sections[part], values[part], self.infos[part].translate(_IS_BINDABLE)):
+            odd.update(() if all(column) else compress(indexes, map(not_, column)))
+        if not odd:
+            return names, indexes
+        binds = [True] * len(names)
+        for index in odd:
+            binds[index - indexes.start] = bool(self.export(index, names[index - indexes.start]))
+        return list(compress(names, binds)), list(compress(indexes, binds))
 
     def export(self, index: int, name: str) -> Exports:
         """Nothing for a symbol that no reference binds to."""
@@ -128,10 +136,10 @@ class HashedExports(Mapping[str, Exports]):
     @cached_property
     def _listed(self) -> dict[str, int]:
         """Each name's index in the table. Of a name in several versions, the last one's."""
-        places = self._table.places(self._findable)
-        listed = dict(places)
+        names, indexes = self._table.places(self._findable)
+        listed = dict(zip(names, indexes, strict=True))
         # What is listed must be found from now on, even if the hash table is wrong about it.
-        self._found = self._table.exports(self._findable) if len(listed) < len(places) else {}
+        self._found = self._table.exports(self._findable) if len(listed) < len(names) else {}
         self._lookups_left = 0
         return listed
 
@@ -176,11 +184,12 @@ class HashedExports(Mapping[str, Exports]):
     def answered(self, names: set[str], version: str | None) -> set[str]:
         if len(names) <= self._lookups_left or len(self._marks) > _MAX_VERSIONS:
             return answered(self, filter(self._find, names), version)
-        # Unlike an intersection, these go by stored hashes and touch few of the names.
         listed, table = self._listed, self._table
-        held = names - names.difference(listed)
+        held = listed.keys() & names
         unfit = {mark for mark, export in self._marks.items() if not export.answers(version)}
-        doubted = {name for name in held if table.marks[listed[name]] in unfit} if unfit else set()
+        if not unfit:
+            return held
+        doubted = {name for name in held if table.marks[listed[name]] in unfit}
         return held - doubted | answered(self, doubted, version)
 
     @cached_property

@@ -81,22 +81,16 @@ class MemberReader:
         return self.read(entry)
 
     def read(self, entry: Entry) -> Member:
-        name, size, chunks = entry.name, entry.size, entry.chunks
-        if entry.symlink is not None or entry.hardlink is not None:
-            link = Member(name, symlink=entry.symlink)
-            link.hardlink = entry.hardlink
+        name, size, chunks, symlink, hardlink, mode = entry
+        if symlink is not None or hardlink is not None:
+            link = Member(name, symlink=symlink)
+            link.hardlink = hardlink
             return link
         head = next(chunks, b"")
-        member, running = Member(name, size, mode=entry.mode), hashlib.sha256(head)
-
-        def hashed() -> Iterator[Chunk]:
-            yield head
-            for chunk in chunks:
-                running.update(chunk)
-                yield chunk
-
+        member, running = Member(name, size, mode), hashlib.sha256(head)
         if head.startswith(_MAGICS) and _format(head):
-            with contents(Entry(name, size, hashed()), whole=not self._skips) as data:
+            stream = _hashed(head, chunks, running)
+            with contents(Entry(name, size, stream), whole=not self._skips) as data:
                 try:
                     member.binaries = self._parse(name, data)
                 except HoleError:
@@ -107,9 +101,10 @@ class MemberReader:
             if size > MAX_METADATA:
                 raise DamagedError(f"{name} is larger than {MAX_METADATA >> 20} MiB")
             self._keep(size)
-            member.content = b"".join(hashed())
+            member.content = b"".join(_hashed(head, chunks, running))
         elif size <= build_files.MAX_SIZE and build_files.NAMES.search(name):
-            member.absolute_paths = build_files.absolute_paths(name, b"".join(hashed()))
+            content = b"".join(_hashed(head, chunks, running))
+            member.absolute_paths = build_files.absolute_paths(name, content)
             self._keep(sum(map(len, member.absolute_paths)))
         else:
             member.impostor = _impostor(name, head)
@@ -117,7 +112,7 @@ class MemberReader:
         for chunk in chunks:
             running.update(chunk)
         member.sha256, member.is_script = running.digest(), head.startswith(b"#!")
-        if stat.S_ISLNK(entry.mode):
+        if stat.S_ISLNK(mode):
             member.impostor = "link"
         return member
 
@@ -153,6 +148,13 @@ class MemberReader:
         self._kept += size
         if self._kept > MAX_KEPT:
             raise DamagedError(f"its metadata and symbols would take over {MAX_KEPT >> 20} MiB")
+
+
+def _hashed(head: Chunk, rest: Iterator[Chunk], running: "hashlib._Hash") -> Iterator[Chunk]:
+    yield head
+    for chunk in rest:
+        running.update(chunk)
+        yield chunk
 
 
 def find_numpy(binary: "ObjectFile", data: Data) -> None:

@@ -1,7 +1,7 @@
 """file-collision, record-mismatch and size-limit."""
 
-import base64
 import posixpath
+from binascii import b2a_base64
 from collections.abc import Iterator
 
 from kernelyard.audit.layout import File
@@ -12,6 +12,7 @@ from kernelyard.plumbing.archive import Entry, digest
 from kernelyard.plumbing.sizes import PYPI_LIMIT
 
 _OTHER_ALGORITHMS = ("sha384", "sha512", "sha3_256", "sha3_384", "sha3_512", "blake2b", "blake2s")
+_URL_SAFE, _PADDING = bytes.maketrans(b"+/", b"-_"), b"=\n"
 
 
 def collisions(subject: Subject) -> Iterator[Finding]:
@@ -63,11 +64,15 @@ def record(subject: Subject) -> Iterator[Finding]:
 
 
 def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[str, str]]:
-    listed = {
-        n if n in package.members else posixpath.normpath(n): each
-        for n, each in record.items()
-        if not n.endswith("/")
-    }
+    # Most packages are sound, so what is plainly right is put aside first, in few steps a file.
+    members, listed = dict(package.members), {}
+    for name, each in record.items():
+        member = members.get(name) if package.format == "wheel" else None
+        if member and each == (_spelled(member.sha256), str(member.size), ""):
+            del members[name]
+        elif not name.endswith("/"):
+            listed[name if name in package.members else posixpath.normpath(name)] = each
+    members |= {name: package.members[name] for name in listed.keys() & package.members.keys()}
     unlisted = {package.record_name + suffix for suffix in ("", ".jws", ".p7s")}
     algorithms = {
         name: each.digest.partition("=")[0]
@@ -83,7 +88,7 @@ def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[
     for name in sorted(listed.keys() - package.members.keys()):
         if not name.startswith("info/") or package.format == "wheel":
             yield name, "lists what the archive lacks:"
-    for name, member in package.members.items():
+    for name, member in sorted(members.items()):
         if name in unlisted:
             continue
         if name not in listed:
@@ -96,8 +101,7 @@ def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[
             right = stated.digest in ("", actual.hex())
         else:
             algorithm = algorithms[name] if name in others else "sha256"
-            encoded = base64.urlsafe_b64encode(actual).decode().rstrip("=")
-            right = stated.digest.rstrip("=") == f"{algorithm}={encoded}"
+            right = stated.digest.rstrip("=") == _spelled(actual, algorithm)
         if not right:
             if stated.digest.endswith(f"={actual.hex()}"):
                 yield name, "gives the digest in hex, not in URL-safe base64, for"
@@ -105,6 +109,10 @@ def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[
                 yield name, f"has {'the wrong' if stated.digest else 'no'} digest for"
         elif stated.size not in ("", str(member.size)):
             yield name, "has the wrong size for"
+
+
+def _spelled(digest: bytes, algorithm: str = "sha256") -> str:
+    return f"{algorithm}={b2a_base64(digest).translate(_URL_SAFE, _PADDING).decode()}"
 
 
 def size(subject: Subject) -> Iterator[Finding]:

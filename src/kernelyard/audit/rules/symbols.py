@@ -26,6 +26,8 @@ _MOST_ASKED = 128
 
 Groups = list[tuple[tuple[ObjectFile, ...], Binding, tuple[str, ...]]]
 """A binary's imports, by what decides their fate: their definers and how they are asked for."""
+Answerers = dict[str | None, dict[str, ObjectFile]]
+"""By version and name, a library that was seen to define it. Many binaries ask for the same."""
 Sufficing = dict[tuple[ObjectFile, str, bool], set[ObjectFile]]
 """For a binary in one kind of process, libraries that are known to define all that it needs."""
 
@@ -35,8 +37,9 @@ def undefined(subject: Subject) -> Iterator[Finding]:
     loaded = _always_linked(loads)
     held = {name for load in loads for name in load.names}
     programs = subject.in_programs
+    answerers: Answerers = defaultdict(dict)
     open_to_doubt = {
-        binary: dict(_doubtful(binary, linked, held, binary in programs))
+        binary: dict(_doubtful(binary, linked, held, binary in programs, answerers))
         for binary, linked in loaded.items()
     }
     wanted = frozenset().union(*(n for each in open_to_doubt.values() for n in each.values()))
@@ -92,23 +95,30 @@ def _always_linked(loads: list[Load]) -> dict[ObjectFile, dict[str, ObjectFile]]
 
 
 def _doubtful(
-    binary: ObjectFile, linked: dict[str, ObjectFile], held: set[str], in_program: bool
+    binary: ObjectFile,
+    linked: dict[str, ObjectFile],
+    held: set[str],
+    in_program: bool,
+    answerers: Answerers,
 ) -> Iterator[tuple[Binding, list[str]]]:
     """Most imports are Python's, a `linked` library's, or have a version that names the host's."""
     of_host = {n for n in binary.needed if n not in held and host.provides(n, "linux", None)}
     for how, names in binary.imported.items():
         if how.library in of_host or (how.weak and not how.library):
             continue
-        left, likely = set(names), list(linked.values())[:_MOST_ASKED]
+        likely = list(linked.values())[:_MOST_ASKED]
         if how.library:
             # One that has lost its versions is at fault for the very symbols that it defines.
             named = linked.get(how.library)
             likely = [named] if named and named.has_version_table else []
-        elif not in_program:
+        seen, trusted = answerers[how.version], set(likely)
+        left = {name for name in names if seen.get(name) not in trusted}
+        if not (how.library or in_program):
             left -= binary.python_api
         for library in likely:
-            if left:
-                left -= library.answered(left, how.version)
+            if left and (found := library.answered(left, how.version)):
+                left -= found
+                seen.update(dict.fromkeys(found, library))
         if left:
             yield how, [name for name in names if name in left]
 
