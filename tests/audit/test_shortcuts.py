@@ -1,5 +1,6 @@
 """What is skipped for speed changes no answer."""
 
+import hashlib
 import io
 import random
 import struct
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from kernelyard.audit import audit
-from kernelyard.audit.read import elf_dynamic, keeping
+from kernelyard.audit.read import elf_dynamic, keeping, macho
 from kernelyard.audit.read.data import HoleError, OnDisk, Sparse
 from kernelyard.audit.read.elf_exports import HashedExports
 from kernelyard.audit.read.holes import Holes
@@ -134,7 +135,7 @@ def test_a_member_that_came_at_once_is_not_written_to_disk(monkeypatch):
 
 
 def test_pieces_in_memory_and_in_a_file_read_as_their_whole():
-    chance, kept, file = random.Random(3), Sparse(400), OnDisk(io.BytesIO())
+    chance, kept, file = random.Random(3), Sparse(400, {}), OnDisk(io.BytesIO())
     whole = bytes(chance.choices(b"ab", k=400))
     for start, end in pairwise([0, *sorted(chance.sample(range(1, 400), 120)), 400]):
         piece = chance.choice([bytes, bytearray])(whole[start:end])
@@ -209,6 +210,61 @@ def test_debug_symbols_are_not_kept_but_the_names_among_them_are(kit, linker):
     reader = MemberReader()
     (binary,) = reader.read(Entry("a.so", len(whole), chunked(whole))).binaries
     assert (binary.has_dwarf, binary.device_code, reader.misread) == (True, ["ascend910b3"], set())
+
+
+def signed_again(whole, shift, kind):
+    """As `codesign` may: with larger pages, or with SHA-1."""
+    limit, size = macho.signature_place(whole)
+    new, count = {1: hashlib.sha1, 2: hashlib.sha256}[kind], -(-limit >> shift)
+    width = new().digest_size
+    blob = struct.pack(">5I", 0xFADE0CC0, 0, 1, 0, 20)
+    blob += struct.pack(">I12xI8xIIBBxB", 0xFADE0C02, 40, count, limit, width, kind, shift)
+    place, stated = struct.pack("<II", limit, size), len(blob) + count * width
+    signed = whole[:limit].replace(place, struct.pack("<II", limit, stated), 1)
+    hashes = b"".join(new(page).digest() for page in chunked(signed, 1 << shift))
+    return (signed + blob + hashes).ljust(len(whole), b"\0")
+
+
+@pytest.mark.parametrize("chunk", [CHUNK, 700_001, 3001])
+@pytest.mark.parametrize("style", [None, (14, 2), (16, 2), (12, 1)], ids=str)
+def test_a_signature_is_checked_on_pages_that_are_not_kept(kit, chunk, style):
+    source = 'const char table[5000000] = {[2500000] = 7, 8, 9}; const char *f() { return "a"; }'
+    whole = kit.mach(source, "a.dylib", "-adhoc_codesign").read_bytes()
+    whole = signed_again(whole, *style) if style else whole
+    assert len(kept_of(whole)) < 1 << 20
+    limit, _ = macho.signature_place(whole)
+    for edited in (None, 4000, 2_500_000, limit - 1):
+        variant = bytearray(whole)
+        variant[edited or 0] ^= bool(edited)
+        variant, reader = bytes(variant), MemberReader()
+        member = reader.read(Entry("a", len(variant), chunked(variant, chunk)))
+        # Only the usual kinds of signature are guessed.
+        assert bool(reader.misread) == (style in ((16, 2), (12, 1)))
+        if reader.misread:
+            member = reader.reread(Entry("a", len(variant), chunked(variant, chunk)))
+        assert member.binaries[0].signature == ("broken" if edited else "valid")
+
+
+def test_a_fuzzed_mach_o_file_reads_the_same_with_holes(kit):
+    source = 'const char table[2200000] = {[9] = 7}; const char *f() { return "a"; }'
+    whole = kit.mach(source, "a.dylib", "-adhoc_codesign").read_bytes()
+
+    def outcome(data, chunk):
+        reader, entries = (
+            MemberReader(),
+            (Entry("a", len(data), chunked(data, chunk)) for _ in "12"),
+        )
+        try:
+            member = reader.read(next(entries))
+            member = reader.reread(next(entries)) if reader.misread else member
+        except DamagedError as error:
+            return str(error)
+        return [(each.signature, list(each.exports), each.flaws) for each in member.binaries]
+
+    variants = filter(None, mutations(whole, [range(900)], 100))
+    pairs = [(outcome(each, 1 << 20), outcome(each, len(each))) for each in variants]
+    assert all(streamed == at_once for streamed, at_once in pairs)
+    assert {type(each) for each, _ in pairs} == {str, list}
 
 
 @pytest.mark.parametrize("in_memory", [0, 3 << 20, 1 << 30])

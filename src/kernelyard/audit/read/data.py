@@ -15,6 +15,9 @@ MAX_TABLE = 256 << 20
 
 _WINDOW, _LONGEST_MATCH = 1 << 20, 256
 
+Pages = dict[tuple[int, int], Chunk]
+"""The SHA-256 of each page of a file, by the size of a page and where the last one ends."""
+
 
 class OnDisk:
     """A file that is sliced like bytes. Mapping it would count against `ulimit -v`."""
@@ -55,8 +58,8 @@ class Sparse:
     They are never joined, which would cost a tenth as much as inflating them.
     """
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int, pages: Pages) -> None:
+        self._size, self.pages = size, pages
         self._ends: list[int] = []
         self._stretches: list[tuple[int, Chunk | OnDisk, int]] = []
         """Each one's start, its holder, and how much earlier its bytes lie there."""

@@ -8,6 +8,8 @@ import struct
 from collections.abc import Iterator
 from contextlib import suppress
 
+from kernelyard.audit.read.data import Pages
+from kernelyard.errors import DamagedError
 from kernelyard.plumbing.chunks import Chunk
 
 _MARGIN, _CODE_MARGIN, _MAX_HOLES = 1 << 18, 2 << 20, 16
@@ -23,8 +25,10 @@ class Holes:
 
     def __init__(self, size: int, head: Chunk = b"") -> None:
         self._searched: list[range] = []
-        holes = []
-        with suppress(struct.error):
+        self.pages: Pages = {}
+        """What stands for the holes when a signature is checked, once `around` has ended."""
+        self._signature, holes = (0, 0), []
+        with suppress(struct.error, DamagedError):
             if head.startswith(b"\x7fELF\2\1"):
                 unloaded = _large(_unloaded_in_elf(head, size), size)
                 holes = _large(_loaded_in_elf(head), size) + unloaded
@@ -33,10 +37,19 @@ class Holes:
                 self._searched = [] if names == count - 1 else unloaded
             elif head.startswith(b"MZ"):
                 holes = _large(_in_pe(head), size)
+            elif head.startswith(b"\xcf\xfa\xed\xfe"):
+                from kernelyard.audit.read import macho
+
+                self._signature = macho.signature_place(bytes(head))
+                holes = _large(macho.unread(bytes(head)), size)
         self._between = _between(holes, size)
 
     def around(self, chunks: Iterator[Chunk]) -> Iterator[tuple[int, Chunk]]:
         """What is kept of these chunks, each piece with its offset."""
+        if all(self._signature):
+            from kernelyard.audit.read.signature import hashing_pages
+
+            chunks = hashing_pages(chunks, self.pages, *self._signature)
         end, unloaded = 0, self._searched
         for chunk in chunks:
             start, end = end, end + len(chunk)

@@ -32,7 +32,7 @@ def contents(entry: Entry, *, whole: bool = True) -> Iterator[Data]:
         return
     # One that came at once is in memory already, and neither holes nor a file would free any.
     holes = Holes(entry.size, b"" if whole or len(head) >= entry.size else head)
-    data, room = Sparse(entry.size), max(IN_MEMORY, len(head))
+    data, room = Sparse(entry.size, holes.pages), max(IN_MEMORY, len(head))
     with ExitStack() as stack:
         overflow = _Overflow(entry, stack)
         for offset, piece in holes.around(chain([head], entry.chunks)):

@@ -2,14 +2,35 @@
 
 import hashlib
 import struct
+from collections.abc import Iterator
 
-from kernelyard.audit.read.data import Data
+from kernelyard.audit.read.data import Data, Pages, Sparse
+from kernelyard.plumbing.chunks import Chunk
 
 _EMBEDDED, _DIRECTORY = 0xFADE0CC0, 0xFADE0C02
 _MAX_SIGNATURE, _MAX_BLOBS = 128 << 20, 64
 # By hash type, and in rising order of the kernel's preference.
 _HASHES = {1: hashlib.sha1, 3: hashlib.sha256, 2: hashlib.sha256, 4: hashlib.sha384}
+_SHA256, _SHA256_BYTES = 2, 32
 _BATCH = 1 << 20
+
+
+def hashing_pages(chunks: Iterator[Chunk], pages: Pages, limit: int, size: int) -> Iterator[Chunk]:
+    """The same chunks. Their pages are hashed as they pass, so that they need not be kept.
+
+    The signature comes last, so the size of a page is guessed from the signature's own.
+    """
+    page = 1 << (12 if size >= (limit >> 12) * _SHA256_BYTES else 14)
+    digests, at, last = bytearray(), 0, hashlib.sha256()
+    for chunk in chunks:
+        yield chunk
+        view = memoryview(chunk)[: limit - at]
+        last.update(view[: -at % page])
+        for start in range(-at % page, len(view), page):
+            digests += last.digest() if at + start else b""
+            last = hashlib.sha256(view[start : start + page])
+        at += len(view)
+    pages[page, limit] = digests + last.digest()
 
 
 def matches(data: Data, base: int, offset: int, size: int) -> bool:
@@ -36,6 +57,9 @@ def matches(data: Data, base: int, offset: int, size: int) -> bool:
     if limit != offset or not 12 <= shift <= 16 or pages != -(-limit >> shift) or width < 20:
         return False
     new, page = _HASHES[kind], 1 << shift
+    ready = data.pages.get((page, limit)) if isinstance(data, Sparse) and not base else None
+    if ready and (kind, width) == (_SHA256, _SHA256_BYTES):
+        return blob.startswith(ready, at + hashes)
     for start in range(0, limit, _BATCH):
         view = memoryview(data[base + start : base + min(limit, start + _BATCH)])
         actual = b"".join(

@@ -42,7 +42,7 @@ def _two_level(
         if how.weak or not (target := held.get(how.library or "")):
             continue
         exports, forwarders = target.binary.exports, target.binary.forwarders
-        for name in [n for n in names if n not in exports or n in forwarders or n[:1] == "#"]:
+        for name in [n for n in names if n not in exports or n in forwarders]:
             if not (_in_dll(subject, target, name) if is_pe else _in_dylib(target, name)):
                 missing.setdefault(how.library or "", []).append(name)
     for library, names in missing.items():
