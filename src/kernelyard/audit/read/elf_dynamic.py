@@ -64,12 +64,9 @@ class Image(NamedTuple):
             if 0 <= address - segment.address <= segment.size - size and size > 0:
                 start = segment.offset + address - segment.address
                 return span(self.data, start, size, "dynamic table")
-        # Whole pages are mapped, and patchelf has left tables in the rest of a segment's last one.
-        for segment in self.segments:
-            end = segment.address + segment.size
-            if segment.address <= address < address + size <= end + -end % _PAGE:
-                start = segment.offset + address - segment.address
-                return span(self.data, start, size, "dynamic table")
+        for offset, first, end in _mapped(self.segments):
+            if first <= address < address + size <= end:
+                return span(self.data, offset + address - first, size, "dynamic table")
         raise DamagedError("a dynamic table lies outside its segments")
 
     def code(self, address: int) -> bytes:
@@ -107,6 +104,23 @@ class Image(NamedTuple):
             if not row[-1]:
                 return
             address += row[-1]
+
+
+def _mapped(segments: list[Segment]) -> list[tuple[int, int, int]]:
+    """The offset, address and end of each stretch of the file that lies in memory unbroken.
+
+    patchelf leaves tables in the rest of a segment's last page, and across two segments.
+    """
+    stretches: list[tuple[int, int, int]] = []
+    for offset, address, size, _, _ in segments:
+        end = address + size + -(address + size) % _PAGE
+        if stretches:
+            place, first, stop = stretches[-1]
+            if first <= address <= stop and offset - place == address - first:
+                stretches[-1] = (place, first, max(stop, end))
+                continue
+        stretches.append((offset, address, end))
+    return stretches
 
 
 def read_dynamic(binary: ObjectFile, image: Image, address: int, size: int) -> None:

@@ -14,7 +14,7 @@ from kernelyard.plumbing.chunks import Chunk
 
 _MARGIN, _CODE_MARGIN, _MAX_HOLES = 1 << 18, 2 << 20, 16
 _FRAMES_TO_INDEX = 16
-_PT_LOAD, _PT_GNU_EH_FRAME, _PF_X = 1, 0x6474E550, 1
+_PT_LOAD, _PT_GNU_EH_FRAME, _PF_X, _PF_W = 1, 0x6474E550, 1, 2
 _PE_CODE = 0x20000000
 # The table of an ELF file's section names holds its own.
 _SECTION_NAMES = b"\0.shstrtab\0"
@@ -91,14 +91,17 @@ def _segments(head: Chunk, wanted: int) -> list[tuple[int, int, int]]:
 
 def _loaded_in_elf(head: Chunk) -> Iterator[tuple[int, int]]:
     frames = _segments(head, _PT_GNU_EH_FRAME)[:1]
-    for start, end, flags in _segments(head, _PT_LOAD):
+    loads = _segments(head, _PT_LOAD)
+    # patchelf makes room in a program with a writable segment before the first.
+    first = next((start for start, _, flags in loads if not flags & _PF_W), 0)
+    for start, end, flags in loads:
         if not flags & _PF_X:
             # Frames follow their index. If far more does, it is constants, as mold places them.
             for at, stop, _ in frames:
                 if start <= at < end <= at + _FRAMES_TO_INDEX * (stop - at):
                     yield at, end
         # A first segment holds the dynamic tables too. Linkers put constructors near either end.
-        elif start:
+        elif start != first:
             yield start + _CODE_MARGIN + (end - start) // 10, end - _CODE_MARGIN
 
 
