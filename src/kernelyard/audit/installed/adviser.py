@@ -16,7 +16,7 @@ from kernelyard.audit.installed.system import InstalledSystem, glibc_of
 from kernelyard.audit.loader import Load, Node
 from kernelyard.audit.read.binary import dotted
 from kernelyard.audit.rules.ranges import TORCH_CXX
-from kernelyard.audit.rules.symbols import abi_key
+from kernelyard.audit.string_abi import Twins
 from kernelyard.plumbing.patterns import pattern
 
 _RUNTIMES = pattern(r"lib(stdc\+\+|gcc_s)\.")
@@ -94,8 +94,7 @@ class Adviser:
             fix = reinstall(owner)
         else:
             is_mismatch, fix = bool(other.info), self._pin(owner, other)
-            twins = {abi_key(name) for name in provider.binary.exports if name.startswith("_Z")}
-            if any((key, not is_new) in twins for key, is_new in map(abi_key, fault.names)):
+            if Twins().among(fault.names, [provider.binary]):
                 rule, after = "cxx11-abi", f", which {other} has only under the other string ABI"
         return Advice(rule, verb, after, fix, other, is_mismatch)
 

@@ -1,6 +1,5 @@
 """symbol-undefined and cxx11-abi."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
@@ -11,16 +10,9 @@ from kernelyard.audit.preload import global_definer
 from kernelyard.audit.read.binary import Binding, Import, ObjectFile
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.rules.tags import is_for_glibc
+from kernelyard.audit.string_abi import Twins
 from kernelyard.audit.subject import Subject
-from kernelyard.plumbing.patterns import pattern
 
-_SUBSTITUTION = r"S[0-9A-Z]*_"
-# What differs between one function's mangled names under the two string ABIs.
-_ABI_NOISE = pattern(
-    rf"(12basic_string|Sb)I[cw](St11char_traitsI[cw]E|{_SUBSTITUTION})(SaI[cw]E|{_SUBSTITUTION})"
-    rf"|B5cxx11|7__cxx11|{_SUBSTITUTION}|S[st]|[NE]"
-)
-_OUTERMOST = pattern(r"_Z[A-RT-Z]*([0-9]{1,4})")
 _MOST_ASKED = 128
 """Of a binary's own libraries. What they leave is looked up for all binaries together."""
 
@@ -63,22 +55,13 @@ def undefined(subject: Subject) -> Iterator[Finding]:
             found += [(fitting, how, tuple(each)) for fitting, each in alike.items()]
         return found
 
-    @cache
-    def listed(binary: ObjectFile) -> list[str]:
-        return sorted(binary.exports)
-
-    @cache
-    def abi_keys(binary: ObjectFile, start: str) -> set[tuple[str, bool]]:
-        names = listed(binary)
-        alike = names[bisect_left(names, start) : bisect_left(names, f"{start}\x7f")]
-        return set(map(abi_key, alike))
-
+    twins = Twins()
     sufficing: Sufficing = {}
     for load in subject.loads:
         if load.system == "linux":
-            yield from _Scope(subject, load, abi_keys).findings(groups)
+            yield from _Scope(subject, load, twins).findings(groups)
         elif load.system == "musl":
-            yield from _Scope(subject, load, abi_keys).on_musl(sufficing)
+            yield from _Scope(subject, load, twins).on_musl(sufficing)
 
 
 def _always_linked(loads: list[Load]) -> dict[ObjectFile, dict[str, ObjectFile]]:
@@ -124,13 +107,8 @@ def _doubtful(
 
 
 class _Scope:
-    def __init__(
-        self,
-        subject: Subject,
-        load: Load,
-        abi_keys: Callable[[ObjectFile, str], set[tuple[str, bool]]],
-    ) -> None:
-        self.subject, self.load, self.abi_keys = subject, load, abi_keys
+    def __init__(self, subject: Subject, load: Load, twins: Twins) -> None:
+        self.subject, self.load, self.twins = subject, load, twins
         self.system = frozenset(load.from_system)
         unseen = (edge for _, edge in load.unmet if edge.target is None)
         self.external = [edge.name for edge in unseen if edge.outcome == "external"]
@@ -204,9 +182,9 @@ class _Scope:
                 yield library, wanted or lacking
 
     def _explain(self, node: Node, missing: list[Import]) -> Iterator[Finding]:
-        twins = self._twins(missing)
-        if twins:
-            name, holder = next(iter(twins.items()))
+        if twins := self.twins.among([each.name for each in missing], list(self.load.nodes)):
+            name, binary = next(iter(twins.items()))
+            holder = self.load.nodes[binary]
             ours, theirs = (1, 0) if "cxx11" in name else (0, 1)
             text = (
                 f"was compiled with _GLIBCXX_USE_CXX11_ABI={ours}, but "
@@ -239,19 +217,6 @@ class _Scope:
         cause = min(each.name for each in missing)
         return self._finding(node, "symbol-undefined", "error", text, fix, cause)
 
-    def _twins(self, missing: list[Import]) -> dict[str, Node]:
-        """The missing symbols that a loaded library defines under the other string ABI."""
-        wanted: dict[str, dict[tuple[str, bool], str]] = defaultdict(dict)
-        for name in (each.name for each in missing if each.name.startswith("_Z")):
-            skeleton, is_new = abi_key(name)
-            wanted[_shared_start(name)][skeleton, not is_new] = name
-        return {
-            names[key]: node
-            for node in self.load.nodes.values()
-            for start, names in wanted.items()
-            for key in sorted(names.keys() & self.abi_keys(node.binary, start))
-        }
-
     def _finding(
         self, node: Node, rule: str, severity: Severity, text: str, fix: str, cause: str = ""
     ) -> Finding:
@@ -274,19 +239,6 @@ def _not_from_host(
         n for n in names if how.version or not (n.startswith(starts) or host.defines(n, system))
     )
     return [Import(name, *how) for name in left]
-
-
-@lru_cache(1 << 12)
-def abi_key(name: str) -> tuple[str, bool]:
-    """What stays the same under both ABIs, and whether the name is of the new one."""
-    strings = "$" if "basic_string" in name or "Ss" in name or "Sb" in name else ""
-    return _ABI_NOISE.sub("", name) + strings, "cxx11" in name
-
-
-def _shared_start(name: str) -> str:
-    """Under both ABIs a mangled name starts with its outermost identifier, unless that is `std`."""
-    found = _OUTERMOST.match(name)
-    return name[: found.end() + int(found[1])] if found else "_Z"
 
 
 def _spelled(wanted: Import) -> str:
