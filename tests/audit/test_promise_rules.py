@@ -36,6 +36,14 @@ def test_glibc_against_wheel_tags_and_conda_bounds(kit):
     assert verdict(kit.conda(files, depends=[])) == ["tag-libc?"]
 
 
+def test_private_symbols_of_glibc_are_not_blamed_on_old_hosts(kit):
+    library = kit.library("extern __thread int errno; int f(void) { return errno; }")
+    (finding,) = findings(kit.wheel({"p/libdep.so": library}))
+    assert (finding.rule, finding.severity) == ("tag-libc", "error")
+    assert "errno: glibc's private" in finding.message
+    assert "older" not in finding.fix
+
+
 def test_libstdcxx_counts_only_when_it_is_the_hosts(kit):
     source = "#include <string>\nvoid f(std::string &s) { s.append(9, 'x'); }"
     files = {"lib/libdep.so": kit.library(source, language="cc")}

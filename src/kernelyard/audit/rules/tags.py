@@ -17,6 +17,7 @@ _CONDA_GLIBC = (2, 17)
 """What conda-forge assumes where a package states no bound."""
 _COMMON_MUSL = (1, 2, 3)
 """A tag cannot name a patch release, so what came after this one is only a warning."""
+_PRIVATE = "GLIBC_PRIVATE"
 _FIRST_ARM_MACOS = (11, 0)
 _CPYTHON = pattern(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
 _SYSTEMS = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}
@@ -54,6 +55,8 @@ def libc(subject: Subject) -> Iterator[Finding]:
                 if not host.allows(version, binary.machine, bound)
                 and not (is_conda and _from_conda(subject, version))
             }
+            if late.pop(_PRIVATE, None) is not None:
+                yield _private(file, binary, promised if floor else None)
             if late:
                 too_new.append((max(map(numbers, late)), file, binary, late))
     # They are one finding, which speaks of the file that needs most.
@@ -97,6 +100,18 @@ def interpreter(subject: Subject) -> Iterator[Finding]:
 def _from_conda(subject: Subject, version: str) -> bool:
     """Whether a dependency, rather than the host, may provide this version."""
     return not version.startswith("GLIBC_") and bool(declared(subject.package))
+
+
+def _private(file: str, binary: ObjectFile, promised: str | None) -> Finding:
+    """No floor mends this: it is the newer hosts that may lack them."""
+    names = sorted(each.name for each in binary.imports if each.version == _PRIVATE)
+    message = f"it uses {some(names or [_PRIVATE])}: glibc's private symbols change in any release"
+    fix = "Use glibc's public functions, and do not bundle or statically link a part of it."
+    if promised is None:
+        return Finding("tag-libc", "warning", file, message, fix)
+    return Finding(
+        "tag-libc", "error", file, f"{message}, and {promised} admits all later ones", fix
+    )
 
 
 def _too_new(
