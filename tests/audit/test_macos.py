@@ -104,6 +104,20 @@ def test_an_lc_rpath_is_an_error_only_where_it_is_consulted(kit):
     assert verdict(wheel(kit, top, middle, dep)) == ["rpath-absolute"]
 
 
+@pytest.mark.parametrize("name", ["a", "z"], ids=["program first", "program last"])
+def test_executable_path_is_the_folder_of_whichever_program_loads_it(kit, name):
+    dep, code, main = kit.mach(DEFINES, "dep.dylib"), kit.fresh("main.o"), kit.fresh(name)
+    rpath = ("-rpath", "@executable_path")
+    middle = kit.mach(USES, "m.dylib", dep, *rpath, install_name="@loader_path/m.dylib")
+    source = kit.text("main.c", "int main() {}")
+    run(program("clang-15"), "-target", "arm64-apple-macos11", "-c", source, "-o", code)
+    platform = ("-arch", "arm64", "-platform_version", "macos", "11.0", "11.0")
+    run(program("ld64.lld-15"), *platform, code, middle, "-o", main)
+    assert verdict(wheel(kit, main, middle, dep)) == []
+    module = kit.mach("void PyInit_mod() {}", "mod.so", middle)
+    assert "needed-unresolved" in verdict(wheel(kit, main, module, middle, dep))
+
+
 def test_types_in_a_dsym_are_compared(kit):
     def build(kind):
         source, platform = f"void f({kind} x) {{}}", ("macos", "11.0", "11.0")
