@@ -9,6 +9,7 @@ import zipfile
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -19,6 +20,7 @@ from kernelyard.audit.read.elf_exports import HashedExports
 from kernelyard.audit.read.holes import Holes
 from kernelyard.audit.read.keeping import contents
 from kernelyard.audit.read.member import MemberReader, read_file
+from kernelyard.audit.read.paths import read_packages
 from kernelyard.audit.read.python import PythonCode
 from kernelyard.audit.read.strings import Strings
 from kernelyard.errors import DamagedError, InputError
@@ -368,6 +370,16 @@ def test_a_header_may_be_longer_than_the_first_read(kit, method):
     with zipfile.ZipFile(wheel, "a") as archive:
         archive.writestr(info, kit.library().read_bytes())
     assert [each.file for each in audit([wheel]).artifacts[0].binaries] == ["p/a.so"]
+
+
+@pytest.mark.parametrize(("room", "listings"), [(0, 2), (100, 1)])
+def test_a_zip_is_listed_once_unless_its_directory_is_long(kit, monkeypatch, room, listings):
+    wheel, opened = kit.wheel({"p/a.py": "a", "p/b.py": "b"}), Mock(wraps=zipfile.ZipFile)
+    monkeypatch.setattr("kernelyard.plumbing.zips._MAX_REMEMBERED", room)
+    monkeypatch.setattr(zipfile, "ZipFile", opened)
+    (package,), again = read_packages([wheel]), []
+    package.revisit(lambda entry: again.extend(entry.chunks), ["p/b.py"])
+    assert (again, opened.call_count) == ([b"b"], listings)
 
 
 @pytest.mark.parametrize("room", [0, 60, 1 << 20])

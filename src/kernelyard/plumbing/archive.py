@@ -58,15 +58,18 @@ def scan(
     max_unpacked: int = MAX_UNPACKED,
     *,
     meanwhile: Callable[[], object] | None = None,
+    directory: list[zipfile.ZipInfo] | None = None,
 ) -> list[T]:
     """Visit each wanted file, in no fixed order and perhaps on several threads.
 
-    If other threads are at work, this one first does `meanwhile`.
+    If other threads are at work, this one first does `meanwhile`. An empty `directory` is filled
+    with a zip's, which spares the next scan of that file the listing of its members.
     """
     allowance = Allowance(path, max_unpacked)
     with path.open("rb") as file, _refusing(path):
         if path.name.endswith((".whl", ".zip")):
-            return scan_zip(file, visit, wanted, allowance, meanwhile)
+            directory = [] if directory is None else directory
+            return scan_zip(file, visit, wanted, allowance, meanwhile, directory)
         from kernelyard.plumbing.tars import scan_conda
 
         return scan_conda(path, file, visit, wanted, allowance)

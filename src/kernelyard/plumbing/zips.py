@@ -6,7 +6,7 @@ import os
 import struct
 import threading
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import IO, Any, TypeVar
 
@@ -20,11 +20,13 @@ from kernelyard.plumbing.entries import MAX_MEMBERS, MAX_NAMES, Allowance, Entry
 from kernelyard.plumbing.threads import Cores
 
 T = TypeVar("T")
+Directory = Sequence[zipfile.ZipInfo]
 
 _SMALL = 1 << 15
 _AT_ONCE = 16 << 20
 """libdeflate is a fifth quicker than isal, but cannot stream."""
 _MAX_DIRECTORY = MAX_NAMES + 64 * MAX_MEMBERS
+_MAX_REMEMBERED = 100_000
 _MAX_LZMA_DICTIONARY = 64 << 20
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _NAME_AT = _LOCAL_HEADER.size
@@ -35,18 +37,22 @@ _USUAL_HEADER = _NAME_AT + 64
 class Zip:
     """`zipfile` reads the directory. Its own unpacking of bzip2 and LZMA has no bound."""
 
-    def __init__(self, file: IO[bytes], allowance: Allowance) -> None:
+    def __init__(self, file: IO[bytes], allowance: Allowance, known: Directory = ()) -> None:
         self._file, self._descriptor, self._lock = file, file.fileno(), threading.Lock()
         has_pread = hasattr(os, "pread")
         self._read = partial(os.pread, self._descriptor) if has_pread else self._read_in_turn
+        self.infos = known or self._listed(file, allowance)
+
+    def _listed(self, file: IO[bytes], allowance: Allowance) -> Directory:
         # zipfile makes an object of every record before anything could count them.
         end = zipfile._EndRecData(file)  # type: ignore[attr-defined]
         if end and end[zipfile._ECD_SIZE] > _MAX_DIRECTORY:  # type: ignore[attr-defined]
             raise allowance.crowded()
         with zipfile.ZipFile(file) as archive:
-            self.infos = archive.infolist()
-        if sum(info.compress_size for info in self.infos) > os.fstat(self._descriptor).st_size:
+            infos = archive.infolist()
+        if sum(info.compress_size for info in infos) > os.fstat(self._descriptor).st_size:
             raise DamagedError("its members overlap")
+        return infos
 
     def _read_in_turn(self, size: int, offset: int) -> bytes:
         with self._lock:
@@ -144,8 +150,11 @@ def scan_zip(
     wanted: Callable[[str], Any],
     allowance: Allowance,
     meanwhile: Callable[[], object] | None,
+    directory: list[zipfile.ZipInfo],
 ) -> list[T]:
-    archive = Zip(file, allowance)
+    archive = Zip(file, allowance, directory)
+    if len(archive.infos) <= _MAX_REMEMBERED:
+        directory[:] = archive.infos
     members = [
         (name, info)
         for info in archive.infos

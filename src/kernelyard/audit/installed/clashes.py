@@ -60,7 +60,7 @@ def _lacking(node: Node, edge: Edge, file: File) -> list[str]:
     asked = node.binary.needed_versions.get(edge.name, ())
     if theirs.versions and (versions := [each for each in asked if each not in theirs.versions]):
         return versions
-    used = ours.defined({each.name for each in node.binary.imports if not each.weak})
+    used = ours.defined(set(node.binary.required()))
     return sorted(used - theirs.defined(used))
 
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from functools import cached_property
+from itertools import chain
 from typing import Literal, NamedTuple
 
 MAX_SYMBOLS = 1_000_000
@@ -149,6 +150,10 @@ class ObjectFile:
     def imports(self) -> list[Import]:
         """One by one, which the rules that run on every binary avoid."""
         return [Import(name, *how) for how, names in self.imported.items() for name in names]
+
+    def required(self) -> Iterator[str]:
+        """The names of the imports that must be found."""
+        return chain.from_iterable(names for how, names in self.imported.items() if not how.weak)
 
     @cached_property
     def unversioned(self) -> set[str]:

@@ -16,13 +16,16 @@ from kernelyard.audit.read.keeping import contents
 from kernelyard.audit.read.member import Member
 from kernelyard.audit.read.metadata import ManifestClaims, Tags
 from kernelyard.errors import DamagedError
-from kernelyard.plumbing.archive import MAX_MEMBERS, MAX_UNPACKED, Entry, scan
+from kernelyard.plumbing.archive import MAX_MEMBERS, MAX_UNPACKED, Entry
 from kernelyard.plumbing.frozen import Frozen
 from kernelyard.plumbing.patterns import pattern
 
 if TYPE_CHECKING:
     from kernelyard.audit.read import x86
     from kernelyard.audit.read.python import PythonCode, Script
+
+Rescan = Callable[[Callable[[Entry], object], Callable[[str], bool]], object]
+"""Visits the wanted members of one archive."""
 
 _INFO = pattern(r"[^/]+\.dist-info/")
 
@@ -51,6 +54,8 @@ class Distribution(Frozen):
     """What the names of loose files are relative to."""
     version: str = ""
     requires_python: str = ""
+    rescan: Rescan | None = None
+    """Loose binaries have no archive to scan."""
 
     # Two packages are never the same one, and comparing their members would be slow.
     __eq__, __hash__ = object.__eq__, object.__hash__
@@ -64,8 +69,8 @@ class Distribution(Frozen):
 
     def revisit(self, visit: Callable[[Entry], object], names: Collection[str]) -> None:
         """Read some members again. Few audits need to, so no contents are kept."""
-        if names:
-            scan(self.path, visit, names.__contains__, self.max_unpacked)
+        if names and self.rescan:
+            self.rescan(visit, names.__contains__)
 
     @cached_property
     def python(self) -> "PythonCode":
@@ -96,7 +101,7 @@ class Distribution(Frozen):
         from kernelyard.audit.read.python import PythonCode
 
         code = PythonCode()
-        self.revisit(code.add, names if self.format != "loose" else ())
+        self.revisit(code.add, names)
         return code
 
     def instructions(self, names: Collection[str]) -> dict[str, "x86.Usage"]:
@@ -120,7 +125,9 @@ class Distribution(Frozen):
         return found
 
 
-def from_archive(path: Path, found: list[Member], max_unpacked: int) -> Distribution:
+def from_archive(
+    path: Path, found: list[Member], max_unpacked: int, rescan: Rescan
+) -> Distribution:
     members: dict[str, Member] = {}
     for member in sorted(found, key=attrgetter("name")):
         if members.setdefault(member.name, member).sha256 != member.sha256:
@@ -133,7 +140,8 @@ def from_archive(path: Path, found: list[Member], max_unpacked: int) -> Distribu
     package = _wheel(path, members) if path.suffix == ".whl" else _conda(path, members)
     if len(package.requires) > metadata.MAX_REQUIREMENTS:
         raise DamagedError(f"it has over {metadata.MAX_REQUIREMENTS:,} requirements")
-    return package.replaced(manifest=metadata.read_claims(members), max_unpacked=max_unpacked)
+    claims = metadata.read_claims(members)
+    return package.replaced(manifest=claims, max_unpacked=max_unpacked, rescan=rescan)
 
 
 def _wheel(path: Path, members: dict[str, Member]) -> Distribution:

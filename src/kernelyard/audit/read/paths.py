@@ -6,6 +6,7 @@ This imports little, so that inflating starts early. The rest is imported while 
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -51,13 +52,14 @@ def _read_path(
         is_wheel = path.suffix == ".whl"
         reader = MemberReader(for_windows=not is_wheel or "-win" in path.name)
         wanted = bool if is_wheel else _is_wanted_of_conda
-        members = scan(path, reader.read, wanted, max_unpacked, meanwhile=meanwhile)
+        scanning = partial(scan, path, max_unpacked=max_unpacked, directory=[])
+        members = scanning(reader.read, wanted, meanwhile=meanwhile)
         if reader.misread:
             members = [each for each in members if each.name not in reader.misread]
-            members += scan(path, reader.reread, reader.misread.__contains__, max_unpacked)
+            members += scanning(reader.reread, reader.misread.__contains__)
         from kernelyard.audit.read.package import from_archive
 
-        return [from_archive(path, members, max_unpacked)]
+        return [from_archive(path, members, max_unpacked, scanning)]
     if path.is_dir():
         found = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
         files = [each for each in found if each.is_file()]

@@ -148,7 +148,7 @@ class _Scope:
             is_settled = key in sufficing and sufficing[key] <= self.order.keys()
             if is_settled or is_for_glibc(node.binary):
                 continue
-            wanted = {each.name for each in node.binary.imports if not each.weak}
+            wanted = set(node.binary.required())
             wanted -= {name for name in wanted if self._from_musl(name, node.binary.machine)}
             definers = set()
             for binary in self.load.nodes:

@@ -74,7 +74,7 @@ def _on_musl(
     if binary.has_ifuncs:
         message = "it uses indirect functions (ifunc, target_clones), which musl's loader lacks"
         yield Finding("tag-libc", "error", file, message, "Choose the function in ordinary code.")
-    since = {i.name: host.first_musl(i.name, binary.machine) for i in binary.imports if not i.weak}
+    since = {name: host.first_musl(name, binary.machine) for name in binary.required()}
     if late := [name for name, first in since.items() if first and floor and first[:2] > floor]:
         message = f"it uses {some(late)} from a newer musl than {promised} promises"
         yield Finding("tag-libc", "error", file, message, "Promise musllinux_1_2.")
