@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     hardlink: str | None = None
     mode: int = 0
     """As in `st_mode`. In a zip, a link is a file with this mode that holds its target."""
+    original: str | None = None
+    """Another member that is visited, and is known to hold the same bytes."""
 
 
 class Allowance:

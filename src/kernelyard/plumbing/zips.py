@@ -8,6 +8,7 @@ import threading
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from operator import attrgetter, eq
 from typing import IO, Any, TypeVar
 
 import deflate
@@ -32,6 +33,8 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _NAME_AT = _LOCAL_HEADER.size
 _USUAL_HEADER = _NAME_AT + 64
 """With room for extra fields, and without the name."""
+
+_outline = attrgetter("compress_type", "compress_size", "file_size", "CRC")
 
 
 class Zip:
@@ -78,6 +81,11 @@ class Zip:
             yield chunk
         if size != info.file_size or crc != info.CRC:
             raise _mismatch(info)
+
+    def are_packed_alike(self, one: zipfile.ZipInfo, other: zipfile.ZipInfo) -> bool:
+        """For members of one `_outline`. Comparing is far quicker than inflating and hashing."""
+        starts = ((self._locate(each)[1], each.compress_size) for each in (one, other))
+        return all(map(eq, *(self._pieces(range(at, at + size)) for at, size in starts)))
 
     def _unpacked(
         self, info: zipfile.ZipInfo, place: range, cores: Cores | None
@@ -161,14 +169,20 @@ def scan_zip(
         if wanted(name := allowance.admit(info.filename, info.file_size))
         and not info.filename.endswith("/")
     ]
-    cores = Cores()
+    # Small files are bound by the interpreter, so they stay on this thread.
+    small = [each for each in members if each[1].file_size <= _SMALL]
+    large = [each for each in members if each[1].file_size > _SMALL]
+    cores, firsts = Cores(), {_outline(each[1]): each for each in reversed(large)}
+
+    def original(info: zipfile.ZipInfo) -> str | None:
+        name, first = firsts[_outline(info)]
+        return name if first is not info and archive.are_packed_alike(first, info) else None
 
     def work(member: tuple[str, zipfile.ZipInfo]) -> T:
         name, info = member
         chunks = archive.chunks(info, cores if info.file_size > _AT_ONCE else None)
-        return visit(Entry(name, info.file_size, chunks, None, None, info.external_attr >> 16))
+        same = original(info) if info.file_size > _SMALL else None
+        mode = info.external_attr >> 16
+        return visit(Entry(name, info.file_size, chunks, None, None, mode, same))
 
-    # Small files are bound by the interpreter, so they stay on this thread.
-    small = [each for each in members if each[1].file_size <= _SMALL]
-    large = [each for each in members if each[1].file_size > _SMALL]
     return cores.spread(work, small, sorted(large, key=lambda each: -each[1].file_size), meanwhile)

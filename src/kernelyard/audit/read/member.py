@@ -74,18 +74,35 @@ class MemberReader:
     def __init__(self, *, for_windows: bool = False) -> None:
         self._for_windows, self._kept, self._skips = for_windows, 0, True
         self.misread: set[str] = set()
-        """The binaries of which too little was kept. `reread` is for them."""
+        """The members of which too little was kept. `reread` is for them."""
+        self._copies: list[tuple[Member, str]] = []
+
+    def fill_copies(self, members: list[Member]) -> None:
+        """A wheel has no links, so it may hold a library under three names. One was read."""
+        originals = {each.name: each for each in members if each.binaries}
+        for member, name in self._copies:
+            if original := originals.get(name):
+                from copy import copy
+
+                # The rules tell one file from another by its object.
+                member.sha256, member.binaries = original.sha256, (*map(copy, original.binaries),)
+                self._keep(sum(map(_weight, member.binaries)))
+            else:
+                self.misread.add(member.name)
 
     def reread(self, entry: Entry) -> Member:
         self._skips = False
         return self.read(entry)
 
     def read(self, entry: Entry) -> Member:
-        name, size, chunks, symlink, hardlink, mode = entry
+        name, size, chunks, symlink, hardlink, mode, original = entry
         if symlink is not None or hardlink is not None:
             link = Member(name, symlink=symlink)
             link.hardlink = hardlink
             return link
+        if original and self._skips and _may_be_binary(name, mode):
+            self._copies.append((member := Member(name, size, mode), original))
+            return member
         head = next(chunks, b"")
         member, running = Member(name, size, mode), hashlib.sha256(head)
         if head.startswith(_MAGICS) and _format(head):
@@ -130,17 +147,7 @@ class MemberReader:
         except DamagedError as error:
             raise DamagedError(f"in the binary {name!r}, {error}") from error
         for each in binaries:
-            symbols = (
-                (each.symbol_count or len(each.exports))
-                + sum(map(len, each.imported.values()))
-                + len(each.ordinals)
-                + len(each.code)
-            )
-            self._keep(
-                _BYTES_A_SYMBOL
-                * (symbols + len(each.segments) + len(each.needed) + len(each.rpath) + 16)
-                + each.text_size
-            )
+            self._keep(_weight(each))
             find_numpy(each, data)
         return binaries
 
@@ -148,6 +155,17 @@ class MemberReader:
         self._kept += size
         if self._kept > MAX_KEPT:
             raise DamagedError(f"its metadata and symbols would take over {MAX_KEPT >> 20} MiB")
+
+
+def _may_be_binary(name: str, mode: int) -> bool:
+    return not stat.S_ISLNK(mode) and bool(mode & stat.S_IXUSR or LIBRARY.search(name))
+
+
+def _weight(binary: "ObjectFile") -> int:
+    """About what it takes in memory, once the rules have listed its symbols."""
+    symbols = (binary.symbol_count or len(binary.exports)) + sum(map(len, binary.imported.values()))
+    others = (binary.ordinals, binary.code, binary.segments, binary.needed, binary.rpath)
+    return _BYTES_A_SYMBOL * (symbols + sum(map(len, others)) + 16) + binary.text_size
 
 
 def _hashed(head: Chunk, rest: Iterator[Chunk], running: "hashlib._Hash") -> Iterator[Chunk]:

@@ -54,6 +54,7 @@ def _read_path(
         wanted = bool if is_wheel else _is_wanted_of_conda
         scanning = partial(scan, path, max_unpacked=max_unpacked, directory=[])
         members = scanning(reader.read, wanted, meanwhile=meanwhile)
+        reader.fill_copies(members)
         if reader.misread:
             members = [each for each in members if each.name not in reader.misread]
             members += scanning(reader.reread, reader.misread.__contains__)
