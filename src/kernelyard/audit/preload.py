@@ -1,6 +1,8 @@
 """What may be in a process before a library is opened. It turns errors into warnings."""
 
-from kernelyard.audit.layout import File
+import posixpath
+
+from kernelyard.audit.layout import PREFIX, File
 from kernelyard.audit.loader import Load, Node
 from kernelyard.audit.read.binary import Import
 from kernelyard.audit.report import some
@@ -33,6 +35,18 @@ def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
         owner.python.opens_libraries or (top and owner.python.imports(top.removesuffix(".libs")))
         for owner in {package, node.file.owner or package}
     )
+
+
+def has_launcher(subject: Subject, load: Load) -> bool:
+    """Whether the package may start this program with a search path of its own making."""
+    from kernelyard.audit.read.python import SEARCH_PATHS
+
+    file = load.root.file
+    # What is on the user's PATH is started by name, past any launcher.
+    if posixpath.dirname(file.path) in (f"{PREFIX}/bin", f"{PREFIX}/Scripts"):
+        return False
+    variables = SEARCH_PATHS[load.root.binary.format]
+    return any(subject.package.launchers.mentions(each, file.name) for each in variables)
 
 
 def _reaches(load: Load, file: File) -> bool:

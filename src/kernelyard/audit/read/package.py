@@ -97,10 +97,18 @@ class Distribution(Frozen):
         """The files that call `os.add_dll_directory`, which are known without reading the rest."""
         return self._code({n for n, m in self.members.items() if m.adds_dll_folders}).scripts
 
-    def _code(self, names: Collection[str]) -> "PythonCode":
+    @cached_property
+    def launchers(self) -> "PythonCode":
+        """The Python files and scripts that may set the search path of a program that they run."""
+        from kernelyard.audit.read.python import SEARCH_PATHS
+
+        names = {n for n, member in self.members.items() if n.endswith(".py") or member.is_script}
+        return self._code(names, sum(SEARCH_PATHS.values(), ()))
+
+    def _code(self, names: Collection[str], markers: tuple[bytes, ...] = ()) -> "PythonCode":
         from kernelyard.audit.read.python import PythonCode
 
-        code = PythonCode()
+        code = PythonCode(markers)
         self.revisit(code.add, names)
         return code
 

@@ -17,6 +17,12 @@ _LOADERS = (
     *(b"setdlopenflags(", b"cdll["),
 )
 _MARKERS = (*_LOADERS, b"add_dll_directory", b"LD_PRELOAD", b"chmod")
+SEARCH_PATHS = {
+    "elf": (b"LD_LIBRARY_PATH",),
+    "macho": (b"DYLD_LIBRARY_PATH", b"DYLD_FALLBACK_LIBRARY_PATH"),
+    "pe": (b"'PATH'", b'"PATH"'),
+}
+"""How code spells the variable that tells a program's loader where to look, by format."""
 # Strings are matched too, so that a # inside one is not taken for a comment.
 _PROSE = pattern(rb"""(?s)\"\"\".*?\"\"\"|'''.*?'''|("[^"\n]*"|'[^'\n]*')|#[^\n]*""")
 _NAME, _WORD = pattern(rb"\w+"), pattern(rb"[A-Za-z0-9]+")
@@ -57,7 +63,8 @@ class Script(NamedTuple):
 
 
 class PythonCode:
-    def __init__(self) -> None:
+    def __init__(self, markers: tuple[bytes, ...] = ()) -> None:
+        self._markers = markers or _MARKERS
         self._scripts: list[Script] = []
         self._unsearched: list[tuple[str, bytes]] = []
         """The files that may be scripts. Many audits ask only about imports."""
@@ -83,7 +90,7 @@ class PythonCode:
             self._imported.update([name[:80] for name in _imported(source)])
 
     def keep_script(self, name: str, source: bytes) -> None:
-        if self._kept < _MAX_CODE and any(marker in source for marker in _MARKERS):
+        if self._kept < _MAX_CODE and any(marker in source for marker in self._markers):
             self._kept += len(source)
             code = _PROSE.sub(rb"\1", source)
             opens = any(loader in code for loader in _LOADERS)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kernelyard.audit import cpython, host
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import ORIGIN, Edge, Load, Node
-from kernelyard.audit.preload import may_preload
+from kernelyard.audit.preload import has_launcher, may_preload
 from kernelyard.audit.providers import providers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
@@ -130,6 +130,9 @@ def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) 
         detail = " (a RUNPATH serves only the binary that holds it, and turns off inherited RPATHs)"
     if load.root.binary.kind != "program" and may_preload(subject, load, node, held):
         why += ", so it loads only if Python code loads that first"
+        return _Verdict("warning", why, fix, undecided=True)
+    if load.root.binary.kind == "program" and has_launcher(subject, load):
+        why += ", so it runs only through the package's code that sets the search path"
         return _Verdict("warning", why, fix, undecided=True)
     return _Verdict("error", why, fix, detail=detail)
 
