@@ -267,8 +267,9 @@ def test_a_table_may_lie_in_the_rest_of_a_segments_last_page(kit):
     assert (dlopen(path), verdict(path)) == ("", [])
 
 
-def test_a_table_may_lie_across_two_segments(kit):
-    """patchelf has left such files, as in semgrep 1.190.0."""
+@pytest.mark.parametrize("gap", [0, 3000])
+def test_a_table_may_lie_across_two_segments(kit, gap):
+    """patchelf has left such files, as in semgrep 1.190.0, and with a gap in pgserver 0.1.4."""
     source = "".join(f"int name_{'x' * 900}_{n};" for n in range(9)) + USES
     top = kit.top(kit.library(), RPATH + "$ORIGIN", "-Wl,--build-id", source=source)
     data, row = bytearray(top.read_bytes()), struct.Struct("<IIQQQQQQ")
@@ -276,7 +277,8 @@ def test_a_table_may_lie_across_two_segments(kit):
     # The first segment is cut at a page, and the note's row makes room for its second part.
     (kind, flags, _, _, _, size, _, page), *rest = row.iter_unpack(data[64 : 64 + 56 * data[56]])
     rest.remove(next(each for each in rest if each[0] == 4))
-    parts = [(kind, flags, at, at, at, n, n, page) for at, n in ((0, 4096), (4096, size - 4096))]
+    cuts = ((0, 4096 - gap), (4096 + gap, size - 4096 - gap))
+    parts = [(kind, flags, at, at, at, n, n, page) for at, n in cuts]
     data[64 : 64 + 56 * data[56]] = b"".join(row.pack(*each) for each in (*parts, *rest))
     for dep, expected in ((DEFINES, []), ("int other;", ["symbol-undefined"])):
         wheel = kit.wheel({"p/libtop.so": bytes(data), "p/libdep.so": kit.library(dep)})

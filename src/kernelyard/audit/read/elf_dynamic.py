@@ -64,7 +64,8 @@ class Image(NamedTuple):
             if 0 <= address - segment.address <= segment.size - size and size > 0:
                 start = segment.offset + address - segment.address
                 return span(self.data, start, size, "dynamic table")
-        for offset, first, end in _mapped(self.segments):
+        # A later segment takes a page that two share.
+        for offset, first, end in reversed(_mapped(self.segments)):
             if first <= address < address + size <= end:
                 return span(self.data, offset + address - first, size, "dynamic table")
         raise DamagedError("a dynamic table lies outside its segments")
@@ -109,11 +110,12 @@ class Image(NamedTuple):
 def _mapped(segments: list[Segment]) -> list[tuple[int, int, int]]:
     """The offset, address and end of each stretch of the file that lies in memory unbroken.
 
-    patchelf leaves tables in the rest of a segment's last page, and across two segments.
+    Whole pages are mapped, and patchelf leaves tables in the rest of them and across two segments.
     """
     stretches: list[tuple[int, int, int]] = []
     for offset, address, size, _, _ in segments:
         end = address + size + -(address + size) % _PAGE
+        offset, address = offset - address % _PAGE, address - address % _PAGE
         if stretches:
             place, first, stop = stretches[-1]
             if first <= address <= stop and offset - place == address - first:
