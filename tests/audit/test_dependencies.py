@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.audit.kit import DEFINES, RPATH, findings, installed, verdict
+from tests.audit.kit import DEFINES, LINUX, RPATH, USES, dlopen, findings, installed, verdict
 from tests.support.commands import kernelyard, run
 
 ERROR, UNDECIDED = ["needed-unresolved"], ["needed-unresolved?"]
@@ -38,6 +38,37 @@ def test_undecided_needs_a_reason(kit, library, rpath, requires, code, expected)
     wheel = kit.wheel(files | {"p/__init__.py": code}, requires=[requires])
     assert verdict(wheel) == expected
     assert verdict(wheel, strict=True) == ERROR
+
+
+@pytest.mark.parametrize(
+    ("name", "requires", "expected"),
+    [
+        ("@loader_path/../other/libdep.dylib", "other", UNDECIDED),
+        ("$ORIGIN/../other/libdep.so", "other", UNDECIDED),
+        ("$ORIGIN/../other/libdep.so", "numpy", ERROR),
+        ("$ORIGIN/libdep.so", "other", ERROR),
+        ("../other/libdep.so", "other", ERROR),
+        ("/opt/other/libdep.dylib", "other", ERROR),
+    ],
+)
+def test_a_name_may_be_a_path_into_a_dependency(kit, name, requires, expected):
+    if name.endswith(".so"):
+        dep, tag = kit.library(soname=name), LINUX
+        top = kit.top(dep)
+    else:
+        dep, tag = (
+            kit.mach(DEFINES, "libdep.dylib", install_name=name),
+            "py3-none-macosx_11_0_arm64",
+        )
+        top = kit.mach(USES, "libtop.dylib", dep)
+    code = f"CDLL('{dep.name}')"
+    wheel = kit.wheel({f"p/{top.name}": top, "p/a.py": code}, tag=tag, requires=[requires])
+    assert verdict(wheel) == expected
+    other = kit.wheel({f"other/{dep.name}": dep}, name="other", tag=tag)
+    if requires == "other" and name.endswith(".so"):
+        assert bool(dlopen(installed(kit, wheel, other) / "p/libtop.so")) == (expected == ERROR)
+    if expected == UNDECIDED:
+        assert verdict(wheel, with_=[other]) == []
 
 
 def test_an_extra_counts_when_it_is_asked_for(kit):

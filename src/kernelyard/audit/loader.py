@@ -210,12 +210,7 @@ class LibrarySearch(ABC):
             if (file := self.resolve(path)) is None:
                 continue
             binary = _fitting(file, node.binary)
-            # Windows also lets a DLL import from a program.
-            if (
-                binary
-                and (binary.kind == "library" or binary.format == "pe")
-                and not binary.is_bundle
-            ):
+            if binary and _can_be_needed(binary) and not binary.is_bundle:
                 return Edge(name, "found", self._enter(load, node, name, file, binary, path), how)
             # A binary for another machine is passed over; anything else ends the search.
             if binary or not file.member.binaries or self.system == "musl":
@@ -224,7 +219,7 @@ class LibrarySearch(ABC):
 
     def _enter_any(self, load: Load, parent: Node, name: str, files: Sequence[File]) -> Node | None:
         for file in files:
-            if (binary := _fitting(file, parent.binary)) and binary.kind == "library":
+            if (binary := _fitting(file, parent.binary)) and _can_be_needed(binary):
                 return self._enter(load, parent, name, file, binary, file.path)
         return None
 
@@ -309,6 +304,11 @@ def relocated(entry: str, file: File) -> str | None:
     if listed and listed.placeholder and entry.startswith(listed.placeholder):
         return PREFIX + entry.removeprefix(listed.placeholder)
     return None
+
+
+def _can_be_needed(binary: ObjectFile) -> bool:
+    """Windows also lets a DLL import from a program."""
+    return binary.kind == "library" or binary.format == "pe"
 
 
 def _fitting(file: File, wanted: ObjectFile) -> ObjectFile | None:

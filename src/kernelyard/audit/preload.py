@@ -1,9 +1,8 @@
 """What may be in a process before a library is opened. It turns errors into warnings."""
 
-import posixpath
-
-from kernelyard.audit.layout import PREFIX, File
+from kernelyard.audit.layout import File
 from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.programs import JVM
 from kernelyard.audit.read.binary import Import
 from kernelyard.audit.report import some
 from kernelyard.audit.subject import Subject
@@ -37,18 +36,6 @@ def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
     )
 
 
-def has_launcher(subject: Subject, load: Load) -> bool:
-    """Whether the package may start this program with a search path of its own making."""
-    from kernelyard.audit.read.python import SEARCH_PATHS
-
-    file = load.root.file
-    # What is on the user's PATH is started by name, past any launcher.
-    if posixpath.dirname(file.path) in (f"{PREFIX}/bin", f"{PREFIX}/Scripts"):
-        return False
-    variables = SEARCH_PATHS[load.root.binary.format]
-    return any(subject.package.launchers.mentions(each, file.name) for each in variables)
-
-
 def _reaches(load: Load, file: File) -> bool:
     return any(e.outcome == "found" and e.target and e.target.file is file for _, e in load.edges())
 
@@ -59,11 +46,12 @@ def global_definer(subject: Subject, root: Node, missing: list[Import]) -> str |
     if root.binary.kind == "program":
         return None
     left, sources = {each.name for each in missing}, []
+    in_java = any(map(JVM.search, root.binary.needed))
     for owner in (package, *subject.layout.others):
         for name, binary in owner.binaries():
             if defined := binary.exports.keys() & left:
                 in_program = binary.kind == "program" or binary in subject.in_programs
-                is_host = in_program and not root.binary.is_extension
+                is_host = (in_program or in_java) and not root.binary.is_extension
                 if is_host or package.python.opens_globally or owner.python.opens_globally:
                     left -= defined
                     sources.append(name)

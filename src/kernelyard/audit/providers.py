@@ -4,7 +4,7 @@ import posixpath
 
 from kernelyard.audit import known
 from kernelyard.audit.layout import PREFIX
-from kernelyard.audit.loader import HASH, Edge, Load, Node
+from kernelyard.audit.loader import HASH, ORIGIN, Edge, Load, Node
 from kernelyard.audit.subject import Subject
 
 
@@ -16,6 +16,9 @@ def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]
         return [each for each in absent if reachable and known.may_ship_in_conda(each, name)]
     if not absent:
         return []
+    if "/" in edge.name and not edge.name.startswith("@rpath/"):
+        place = {posixpath.normpath(node.origin + ORIGIN.sub("", posixpath.dirname(edge.name)))}
+        return [d for d in absent if ORIGIN.match(edge.name) and _has_rpath_into(subject, place, d)]
     shipping = [each for each in absent if known.ships(each, name)]
     if by_rpath := [each for each in absent if _has_rpath_into(subject, folders, each)]:
         return [each for each in by_rpath if each in shipping] or by_rpath

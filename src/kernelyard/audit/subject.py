@@ -6,6 +6,7 @@ from functools import cached_property
 from kernelyard.audit import dependencies
 from kernelyard.audit.layout import Layout
 from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.programs import Programs
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.read.package import Distribution
 from kernelyard.plumbing.frozen import Frozen
@@ -31,6 +32,10 @@ class Subject(Frozen):
     @cached_property
     def absent(self) -> dependencies.Absent:
         return dependencies.absent(self.package, self.layout.others, self.extras)
+
+    @cached_property
+    def programs(self) -> Programs:
+        return Programs(self.package, self.loads)
 
     @cached_property
     def in_programs(self) -> set[ObjectFile]:

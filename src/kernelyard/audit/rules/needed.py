@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kernelyard.audit import cpython, host
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import ORIGIN, Edge, Load, Node
-from kernelyard.audit.preload import has_launcher, may_preload
+from kernelyard.audit.preload import may_preload
 from kernelyard.audit.providers import providers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
@@ -75,6 +75,9 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
     if "/" in name and not name.startswith("@rpath/"):
         if is_conda and name.startswith("@") and not edge.target:
             return _from_absent(subject, load, node, edge) or _nowhere(subject, load, edge)
+        by_path = not (is_conda or edge.target or subject.package.manifest)
+        if by_path and (undecided := _from_absent(subject, load, node, edge)):
+            return undecided
         why = "that is a path, and the installed package has no library there"
         fix = "Give the library a soname (on macOS, an install name under @rpath) and link again."
         return _Verdict("error", why, fix)
@@ -101,6 +104,8 @@ def _nowhere(subject: Subject, load: Load, edge: Edge) -> _Verdict:
     why = "not in the package, in a dependency or on every host"
     tool = "" if subject.package.format != "wheel" else f" ({_BUNDLERS[load.root.binary.format]})"
     reach = "call os.add_dll_directory" if load.system == "windows" else "add an rpath to it"
+    if load.system == "windows" and load.root.binary.kind == "program":
+        reach = "start the program with its folder on PATH"
     fix = f"Bundle it{tool}, or depend on its package and {reach}, "
     fix += "or declare that the host provides it with --external."
     if host.DEBUG_CRT.fullmatch(edge.name.lower()):
@@ -123,6 +128,8 @@ def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) 
     if load.system == "windows":
         why = f"Windows does not search {label}"
         fix = "Call os.add_dll_directory on that folder before the import, or move the DLL."
+        if load.root.binary.kind == "program":
+            fix = "Move the DLL beside the program, or start that with the DLL's folder on PATH."
     elif held.basename != posixpath.basename(name):
         why = f"no file has that name, though it is the soname of {subject.layout.label(held)}"
         fix = f"Ship the file under its soname, with {entry} in the rpath."
@@ -131,9 +138,12 @@ def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) 
     if load.root.binary.kind != "program" and may_preload(subject, load, node, held):
         why += ", so it loads only if Python code loads that first"
         return _Verdict("warning", why, fix, undecided=True)
-    if load.root.binary.kind == "program" and has_launcher(subject, load):
+    if subject.programs.has_launcher(load):
         why += ", so it runs only through the package's code that sets the search path"
         return _Verdict("warning", why, fix, undecided=True)
+    if program := subject.programs.host_of(load, held):
+        why += f", so it loads only as a plugin of {program}"
+        return _Verdict("warning", why, f"As a plugin it needs no change. {fix}", undecided=True)
     return _Verdict("error", why, fix, detail=detail)
 
 

@@ -1,11 +1,11 @@
-"""A program with no way to its libraries works if the package starts it with a search path."""
+"""What a package's programs and their plugins find with no rpath."""
 
 import sys
 
 import pytest
 
-from tests.audit.kit import DEFINES, findings, installed, verdict
-from tests.audit.windows import TAG, Windows
+from tests.audit.kit import DEFINES, MODULE, RPATH, USES, findings, installed, verdict
+from tests.audit.windows import TAG, Windows, wine
 from tests.support.commands import program, run
 
 MAIN = "int dep(void); int main(void) { return dep() - 1; }"
@@ -97,4 +97,69 @@ def test_on_windows(kit, variable, mark):
         "p/bin/tool.exe": windows.link(kit.fresh("tool.exe"), code, *flags),
         "p/start.py": launcher(variable, "tool.exe"),
     }
-    assert verdict(kit.wheel(files, tag=TAG)) == [f"needed-unresolved{mark}"]
+    (finding,) = findings(kit.wheel(files, tag=TAG))
+    assert (finding.rule, finding.undecided) == ("needed-unresolved", bool(mark))
+    assert "beside the program" in finding.fix
+
+
+OPENS = """#include <dlfcn.h>
+int main(int count, char **names) {
+    while (--count) if (!dlopen(*++names, RTLD_NOW | RTLD_GLOBAL)) return 1;
+    return 0;
+}"""
+
+
+@pytest.mark.parametrize(("folder", "works"), [("lib", True), ("elsewhere", False)])
+def test_a_plugin_gets_the_path_of_a_launcher(kit, files, folder, works):
+    other = kit.library(name="libother.so")
+    files["p/bin/tool"] = kit.program(OPENS, files["p/lib/libdep.so"])
+    files |= {f"p/{folder}/libother.so": other, "p/lib/libtop.so": kit.top(other)}
+    wheel = kit.wheel(files | {"p/start": SHELL.replace('tool"', 'tool" "$@"')})
+    (finding,) = (each for each in findings(wheel) if each.file == "p/lib/libtop.so")
+    assert finding.undecided == ("a plugin of p/bin/tool" in finding.message) == works
+    site = installed(kit, wheel)
+    (site / "p/bin/tool").chmod(0o755)
+    assert (run("sh", site / "p/start", "libtop.so", code=None).returncode == 0) == works
+
+
+def test_what_python_loads_is_no_plugin(kit):
+    jvm = kit.library(name="libjvm.so")
+    files = {"p/server/libjvm.so": jvm}
+    opened = {"p/libtop.so": kit.top(jvm), "p/a.py": "CDLL('libtop.so')"}
+    imported = {"p/m.so": kit.top(jvm, source=MODULE + USES)}
+    for each in (opened, imported):
+        assert verdict(kit.wheel(files | each)) == ["needed-unresolved"]
+
+
+@pytest.mark.parametrize(("name", "mark"), [("libjvm.so", "?"), ("libnotjvm.so", "")])
+def test_java_opens_its_machine_before_the_libraries_that_need_it(kit, name, mark):
+    machine = kit.library("int machine;", name=name)
+    files = {
+        f"p/lib/server/{name}": machine,
+        "p/lib/libheadless.so": kit.library(name="libheadless.so"),
+        "p/lib/libtop.so": kit.top(machine, RPATH + "$ORIGIN"),
+    }
+    wheel = kit.wheel(files)
+    assert verdict(wheel) == [f"needed-unresolved{mark}", f"symbol-undefined{mark}"]
+    paths = [installed(kit, wheel) / each for each in files]
+    run(kit.program(OPENS), *paths)
+    run(kit.program(OPENS), *paths[1:], code=1)
+
+
+@pytest.mark.parametrize(
+    ("symbol", "expected"),
+    [("dep", ["needed-unresolved?"]), ("other", ["symbol-undefined", "needed-unresolved?"])],
+)
+def test_a_plugin_on_windows_imports_from_its_program(kit, wine_prefix, symbol, expected):
+    windows = Windows(kit)
+    source = f"""void *LoadLibraryA(char *); void ExitProcess(int); int {symbol}() {{ return 0; }}
+        void start(void) {{ ExitProcess(!LoadLibraryA("..\\\\lib\\\\top.dll")); }}"""
+    kernel32 = windows.imports("kernel32.dll", "LoadLibraryA", "ExitProcess")
+    flags = ("-entry:start", "-subsystem:console", f"-export:{symbol}", kernel32)
+    files = {
+        "p/bin/host.exe": windows.link(kit.fresh("host.exe"), windows.object(source), *flags),
+        "p/lib/top.dll": windows.dll(USES, "top.dll", windows.imports("host.exe", "dep")),
+    }
+    wheel = kit.wheel(files, tag=TAG)
+    assert verdict(wheel) == expected
+    wine(wine_prefix, installed(kit, wheel) / "p/bin/host.exe", code=int(symbol != "dep"))
