@@ -29,6 +29,8 @@ OPENS = "import ctypes\nctypes.CDLL(__path__[0] + '/libtop.so')\n"
         ("libdep.so", "../shared.prefix/lib", "shared-other", "", UNDECIDED),
         ("libmkl_rt.so.2", "../../..", "mkl", "", UNDECIDED),
         ("libdep.so", "../../..", "mkl", "", ERROR),
+        ("libur_loader.so.0", "../../..", "intel-cmplr-lib-ur", "", UNDECIDED),
+        ("libtbb.so.12", "", "openvino", "import openvino", UNDECIDED),
     ],
 )
 def test_undecided_needs_a_reason(kit, library, rpath, requires, code, expected):

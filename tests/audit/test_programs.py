@@ -162,4 +162,56 @@ def test_a_plugin_on_windows_imports_from_its_program(kit, wine_prefix, symbol, 
     }
     wheel = kit.wheel(files, tag=TAG)
     assert verdict(wheel) == expected
-    wine(wine_prefix, installed(kit, wheel) / "p/bin/host.exe", code=int(symbol != "dep"))
+    # Where Windows refuses a DLL for a missing symbol, wine binds a stub.
+    if symbol == "dep":
+        wine(wine_prefix, installed(kit, wheel) / "p/bin/host.exe")
+
+
+@pytest.mark.parametrize("folders", [("old", "new"), ("new", "old")])
+def test_a_plugin_is_checked_against_the_nearest_program_of_that_name(kit, folders):
+    windows, files = Windows(kit), {}
+    for folder, symbol in zip(folders, ("dep", "other"), strict=True):
+        code = windows.object(f"int {symbol}() {{ return 0; }} void start(void) {{}}")
+        flags = ("-entry:start", "-subsystem:console", f"-export:{symbol}")
+        files[f"p/{folder}/bin/host.exe"] = windows.link(kit.fresh("host.exe"), code, *flags)
+        uses, imports = USES.replace("dep", symbol), windows.imports("host.exe", symbol)
+        files[f"p/{folder}/lib/{symbol}.dll"] = windows.dll(uses, f"{symbol}.dll", imports)
+    assert set(verdict(kit.wheel(files, tag=TAG))) == {"needed-unresolved?"}
+
+
+@pytest.mark.parametrize(("code", "mark"), [("", "?"), ("CDLL(each + '/libtop.so')", "")])
+def test_two_trees_of_programs_share_no_process(kit, code, mark):
+    dep, files = kit.library(), {"p/__init__.py": code}
+    for tree in ("old", "new"):
+        files[f"p/{tree}/libdep.so"] = dep
+        files[f"p/{tree}/libtop.so"] = kit.top(dep, RPATH + "$ORIGIN", soname=f"libtop{tree}.so")
+        files[f"p/{tree}/tool"] = kit.program("int main(void) {}")
+    assert verdict(kit.wheel(files)) == [f"duplicate-library{mark}"]
+
+
+@pytest.mark.parametrize(
+    ("opened", "works"), [(["libcore.so"], True), (["libtop.so", "libcore.so"], False), ([], False)]
+)
+def test_a_plugin_of_a_library_gets_what_that_has_loaded(kit, opened, works):
+    dep = kit.library()
+    core = kit.library(USES, dep, RPATH + "$ORIGIN", name="libcore.so")
+    code = "import ctypes, os\nos.chdir(os.path.dirname(__file__))\n"
+    folders = {"libcore.so": ".", "libtop.so": "modules"}
+    code += "".join(f"ctypes.CDLL('{folders[each]}/{each}')\n" for each in opened)
+    files = {"p/libdep.so": dep, "p/libcore.so": core, "p/modules/libtop.so": kit.top(dep)}
+    wheel = kit.wheel(files | {"p/__init__.py": code})
+    assert verdict(wheel) == ["needed-unresolved" + "?" * works]
+    script = "import p, ctypes; ctypes.CDLL('modules/libtop.so')"
+    loaded = run(sys.executable, "-c", script, cwd=installed(kit, wheel), code=None)
+    assert (loaded.returncode == 0) == works
+
+
+def test_what_a_program_lacks_is_one_finding_however_many_plugins_load_it(kit):
+    windows = Windows(kit)
+    code = windows.object("int gone(); int dep() { return gone(); } void start(void) {}")
+    flags = ("-entry:start", "-subsystem:console", "-export:dep", windows.imports("a.dll", "gone"))
+    files = {
+        "p/bin/host.exe": windows.link(kit.fresh("host.exe"), code, *flags),
+        "p/lib/top.dll": windows.dll(USES, "top.dll", windows.imports("host.exe", "dep")),
+    }
+    assert verdict(kit.wheel(files, tag=TAG)) == ["needed-unresolved", "needed-unresolved?"]

@@ -48,6 +48,21 @@ def test_a_binary_that_is_cut_short_is_refused(kit, pack):
         assert "lib/libdep.so" in refusal(pack({"lib/libdep.so": whole[:length]}))
 
 
+def test_the_input_of_a_packages_own_tests_is_data(kit, pack):
+    program = kit.program("int main(void) {}")
+    whole, library = program.read_bytes(), kit.library()
+    samples = {"lib/testdata/whole": whole, "lib/tests/fixtures/cut": whole[:700]}
+    (report,) = audit([pack(samples | {"lib/libdep.so": library})]).artifacts
+    assert (len(report.binaries), report.findings) == (1, [])
+    program.write_bytes(whole[:700])
+    for name, file in (
+        ("lib/data/cut", whole[:700]),
+        ("lib/testdata/libcut.so", whole[:700]),
+        ("lib/testdata/executable", program),
+    ):
+        assert name in refusal(pack({name: file}))
+
+
 @pytest.mark.parametrize("name", ["../x", "a/../../x", "/tmp/x", "..\\x", "C:/x"])
 def test_a_path_that_escapes_is_refused(pack, name):
     assert "escapes" in refusal(pack({name: "text"}))

@@ -36,6 +36,8 @@ _ANYWHERE = (
     KnownPackage(r"(pyqt|pyside)[256].*|qt[56]?(-main)?", r"qt[56]|pyside|shiboken|icu"),
     KnownPackage(r"mkl|intel-(openmp|cmplr-lib-rt)", r"mkl_|iomp5|tbb|imf|svml|intlc|irng"),
     KnownPackage(r"intel-sycl-rt|dpcpp-cpp-rt", r"sycl|ur_|imf|svml|intlc|irng"),
+    KnownPackage(r"intel-cmplr-lib-ur", r"ur_|umf"),
+    KnownPackage(r"openvino", r"openvino|tbb"),
     KnownPackage(r"mpich|openmpi|impi-rt", r"mpi"),
     KnownPackage(r"pywin32", r"pywintypes|pythoncom", ("pywin32_system32",)),
     _MSVC,

@@ -295,6 +295,8 @@ class Loader(LibrarySearch):
             return Edge(name, "external", copy, "from the host, as declared")
         if name in node.binary.optional:
             return Edge(name, "optional", how="absent, and not needed to load")
+        # A package may hold two releases of a program, each in a tree with its libraries.
+        named.sort(key=lambda f: (f.basename.lower() != base.lower(), -_nearness(f, node.file)))
         return Edge(name, "missing", self._enter_any(load, node, name, named), "not found", folders)
 
 
@@ -304,6 +306,10 @@ def relocated(entry: str, file: File) -> str | None:
     if listed and listed.placeholder and entry.startswith(listed.placeholder):
         return PREFIX + entry.removeprefix(listed.placeholder)
     return None
+
+
+def _nearness(one: File, other: File) -> int:
+    return posixpath.commonprefix((one.path, other.path)).count("/")
 
 
 def _can_be_needed(binary: ObjectFile) -> bool:

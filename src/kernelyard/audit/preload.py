@@ -23,8 +23,10 @@ def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
         # A plugin is opened by a library or program that has loaded its own needs by then.
         if load.system == "windows" and _PLUGINS.search(load.root.file.name):
             return True
-        return package.python.may_open(held.basename) or any(
-            map(package.python.imports_file, modules)
+        return (
+            package.python.may_open(held.basename)
+            or any(map(package.python.imports_file, modules))
+            or _comes_with_opened(subject, load, held)
         )
     if package.format == "loose":
         # Nothing says where a loose binary goes among installed packages.
@@ -34,6 +36,15 @@ def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
         owner.python.opens_libraries or (top and owner.python.imports(top.removesuffix(".libs")))
         for owner in {package, node.file.owner or package}
     )
+
+
+def _comes_with_opened(subject: Subject, load: Load, held: File) -> bool:
+    """Whether Python code opens another library that brings this one, and not this load's root."""
+    code, root = subject.package.python, load.root
+    if not code.openers or root.binary.is_extension or code.may_open(root.file.name):
+        return False
+    libraries = (each for each in subject.loads if each.root.binary.kind == "library")
+    return any(code.may_open(e.root.file.name) and _reaches(e, held) for e in libraries)
 
 
 def _reaches(load: Load, file: File) -> bool:

@@ -33,6 +33,7 @@ CONDA_METADATA = ("info/index.json", "info/paths.json")
 _WHEEL_METADATA = (".dist-info/METADATA", ".dist-info/RECORD")
 _PLAIN = (".py", ".pyi", ".h", ".hpp", ".pxd", ".txt")
 _MAGICS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba")
+_TEST_DATA = pattern(r"(?:^|/)(?:test[-_]?data|fixtures)/")
 _LFS = b"version https://git-lfs"
 _LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
 # Every module that uses NumPy's C headers holds the first, and only NumPy 2's add the second.
@@ -105,7 +106,7 @@ class MemberReader:
             return member
         head = next(chunks, b"")
         member, running = Member(name, size, mode), hashlib.sha256(head)
-        if head.startswith(_MAGICS) and _format(head):
+        if head.startswith(_MAGICS) and _format(head) and not _is_sample(name, mode):
             stream = _hashed(head, chunks, running)
             with contents(Entry(name, size, stream), whole=not self._skips) as data:
                 try:
@@ -159,6 +160,11 @@ class MemberReader:
 
 def _may_be_binary(name: str, mode: int) -> bool:
     return not stat.S_ISLNK(mode) and bool(mode & stat.S_IXUSR or LIBRARY.search(name))
+
+
+def _is_sample(name: str, mode: int) -> bool:
+    """Tools that read binaries ship their tests' input, which is for any machine, or broken."""
+    return bool(_TEST_DATA.search(name)) and not _may_be_binary(name, mode)
 
 
 def _weight(binary: "ObjectFile") -> int:

@@ -128,13 +128,18 @@ def duplicates(subject: Subject) -> Iterator[Finding]:
 
 def _processes(subject: Subject) -> list[set[ObjectFile]]:
     """What is known to be loaded in Python's process, and in each program's."""
-    manifest = subject.package.manifest
+    package, manifest = subject.package, subject.package.manifest
     in_python: set[ObjectFile] = set()
-    programs = []
+    others = []
     for load in subject.loads:
-        if load.root.binary.kind == "program":
-            programs.append(set(load.nodes))
+        root = load.root
+        opened = manifest and root.file.name in (*manifest.binaries, *manifest.opens)
+        # Beside programs, a library that Python does not open is for them or for users' own.
+        is_apart = subject.in_programs and not (opened or root.binary.is_extension)
+        if root.binary.kind == "program" or (
+            is_apart and not package.python.may_open(root.file.name)
+        ):
+            others.append(set(load.nodes))
         else:
-            opened = manifest and load.root.file.name in (*manifest.binaries, *manifest.opens)
-            in_python.update(b for b in load.nodes if opened or b is not load.root.binary)
-    return [in_python, *programs]
+            in_python.update(b for b in load.nodes if opened or b is not root.binary)
+    return [in_python, *others]

@@ -74,7 +74,7 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         return _libpython(load)
     if "/" in name and not name.startswith("@rpath/"):
         if is_conda and name.startswith("@") and not edge.target:
-            return _from_absent(subject, load, node, edge) or _nowhere(subject, load, edge)
+            return _from_absent(subject, load, node, edge) or _nowhere(subject, load, node, edge)
         by_path = not (is_conda or edge.target or subject.package.manifest)
         if by_path and (undecided := _from_absent(subject, load, node, edge)):
             return undecided
@@ -86,7 +86,7 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         # A renamed copy is often a leftover of a library that a dependency brings.
         renamed = edge.target.file.basename.lower() != posixpath.basename(name).lower()
         return (_from_absent(subject, load, node, edge) if renamed else None) or verdict
-    return _from_absent(subject, load, node, edge) or _nowhere(subject, load, edge)
+    return _from_absent(subject, load, node, edge) or _nowhere(subject, load, node, edge)
 
 
 def _libpython(load: Load) -> _Verdict:
@@ -98,13 +98,13 @@ def _libpython(load: Load) -> _Verdict:
     return _Verdict("error", why, fix)
 
 
-def _nowhere(subject: Subject, load: Load, edge: Edge) -> _Verdict:
+def _nowhere(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
     tried = some(folder.source for folder in edge.searched)
     where = f" (the loader searches {tried})" if tried else " (no rpath applies)"
     why = "not in the package, in a dependency or on every host"
     tool = "" if subject.package.format != "wheel" else f" ({_BUNDLERS[load.root.binary.format]})"
     reach = "call os.add_dll_directory" if load.system == "windows" else "add an rpath to it"
-    if load.system == "windows" and load.root.binary.kind == "program":
+    if load.system == "windows" and "program" in (load.root.binary.kind, node.binary.kind):
         reach = "start the program with its folder on PATH"
     fix = f"Bundle it{tool}, or depend on its package and {reach}, "
     fix += "or declare that the host provides it with --external."
