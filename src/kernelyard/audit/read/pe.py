@@ -3,7 +3,7 @@
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import count, islice, takewhile
+from itertools import count, takewhile
 from typing import Any
 
 from kernelyard.audit.read import device
@@ -89,15 +89,17 @@ class _PeImage:
         self._count(end - start)
         return self.data[start:end].decode(errors="replace")
 
-    def thunks(self, address: int) -> Iterator[int]:
-        """A list of words that a zero ends."""
-        row = struct.Struct("<Q" if self.bits == 64 else "<I")
-        for at in count(self.offset(address), _THUNKS_AT_ONCE * row.size):
-            read = self.data[at : at + _THUNKS_AT_ONCE * row.size]
-            found = [word for (word,) in row.iter_unpack(read[: len(read) - len(read) % row.size])]
-            yield from takewhile(bool, found)
-            if len(found) < _THUNKS_AT_ONCE or 0 in found:
-                return
+    def thunks(self, address: int) -> list[int]:
+        """A list of words that a zero ends. One of too many symbols is cut short."""
+        code, size = ("Q", 8) if self.bits == 64 else ("I", 4)
+        words: list[int] = []
+        for at in count(self.offset(address), _THUNKS_AT_ONCE * size):
+            read = self.data[at : at + _THUNKS_AT_ONCE * size]
+            found = struct.unpack_from(f"<{len(read) // size}{code}", read)
+            words += takewhile(bool, found)
+            if len(found) < _THUNKS_AT_ONCE or 0 in found or len(words) > MAX_SYMBOLS:
+                break
+        return words
 
     def name(self, address: int) -> str:
         return self.text(self.offset(address))
@@ -200,7 +202,7 @@ def _read_imports(
     if library not in binary.needed:
         binary.needed.append(library)
         binary.optional.update([library] if is_delayed else [])
-    words = list(islice(image.thunks(thunks), MAX_SYMBOLS + 1))
+    words = image.thunks(thunks)
     image.import_count += len(words)
     if image.import_count > MAX_SYMBOLS:
         raise DamagedError(f"it has over {MAX_SYMBOLS:,} symbols")

@@ -73,6 +73,7 @@ class PythonCode:
         self._unread: list[bytes] = []
         """Finding every import is slow, and most audits ask about a few modules or none."""
         self._asked: set[bytes] = set()
+        self._marked: dict[bytes, list[Script]] = {}
         self._kept = self._seen = 0
 
     def add(self, entry: Entry) -> None:
@@ -138,7 +139,9 @@ class PythonCode:
         return any(each.lists_folders or each.names(library) for each in self.openers)
 
     def mentions(self, marker: bytes, file: str) -> bool:
-        return any(marker in each.code and each.names(file) for each in self.scripts)
+        if marker not in self._marked:
+            self._marked[marker] = [each for each in self.scripts if marker in each.code]
+        return any(each.names(file) for each in self._marked[marker])
 
 
 def _imported(source: bytes) -> Iterable[bytes]:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import cache, partial
 from typing import NamedTuple
 
 from kernelyard.audit import cpython
@@ -110,9 +111,11 @@ def duplicates(subject: Subject) -> Iterator[Finding]:
             key = (binary.soname, binary.machine, level[1] if level else "")
             copies.setdefault(key, {}).setdefault(binary, file)
     repeated = {key: files for key, files in copies.items() if len(files) > 1}
-    processes = _processes(subject) if repeated else []
+    processes = cache(partial(_processes, subject))
     for (soname, _, _), files in repeated.items():
-        together = max(([f for b, f in files.items() if b in each] for each in processes), key=len)
+        together = _most_in_one(files, processes(reads_python=False))
+        if len(together) > 1 and subject.in_programs:
+            together = _most_in_one(files, processes(reads_python=True))
         fix = "Ship one copy, under its soname, and point every rpath at it."
         if len(together) > 1:
             message = (
@@ -126,20 +129,26 @@ def duplicates(subject: Subject) -> Iterator[Finding]:
             yield Finding("duplicate-library", "warning", names[0], message, fix)
 
 
-def _processes(subject: Subject) -> list[set[ObjectFile]]:
-    """What is known to be loaded in Python's process, and in each program's."""
+def _most_in_one(files: dict[ObjectFile, str], processes: list[set[ObjectFile]]) -> list[str]:
+    return max(([f for b, f in files.items() if b in each] for each in processes), key=len)
+
+
+def _processes(subject: Subject, *, reads_python: bool) -> list[set[ObjectFile]]:
+    """What is known to be loaded in Python's process, and in each program's.
+
+    Reading Python code is slow. It shows the libraries that are only for programs to load.
+    """
     package, manifest = subject.package, subject.package.manifest
     in_python: set[ObjectFile] = set()
     others = []
     for load in subject.loads:
-        root = load.root
-        opened = manifest and root.file.name in (*manifest.binaries, *manifest.opens)
-        # Beside programs, a library that Python does not open is for them or for users' own.
-        is_apart = subject.in_programs and not (opened or root.binary.is_extension)
-        if root.binary.kind == "program" or (
-            is_apart and not package.python.may_open(root.file.name)
-        ):
+        root, name = load.root.binary, load.root.file.name
+        opened = manifest and name in (*manifest.binaries, *manifest.opens)
+        is_apart = reads_python and not (
+            opened or root.is_extension or package.python.may_open(name)
+        )
+        if root.kind == "program" or is_apart:
             others.append(set(load.nodes))
         else:
-            in_python.update(b for b in load.nodes if opened or b is not root.binary)
+            in_python.update(b for b in load.nodes if opened or b is not root)
     return [in_python, *others]
