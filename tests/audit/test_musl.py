@@ -42,6 +42,18 @@ def test_a_musl_host_has_less(kit):
         assert verdict(wheel(kit.library("", "-nostdlib", stub))) == expected
 
 
+@pytest.mark.parametrize(
+    ("function", "expected"), [("getpid", []), ("backtrace", ["symbol-undefined"])]
+)
+def test_a_library_that_names_glibc_with_no_versions_may_serve_both(kit, function, expected):
+    source, tag = CALLS.format(function), "py3-none-musllinux_1_2_x86_64"
+    stub = kit.library("", "-nostdlib", name="libc.so.6")
+    library = kit.library(source, "-nostdlib", stub)
+    assert verdict(kit.wheel({"p/a.so": library}, tag=tag)) == expected
+    assert (run(musl_judge(kit), library, code=None).returncode == 0) == (not expected)
+    assert verdict(kit.wheel({"p/a.so": kit.library(source)}, tag=tag)) == ["tag-libc"]
+
+
 def test_a_program_names_its_loader(kit):
     nix = kit.program("int main(void) {}", "-Wl,--dynamic-linker=/nix/store/a/ld-linux-x86-64.so.2")
     (finding,) = findings(kit.wheel({"p/main": nix}))

@@ -31,6 +31,12 @@ def test_the_loader_passes_over_a_library_for_another_machine(kit):
     assert verdict(kit.wheel(files, tag="py3-none-linux_aarch64")) == ["tag-machine"]
 
 
+@pytest.mark.parametrize(("native", "mark"), [("libdep64.so", "?"), ("libother.so", "")])
+def test_a_library_for_another_system_is_spare_beside_its_twin(kit, native, mark):
+    files = {"p/libdep.dylib": kit.mach(DEFINES, "libdep.dylib"), f"p/{native}": kit.library()}
+    assert verdict(kit.wheel(files)) == [f"tag-machine{mark}"]
+
+
 def test_aarch64_segments_and_tls(kit):
     assert verdict(kit.cross(ARM, DEFINES, "a.so", "-zmax-page-size=4096")) == ["page-size"]
     assert verdict(kit.cross(ARM, DEFINES, "a.so", "-zmax-page-size=65536")) == []

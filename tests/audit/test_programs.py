@@ -215,3 +215,17 @@ def test_what_a_program_lacks_is_one_finding_however_many_plugins_load_it(kit):
         "p/lib/top.dll": windows.dll(USES, "top.dll", windows.imports("host.exe", "dep")),
     }
     assert verdict(kit.wheel(files, tag=TAG)) == ["needed-unresolved", "needed-unresolved?"]
+
+
+def test_a_need_that_a_program_and_python_both_meet_is_one_finding(kit, files):
+    top = kit.top(files["p/lib/libdep.so"])
+    files |= {
+        "p/bin/libtop.so": top,
+        "p/bin/tool": kit.program(
+            "int main(void) {}", top, RPATH + "$ORIGIN", "-Wl,--allow-shlib-undefined"
+        ),
+        "p/start.py": launcher(),
+    }
+    assert verdict(kit.wheel(files)) == ["needed-unresolved?"]
+    files["p/m.so"] = kit.library(MODULE, top, RPATH + "$ORIGIN/bin", name="m.so")
+    assert verdict(kit.wheel(files)) == ["needed-unresolved"]

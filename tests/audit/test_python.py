@@ -112,6 +112,21 @@ def test_abi_none_admits_free_threaded_builds(kit, tag, expected):
     assert verdict(wheel(kit, module(kit, LIMITED), "m.so", tag)) == expected
 
 
+@pytest.mark.parametrize(
+    ("minor", "tag", "expected"),
+    [
+        (11, "cp311-none", []),
+        (11, "cp312-none", ["tag-machine"]),
+        (11, "py3-none", ["tag-machine"]),
+        (11, "cp311.cp312-none", ["tag-python"]),
+        (13, "cp313-none", ["tag-python"]),
+    ],
+)
+def test_with_no_abi_the_python_tag_names_the_release(kit, minor, tag, expected):
+    name = f"m.cpython-3{minor}-x86_64-linux-gnu.so"
+    assert verdict(wheel(kit, module(kit, LIMITED), name, tag)) == expected
+
+
 def test_every_admitted_build_needs_its_module(kit):
     library = module(kit, LIMITED)
     both = f"cp311.cp312-cp311.cp312-{PLATFORM}"

@@ -61,6 +61,12 @@ def oldest(package: Distribution) -> tuple[int, ...] | None:
     return min((numbers(b) for b in map(build_of, package.tags.pythons) if b), default=None)
 
 
+def named_by(package: Distribution) -> frozenset[str]:
+    """The Pythons that its tags name. With no ABI, as in cp311-none, the first tag does."""
+    tags = package.tags
+    return tags.abis | tags.pythons if "none" in tags.abis else tags.abis
+
+
 def by_tag(package: Distribution) -> list[str]:
     """The builds in the table for which an installer accepts its tags."""
     tags = package.tags

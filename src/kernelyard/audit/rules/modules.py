@@ -142,7 +142,8 @@ def _unserved(subject: Subject, stem: str, builds: list[str]) -> list[str]:
     package = subject.package
     names = [name for name, _ in subject.host_binaries() if name.startswith(f"{stem}.")]
     served = {cpython.build_of(name.removeprefix(stem)) for name in names}
+    named = map(cpython.build_of, cpython.named_by(package))
     # `tag-machine` reports a lone module whose Python the tag does not name.
-    is_reported = len(names) == 1 and served.isdisjoint(map(cpython.build_of, package.tags.abis))
+    is_reported = len(names) == 1 and served.isdisjoint(named)
     has_fallback = None in served or f"{stem}.py" in package.members
     return [] if is_reported or has_fallback else [each for each in builds if each not in served]

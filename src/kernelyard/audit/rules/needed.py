@@ -30,15 +30,9 @@ class _Verdict(NamedTuple):
 def unresolved(subject: Subject) -> Iterator[Finding]:
     # For each verdict and library, the files that need it, each with its node and detail.
     users: dict[tuple[_Verdict, str], dict[str, tuple[Node, str]]] = {}
-    for load in subject.loads:
-        for node, edge in load.unmet:
-            is_delayed = edge.outcome == "optional" and load.system == "windows"
-            if edge.outcome in ("missing", "unloadable") or is_delayed:
-                verdict = (
-                    _delayed(subject, edge) if is_delayed else _judge(subject, load, node, edge)
-                )
-                files = users.setdefault((verdict._replace(detail=""), edge.name), {})
-                files.setdefault(subject.blamed(node), (node, verdict.detail))
+    for node, name, verdict in _worst(subject):
+        files = users.setdefault((verdict._replace(detail=""), name), {})
+        files.setdefault(subject.blamed(node), (node, verdict.detail))
     # Libraries go together if they are undecided for one reason, or the same files lack them.
     causes: dict[object, list[tuple[_Verdict, str]]] = {}
     for (verdict, name), files in users.items():
@@ -56,6 +50,24 @@ def unresolved(subject: Subject) -> Iterator[Finding]:
                 undecided=verdict.undecided,
                 cause=str(number),
             )
+
+
+def _worst(subject: Subject) -> Iterator[tuple[Node, str, _Verdict]]:
+    """One verdict for each need, though several loads meet it: an error, and in Python first."""
+    found: dict[object, tuple[tuple[bool, bool], Node, str, _Verdict]] = {}
+    for load in subject.loads:
+        for node, edge in load.unmet:
+            if edge.outcome in ("missing", "unloadable"):
+                verdict = _judge(subject, load, node, edge)
+            elif edge.outcome == "optional" and load.system == "windows":
+                verdict = _delayed(subject, edge)
+            else:
+                continue
+            key = (subject.blamed(node), node.binary, edge.name)
+            rank = (verdict.severity == "error", load.root.binary.kind != "program")
+            if key not in found or rank > found[key][0]:
+                found[key] = (rank, node, edge.name, verdict)
+    return (each[1:] for each in found.values())
 
 
 def _delayed(subject: Subject, edge: Edge) -> _Verdict:

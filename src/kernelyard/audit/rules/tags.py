@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cache, partial
 
-from kernelyard.audit import host
+from kernelyard.audit import cpython, host
 from kernelyard.audit.dependencies import declared
 from kernelyard.audit.loader import relocated
 from kernelyard.audit.loaders import FORMATS
@@ -65,7 +67,13 @@ def libc(subject: Subject) -> Iterator[Finding]:
 
 
 def is_for_glibc(binary: ObjectFile) -> bool:
-    return any(re.match(r"lib[cm]\.so\.6|ld-linux", name) for name in binary.needed)
+    """musl takes libc.so.6 to mean itself, so a library that asks for no version may serve both."""
+    if any(name.startswith("ld-linux") for name in binary.needed):
+        return True
+    is_bound = "ld-linux" in (binary.interpreter or "") or any(
+        (how.version or "").startswith("GLIBC_") for how in binary.imported
+    )
+    return is_bound and any(re.match(r"lib[cm]\.so\.6", name) for name in binary.needed)
 
 
 def _on_musl(
@@ -161,6 +169,7 @@ def machine(subject: Subject) -> Iterator[Finding]:
     files = dict.fromkeys(file for file, _ in subject.host_binaries())
     # A package with binaries for several systems chooses among them, as its tag implies.
     is_for_many = tags.system == "any" and len({b.format for _, b in subject.host_binaries()}) > 1
+    native = cache(partial(_native_stems, subject))
     for file in files:
         binaries = package.members[file].binaries
         fitting = {b.machine for b in binaries if b.format == FORMATS.get(tags.system or "")}
@@ -168,7 +177,8 @@ def machine(subject: Subject) -> Iterator[Finding]:
             if finding := _python_abi(subject, file, binaries[0]):
                 yield finding
             continue
-        severity: Severity = "warning" if is_for_many else "error"
+        is_spare = not fitting and not binaries[0].is_extension and _has_twin(file, native())
+        severity: Severity = "warning" if is_for_many or is_spare else "error"
         if binaries[0].format == "pe" and not binaries[0].is_extension:
             # Packages carry launchers and helpers for every Windows, and choose as they run.
             if binaries[0].kind == "program" and (tags.system != "windows" or fitting == {"i686"}):
@@ -182,6 +192,26 @@ def machine(subject: Subject) -> Iterator[Finding]:
         yield Finding("tag-machine", severity, file, message, fix)
 
 
+def _native_stems(subject: Subject) -> list[str]:
+    tags = subject.package.tags
+    return sorted(
+        _stem(file)
+        for file, binary in subject.host_binaries()
+        if binary.format == FORMATS.get(tags.system or "") and binary.machine in tags.machines
+    )
+
+
+def _has_twin(file: str, native: list[str]) -> bool:
+    """Whether a file for another system, as liba.dylib, lies beside one like a64.dll."""
+    at = bisect_left(native, stem := _stem(file))
+    return at < len(native) and native[at].startswith(stem)
+
+
+def _stem(file: str) -> str:
+    folder, _, name = file.rpartition("/")
+    return f"{folder}//{name.lower().partition('.')[0].removeprefix('lib')}"
+
+
 def _python_abi(subject: Subject, file: str, binary: ObjectFile) -> Finding | None:
     abis, suffix = subject.package.tags.abis, _CPYTHON.search(file)
     if suffix is None or not abis:
@@ -191,7 +221,7 @@ def _python_abi(subject: Subject, file: str, binary: ObjectFile) -> Finding | No
     if named and named[1] != binary.machine:
         message = f"it is named for {named[1]}, so Python on {binary.machine} never imports it"
         return Finding("tag-machine", "error", file, message, fix)
-    if any(re.fullmatch(rf"cp{suffix[1]}[dmu]*", abi) for abi in abis):
+    if any(re.fullmatch(rf"cp{suffix[1]}[dmu]*", abi) for abi in cpython.named_by(subject.package)):
         return None
     # A package may hold one module for each Python.
     stem = file[: suffix.start()]
