@@ -30,6 +30,9 @@ OPENS = "import ctypes\nctypes.CDLL(__path__[0] + '/libtop.so')\n"
         ("libmkl_rt.so.2", "../../..", "mkl", "", UNDECIDED),
         ("libdep.so", "../../..", "mkl", "", ERROR),
         ("libur_loader.so.0", "../../..", "intel-cmplr-lib-ur", "", UNDECIDED),
+        ("libvtksys.so", "../vtkmodules", "vtk", "", UNDECIDED),
+        ("libvtksys.so", "modules", "vtk", "", ERROR),
+        ("libdep.so", "../vtkmodules", "vtk", "", ERROR),
         ("libtbb.so.12", "", "openvino", "import openvino", UNDECIDED),
     ],
 )

@@ -229,3 +229,38 @@ def test_a_need_that_a_program_and_python_both_meet_is_one_finding(kit, files):
     assert verdict(kit.wheel(files)) == ["needed-unresolved?"]
     files["p/m.so"] = kit.library(MODULE, top, RPATH + "$ORIGIN/bin", name="m.so")
     assert verdict(kit.wheel(files)) == ["needed-unresolved"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "mark"),
+    [("plugins", "plugins", "?"), ("plugins", "lib", ""), ("lib", "lib", "")],
+)
+def test_plugins_may_be_opened_in_an_order(kit, ours, theirs, mark):
+    dep = kit.library()
+    files = {f"p/{theirs}/libdep.so": dep, f"p/{ours}/libtop.so": kit.top(dep)}
+    assert verdict(kit.wheel(files)) == [f"needed-unresolved{mark}"]
+
+
+@pytest.mark.parametrize(
+    ("call", "code", "expected"),
+    [
+        ("dlopen", "", []),
+        ("getpid", "", ["module-init"]),
+        ("dlopen", "from p import m", ["module-init"]),
+    ],
+)
+def test_a_plugin_of_a_library_may_be_named_like_a_module(kit, call, code, expected):
+    dep = kit.library(f"int {call}(); int dep(void) {{ return {call}(); }}")
+    files = {"p/libdep.so": dep, "p/m.abi3.so": kit.top(dep, RPATH + "$ORIGIN"), "p/a.py": code}
+    assert verdict(kit.wheel(files)) == expected
+
+
+def test_a_frameworks_links_are_not_loaded_from_where_they_lie(kit):
+    dep = kit.mach(DEFINES, "libdep.dylib", install_name="@loader_path/../../../libdep.dylib")
+    own, tag = kit.mach(USES, "Top", dep), "py3-none-macosx_11_0_arm64"
+    link = {"p/libdep.dylib": dep, "p/Top.framework/Top": own}
+    assert verdict(kit.wheel(link, tag=tag)) == ["needed-unresolved"]
+    whole = link | {f"p/Top.framework/Versions/{each}/Top": own for each in ("A", "Current")}
+    assert verdict(kit.wheel(whole, tag=tag)) == ["duplicate-library?"]
+    del whole["p/libdep.dylib"]
+    assert "needed-unresolved" in verdict(kit.wheel(whole, tag=tag))

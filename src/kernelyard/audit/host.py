@@ -10,7 +10,7 @@ from kernelyard.plumbing.patterns import pattern
 
 MACOS_FOLDERS = ("/usr/lib/", "/System/Library/")
 GLIBC = pattern(
-    r"ld-linux[\w-]*\.so\.[0-9]|ld64\.so\.[12]"
+    r"ld-linux[\w-]*\.so\.[0-9]|ld(64)?\.so\.[12]"
     r"|lib(c|m|mvec|dl|rt|pthread|util|anl|nsl|resolv)\.so\.[0-9]"
 )
 MUSL = pattern(r"lib(c|pthread|rt|m|dl|util|xnet)\.|ld-musl-\w+\.so\.1")

@@ -51,7 +51,7 @@ class Layout:
         self._root = f"/{package.folder.as_posix().lstrip('/')}".rstrip("/")
         self._by_name: dict[str, list[File]] = {}
         self._resolved: dict[str, File | None] = {}
-        self._is_folder = lru_cache(_MAX_FOLDERS)(self._has_folder)
+        self.is_folder = lru_cache(_MAX_FOLDERS)(self._has_folder)
         self.own = self._install(package)
         for each in others:
             self._install(each)
@@ -155,7 +155,7 @@ class Layout:
                 step = f"{at}/{part}"
                 file = self.files.get(step) or self._from_disk(step)
                 if file is None:
-                    if not self._is_folder(step):
+                    if not self.is_folder(step):
                         return None
                     at = step
                 elif (target := file.member.symlink) is None:

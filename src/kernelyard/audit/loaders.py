@@ -10,8 +10,10 @@ from kernelyard.audit import host
 from kernelyard.audit.layout import PREFIX, File, Layout
 from kernelyard.audit.loader import Folder, LibrarySearch, Load, Loader, Node
 from kernelyard.audit.read.binary import ObjectFile
+from kernelyard.plumbing.patterns import pattern
 
 FORMATS = {"linux": "elf", "musl": "elf", "macos": "macho", "windows": "pe"}
+_FRAMEWORK_LINK = pattern(r"(.*\.framework)/(?:Versions/Current/)?([^/]+)")
 
 
 class MuslSearch(LibrarySearch):
@@ -143,6 +145,15 @@ def is_loadable(layout: Layout, binary: ObjectFile) -> bool:
     return FORMATS.get(tags.system, binary.format) == binary.format
 
 
+def _was_link(layout: Layout, name: str) -> bool:
+    """A framework's links become copies in a wheel. Its users name the file in `Versions`."""
+    if ".framework/" not in name or not (link := _FRAMEWORK_LINK.fullmatch(name)):
+        return False
+    home, own = f"{link[1]}/Versions/", layout.own[name]
+    originals = (f for f in layout.named(link[2]) if not _FRAMEWORK_LINK.fullmatch(f.name))
+    return any(f.name.startswith(home) and f.member.sha256 == own.member.sha256 for f in originals)
+
+
 def load_all(layout: Layout, external: Sequence[str]) -> list[Load]:
     """Load each entry point, then each library that nothing else brought in."""
     package, loads = layout.package, []
@@ -160,7 +171,7 @@ def load_all(layout: Layout, external: Sequence[str]) -> list[Load]:
     loaders: dict[type[Loader], Loader] = {}
     reached: set[ObjectFile] = set()
     for name, binary in sorted(own, key=lambda each: rank(*each)):
-        if binary not in reached or rank(name, binary) == 0:
+        if rank(name, binary) == 0 or not (binary in reached or _was_link(layout, name)):
             kind = loader_for(layout, binary)
             loader = loaders.get(kind) or loaders.setdefault(kind, kind(layout, external))
             loads.append(load := loader.load(layout.own[name], binary))

@@ -1,5 +1,7 @@
 """What may be in a process before a library is opened. It turns errors into warnings."""
 
+import posixpath
+
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import Load, Node
 from kernelyard.audit.programs import JVM
@@ -21,7 +23,10 @@ def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
             if other is not load and other.root.binary.is_extension and _reaches(other, held)
         )
         # A plugin is opened by a library or program that has loaded its own needs by then.
-        if load.system == "windows" and _PLUGINS.search(load.root.file.name):
+        # It may also have opened the plugins beside it.
+        root = load.root
+        is_beside = posixpath.dirname(held.path) == root.origin and not root.binary.is_extension
+        if (load.system == "windows" or is_beside) and _PLUGINS.search(root.file.name):
             return True
         return (
             package.python.may_open(held.basename)

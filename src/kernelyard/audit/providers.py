@@ -22,6 +22,9 @@ def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]
     shipping = [each for each in absent if known.ships(each, name)]
     if by_rpath := [each for each in absent if _has_rpath_into(subject, folders, each)]:
         return [each for each in by_rpath if each in shipping] or by_rpath
+    # Its folder need not have its name, if its libraries do: vtk's is vtkmodules.
+    if shipping and _leads_to_a_stranger(subject, folders):
+        return shipping
     # A repair tool's name for a library is found in no other package.
     if HASH.search(name):
         return []
@@ -44,3 +47,9 @@ def _has_rpath_into(subject: Subject, folders: set[str], dependency: str) -> boo
     # Its own folders are searched already, unless it shares a namespace with the dependency.
     theirs = (f for f in folders if f.startswith(site) and not layout.has_own_binaries(f))
     return any(known.owns(dependency, f.removeprefix(site).partition("/")[0]) for f in theirs)
+
+
+def _leads_to_a_stranger(subject: Subject, folders: set[str]) -> bool:
+    site = f"{subject.layout.site}/"
+    tops = {site + f.removeprefix(site).partition("/")[0] for f in folders if f.startswith(site)}
+    return not all(map(subject.layout.is_folder, tops))

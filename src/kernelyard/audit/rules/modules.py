@@ -38,7 +38,7 @@ def init(subject: Subject) -> Iterator[Finding]:
         scope = [binary] if binary.format == "pe" else load.nodes
         if any(name in each.exports for each in scope for name in wanted):
             yield from _suffix(subject, load, stem, named[2])
-        elif binary not in linked and _is_meant_as_module(subject, file, binary, stem):
+        elif binary not in linked and _is_meant_as_module(subject, load, stem):
             yield _no_init(file, binary, wanted[0])
 
 
@@ -49,8 +49,9 @@ def init_names(stem: str) -> list[str]:
     return [f"PyInitU_{spelled}", f"PyModExportU_{spelled}"]
 
 
-def _is_meant_as_module(subject: Subject, file: str, binary: ObjectFile, stem: str) -> bool:
-    """Many a library is built as an extension, and then opened by ctypes or torch."""
+def _is_meant_as_module(subject: Subject, load: Load, stem: str) -> bool:
+    """Many a library is built as an extension, and then opened by ctypes, torch or C code."""
+    file, binary = load.root.file.name, load.root.binary
     package, has_suffix = subject.package, bool(MODULE.search(file))
     makes_one = binary.is_extension or not all(
         map(_MAKES_A_MODULE.isdisjoint, binary.imported.values())
@@ -67,7 +68,14 @@ def _is_meant_as_module(subject: Subject, file: str, binary: ObjectFile, stem: s
             stem.startswith("lib") or any(script.names(file) for script in code.openers)
         )
     is_imported = code.imports_file(file) and not any(script.names(file) for script in code.openers)
-    return is_imported or not (package.requires or package.format == "loose" or code.openers)
+    may_be_opened = package.requires or package.format == "loose" or code.openers
+    # A plugin links the library that opens it.
+    linked = (each for each in load.nodes if each is not binary)
+    return is_imported or not (may_be_opened or any(map(_opens_libraries, linked)))
+
+
+def _opens_libraries(binary: ObjectFile) -> bool:
+    return any(name.startswith(("dlopen", "LoadLibrary")) for name in binary.required())
 
 
 def _no_init(file: str, binary: ObjectFile, wanted: str) -> Finding:
