@@ -33,6 +33,8 @@ OPENS = "import ctypes\nctypes.CDLL(__path__[0] + '/libtop.so')\n"
         ("libvtksys.so", "../vtkmodules", "vtk", "", UNDECIDED),
         ("libvtksys.so", "modules", "vtk", "", ERROR),
         ("libdep.so", "../vtkmodules", "vtk", "", ERROR),
+        ("libtvm_ffi.so", "", "apache-tvm-ffi", "from tvm_ffi import load", UNDECIDED),
+        ("libonedal.so.4", "../../..", "daal", "", UNDECIDED),
         ("libtbb.so.12", "", "openvino", "import openvino", UNDECIDED),
     ],
 )
@@ -74,6 +76,14 @@ def test_a_name_may_be_a_path_into_a_dependency(kit, name, requires, expected):
         assert bool(dlopen(installed(kit, wheel, other) / "p/libtop.so")) == (expected == ERROR)
     if expected == UNDECIDED:
         assert verdict(wheel, with_=[other]) == []
+
+
+def test_a_dependency_that_is_named_for_a_library_may_share_a_prefix(kit):
+    top = kit.top(kit.library(), RPATH + "$ORIGIN")
+    files = {"shared.prefix/lib/libtop.so": top}
+    assert verdict(kit.wheel(files, requires=["shared-other"])) == ERROR
+    assert verdict(kit.wheel(files, requires=["shared-dep"])) == UNDECIDED
+    assert verdict(kit.wheel({"pkg/libtop.so": top}, requires=["pkg-dep"])) == ERROR
 
 
 def test_an_extra_counts_when_it_is_asked_for(kit):

@@ -97,6 +97,9 @@ def test_requires_python_narrows_the_tag(kit):
     assert verdict(wheel(kit, library, "m.abi3.so", "cp39-abi3", python=">=3.11")) == []
     assert verdict(wheel(kit, library, "m.so", "py3-none", python=">=3.11,<3.13")) == []
     assert verdict(wheel(kit, library, "m.so", "py3-none", python=">=3.11")) == ["tag-python"]
+    name = "m.cpython-311-x86_64-linux-gnu.so"
+    assert verdict(wheel(kit, library, name, "py311-none", python="==3.11.*")) == []
+    assert verdict(wheel(kit, library, name, "py311-none", python=">=3.11")) == ["tag-machine"]
 
 
 @pytest.mark.parametrize(

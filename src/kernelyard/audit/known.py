@@ -38,6 +38,7 @@ _ANYWHERE = (
     KnownPackage(r"intel-sycl-rt|dpcpp-cpp-rt", r"sycl|ur_|imf|svml|intlc|irng"),
     KnownPackage(r"intel-cmplr-lib-ur", r"ur_|umf"),
     KnownPackage(r"openvino", r"openvino|tbb"),
+    KnownPackage(r"daal", r"onedal|tbb"),
     KnownPackage(r"mpich|openmpi|impi-rt", r"mpi"),
     KnownPackage(r"pywin32", r"pywintypes|pythoncom", ("pywin32_system32",)),
     _MSVC,
@@ -118,7 +119,14 @@ def may_ship_in_conda(dependency: str, library: str) -> bool:
 def folders(dependency: str) -> list[str]:
     """The names under which it is probably installed and imported."""
     listed = [name for each in _entries(dependency, _ANYWHERE) for name in each.folders]
-    return [*listed, dependency.replace("-", "_"), dependency.partition("-")[0]]
+    # Either part may be the maker's name: apache-tvm-ffi is tvm_ffi.
+    parts = filter(None, dependency.partition("-")[::2])
+    return [*listed, *(each.replace("-", "_") for each in (dependency, *parts))]
+
+
+def is_named_for(package: str, folder: str) -> bool:
+    """Whether a folder of site-packages has the whole of a package's name."""
+    return folder.lower().removesuffix(".libs") == package.replace("-", "_")
 
 
 @lru_cache(4096)

@@ -22,9 +22,8 @@ def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]
     shipping = [each for each in absent if known.ships(each, name)]
     if by_rpath := [each for each in absent if _has_rpath_into(subject, folders, each)]:
         return [each for each in by_rpath if each in shipping] or by_rpath
-    # Its folder need not have its name, if its libraries do: vtk's is vtkmodules.
-    if shipping and _leads_to_a_stranger(subject, folders):
-        return shipping
+    if reached := [each for each in shipping if _may_lead_to(subject, folders, each)]:
+        return reached
     # A repair tool's name for a library is found in no other package.
     if HASH.search(name):
         return []
@@ -49,7 +48,9 @@ def _has_rpath_into(subject: Subject, folders: set[str], dependency: str) -> boo
     return any(known.owns(dependency, f.removeprefix(site).partition("/")[0]) for f in theirs)
 
 
-def _leads_to_a_stranger(subject: Subject, folders: set[str]) -> bool:
-    site = f"{subject.layout.site}/"
-    tops = {site + f.removeprefix(site).partition("/")[0] for f in folders if f.startswith(site)}
-    return not all(map(subject.layout.is_folder, tops))
+def _may_lead_to(subject: Subject, folders: set[str], dependency: str) -> bool:
+    """Its folder may have another name, as vtk's has, or be the package's too, as cmeel's is."""
+    layout, site = subject.layout, f"{subject.layout.site}/"
+    tops = {each.removeprefix(site).partition("/")[0] for each in folders if each.startswith(site)}
+    shared = (top for top in tops if not known.is_named_for(subject.package.name, top))
+    return any(known.owns(dependency, top) or not layout.is_folder(site + top) for top in shared)

@@ -223,6 +223,9 @@ def _python_abi(subject: Subject, file: str, binary: ObjectFile) -> Finding | No
         return Finding("tag-machine", "error", file, message, fix)
     if any(re.fullmatch(rf"cp{suffix[1]}[dmu]*", abi) for abi in cpython.named_by(subject.package)):
         return None
+    admitted = cpython.allowed(subject.package, cpython.by_tag(subject.package))
+    if admitted == [cpython.build_of(suffix[0])]:
+        return None
     # A package may hold one module for each Python.
     stem = file[: suffix.start()]
     others = (n for n, _ in subject.host_binaries() if n != file and n.startswith(f"{stem}."))
