@@ -157,8 +157,7 @@ def _was_link(layout: Layout, name: str) -> bool:
 def load_all(layout: Layout, external: Sequence[str]) -> list[Load]:
     """Load each entry point, then each library that nothing else brought in."""
     package, loads = layout.package, []
-    manifest = package.manifest
-    opened = {*manifest.binaries, *manifest.opens} if manifest else set()
+    opened = set(package.promised)
     own = [(name, binary) for name, binary in package.binaries() if is_loadable(layout, binary)]
     needed = {posixpath.basename(name).lower() for _, binary in own for name in binary.needed}
 

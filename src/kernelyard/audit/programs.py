@@ -30,8 +30,7 @@ class Programs:
 
     def host_of(self, load: Load, held: File) -> str | None:
         """A program that this library may be a plugin of, and in which `held` is to be had."""
-        root, manifest = load.root, self._package.manifest
-        promised = (*manifest.binaries, *manifest.opens) if manifest else ()
+        root, promised = load.root, self._package.promised
         if root.binary.kind == "program" or root.binary.is_extension or root.file.name in promised:
             return None
         if JVM.search(held.name):

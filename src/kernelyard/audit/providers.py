@@ -1,9 +1,10 @@
 """Which dependencies that were not given may provide a missing library, and only with a reason."""
 
 import posixpath
+from collections.abc import Iterable
 
 from kernelyard.audit import known
-from kernelyard.audit.layout import PREFIX
+from kernelyard.audit.layout import PREFIX, Layout
 from kernelyard.audit.loader import HASH, ORIGIN, Edge, Load, Node
 from kernelyard.audit.subject import Subject
 
@@ -42,15 +43,23 @@ def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]
 
 
 def _has_rpath_into(subject: Subject, folders: set[str], dependency: str) -> bool:
-    layout, site = subject.layout, f"{subject.layout.site}/"
+    layout = subject.layout
     # Its own folders are searched already, unless it shares a namespace with the dependency.
-    theirs = (f for f in folders if f.startswith(site) and not layout.has_own_binaries(f))
-    return any(known.owns(dependency, f.removeprefix(site).partition("/")[0]) for f in theirs)
+    theirs = (each for each in folders if not layout.has_own_binaries(each))
+    return any(known.owns(dependency, top) for top in _tops(layout, theirs))
 
 
 def _may_lead_to(subject: Subject, folders: set[str], dependency: str) -> bool:
     """Its folder may have another name, as vtk's has, or be the package's too, as cmeel's is."""
-    layout, site = subject.layout, f"{subject.layout.site}/"
-    tops = {each.removeprefix(site).partition("/")[0] for each in folders if each.startswith(site)}
-    shared = (top for top in tops if not known.is_named_for(subject.package.name, top))
-    return any(known.owns(dependency, top) or not layout.is_folder(site + top) for top in shared)
+    layout = subject.layout
+    return any(
+        known.owns(dependency, top) or not layout.is_folder(f"{layout.site}/{top}")
+        for top in _tops(layout, folders)
+        if not known.is_named_for(subject.package.name, top)
+    )
+
+
+def _tops(layout: Layout, folders: Iterable[str]) -> set[str]:
+    """The folders of site-packages that these lie in."""
+    site = f"{layout.site}/"
+    return {each.removeprefix(site).partition("/")[0] for each in folders if each.startswith(site)}

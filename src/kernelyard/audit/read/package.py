@@ -67,6 +67,11 @@ class Distribution(Frozen):
     def _binaries(self) -> list[tuple[str, ObjectFile]]:
         return [(name, each) for name, member in self.members.items() for each in member.binaries]
 
+    @cached_property
+    def promised(self) -> tuple[str, ...]:
+        """The files that its manifest says are loaded by name."""
+        return (*self.manifest.binaries, *self.manifest.opens) if self.manifest else ()
+
     def revisit(self, visit: Callable[[Entry], object], names: Collection[str]) -> None:
         """Read some members again. Few audits need to, so no contents are kept."""
         if names and self.rescan:

@@ -138,12 +138,12 @@ def _processes(subject: Subject, *, reads_python: bool) -> list[set[ObjectFile]]
 
     Reading Python code is slow. It shows the libraries that are only for programs to load.
     """
-    package, manifest = subject.package, subject.package.manifest
+    package = subject.package
     in_python: set[ObjectFile] = set()
     others = []
     for load in subject.loads:
         root, name = load.root.binary, load.root.file.name
-        opened = manifest and name in (*manifest.binaries, *manifest.opens)
+        opened = name in package.promised
         is_apart = reads_python and not (
             opened or root.is_extension or package.python.may_open(name)
         )

@@ -44,8 +44,7 @@ def types(subject: Subject) -> Iterator[Finding]:
                 yield Finding("file-type", "warning", name, message, fix, undecided=True)
             else:
                 yield Finding("file-type", "error", name, message, fix)
-    promised = (*package.manifest.binaries, *package.manifest.opens) if package.manifest else ()
-    for name in promised:
+    for name in package.promised:
         own = subject.layout.own.get(name)
         found = own and subject.layout.resolve(own.path)
         if not (found and (found.member.binaries or found.member.impostor)):

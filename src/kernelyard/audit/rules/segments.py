@@ -78,8 +78,7 @@ def is_allocator(binary: ObjectFile) -> bool:
 def _is_only_preloaded(subject: Subject, load: Load) -> bool:
     """Whether it is an allocator, or the like, that joins a process as that starts."""
     package, file, binary = subject.package, load.root.file.name, load.root.binary
-    manifest = package.manifest
-    if binary.is_extension or (manifest and file in (*manifest.binaries, *manifest.opens)):
+    if binary.is_extension or file in package.promised:
         return False
     if is_allocator(binary) and not any(each.names(file) for each in package.openers_near(file)):
         return True
