@@ -24,7 +24,8 @@ from kernelyard.audit.read.paths import read_packages
 from kernelyard.audit.read.python import PythonCode
 from kernelyard.audit.read.strings import Strings
 from kernelyard.errors import DamagedError, InputError
-from kernelyard.plumbing import head_start
+from kernelyard.plumbing import head_start, zips
+from kernelyard.plumbing.archive import scan
 from kernelyard.plumbing.chunks import CHUNK
 from kernelyard.plumbing.entries import Entry
 from kernelyard.plumbing.threads import Cores
@@ -304,7 +305,10 @@ def test_an_idle_core_takes_over_the_making_of_chunks(monkeypatch, fault):
             raise fault
 
     def joined():
-        return cores.spread(lambda each: b"".join(cores.helped(each)), [], [chunks()], None)
+        def work(each):
+            return b"".join(cores.helped(each))
+
+        return cores.spread(work, [], [chunks()], lambda _: None, None)
 
     if fault:
         with pytest.raises(fault):
@@ -312,6 +316,46 @@ def test_an_idle_core_takes_over_the_making_of_chunks(monkeypatch, fault):
     else:
         assert joined() == [bytes(range(50))]
     assert len(makers) == 2
+
+
+@pytest.mark.parametrize(("size", "finishers"), [(1, 1), (1 << 30, 2)])
+def test_another_core_finishes_its_work_only_when_too_much_is_waiting(monkeypatch, size, finishers):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
+    threads, all_prepared = set(), threading.Event()
+
+    def work(number):
+        threads.add(threading.get_ident())
+        return number
+
+    def prepare(number):
+        if number == 9:
+            all_prepared.set()
+        return size, lambda: work(number)
+
+    done = Cores().spread(work, [0, 1], range(2, 10), prepare, lambda: all_prepared.wait(60))
+    assert (sorted(done), len(threads)) == (list(range(10)), finishers)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_what_another_core_hashed_is_read_alike(kit, monkeypatch, method):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {0, 1}, raising=False)
+    ballast = random.Random(0).randbytes(3 << 20)
+    files = {"p/a.so": kit.library().read_bytes() + ballast, "p/b.bin": ballast[1:]}
+    with zipfile.ZipFile(path := kit.fresh("a.zip"), "w", method) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    hashed, reader = threading.Semaphore(0), MemberReader()
+    in_memory = zips._in_memory
+    monkeypatch.setattr(zips, "_in_memory", lambda each: (in_memory(each), hashed.release())[0])
+
+    def wait():
+        assert all(hashed.acquire(timeout=60) for _ in files)
+
+    found = {m.name: m for m in scan(path, reader.read, meanwhile=wait, hashes=True)}
+    assert {n: m.sha256 for n, m in found.items()} == {
+        n: hashlib.sha256(content).digest() for n, content in files.items()
+    }
+    assert [len(found[name].binaries) for name in files] == [1, 0]
 
 
 @pytest.fixture

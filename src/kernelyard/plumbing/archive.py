@@ -59,17 +59,19 @@ def scan(
     *,
     meanwhile: Callable[[], object] | None = None,
     directory: list[zipfile.ZipInfo] | None = None,
+    hashes: bool = False,
 ) -> list[T]:
     """Visit each wanted file, in no fixed order and perhaps on several threads.
 
     If other threads are at work, this one first does `meanwhile`. An empty `directory` is filled
-    with a zip's, which spares the next scan of that file the listing of its members.
+    with a zip's, which spares the next scan of that file the listing of its members. If `visit`
+    `hashes` every file, other cores may do that for it.
     """
     allowance = Allowance(path, max_unpacked)
     with path.open("rb") as file, _refusing(path):
         if path.name.endswith((".whl", ".zip")):
             directory = [] if directory is None else directory
-            return scan_zip(file, visit, wanted, allowance, meanwhile, directory)
+            return scan_zip(file, visit, wanted, allowance, meanwhile, directory, hashes)
         from kernelyard.plumbing.tars import scan_conda
 
         return scan_conda(path, file, visit, wanted, allowance)

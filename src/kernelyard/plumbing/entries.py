@@ -24,6 +24,8 @@ class Entry(NamedTuple):
     """As in `st_mode`. In a zip, a link is a file with this mode that holds its target."""
     original: str | None = None
     """Another member that is visited, and is known to hold the same bytes."""
+    sha256: bytes = b""
+    """Its digest, if an idle core has taken that already."""
 
 
 class Allowance:

@@ -1,6 +1,7 @@
 """A zip's members, unpacked a bounded piece at a time and on every core."""
 
 import bz2
+import hashlib
 import lzma
 import os
 import struct
@@ -18,12 +19,14 @@ from kernelyard.errors import DamagedError
 from kernelyard.plumbing import head_start
 from kernelyard.plumbing.chunks import CHUNK, PACKED_CHUNK, Chunk, decompressed
 from kernelyard.plumbing.entries import MAX_MEMBERS, MAX_NAMES, Allowance, Entry
-from kernelyard.plumbing.threads import Cores
+from kernelyard.plumbing.threads import Cores, Prepared
 
 T = TypeVar("T")
 Directory = Sequence[zipfile.ZipInfo]
 
-_SMALL = 1 << 15
+_SMALL = 1 << 17
+"""Another thread would wait longer for the GIL than such a member takes."""
+_WORTH_COMPARING = 1 << 15
 _AT_ONCE = 16 << 20
 """libdeflate is a fifth quicker than isal, but cannot stream."""
 _MAX_DIRECTORY = MAX_NAMES + 64 * MAX_MEMBERS
@@ -159,6 +162,7 @@ def scan_zip(
     allowance: Allowance,
     meanwhile: Callable[[], object] | None,
     directory: list[zipfile.ZipInfo],
+    hashes: bool,
 ) -> list[T]:
     archive = Zip(file, allowance, directory)
     if len(archive.infos) <= _MAX_REMEMBERED:
@@ -169,20 +173,33 @@ def scan_zip(
         if wanted(name := allowance.admit(info.filename, info.file_size))
         and not info.filename.endswith("/")
     ]
-    # Small files are bound by the interpreter, so they stay on this thread.
     small = [each for each in members if each[1].file_size <= _SMALL]
     large = [each for each in members if each[1].file_size > _SMALL]
-    cores, firsts = Cores(), {_outline(each[1]): each for each in reversed(large)}
+    compared = (each for each in reversed(members) if each[1].file_size > _WORTH_COMPARING)
+    cores, firsts = Cores(), {_outline(each[1]): each for each in compared}
 
     def original(info: zipfile.ZipInfo) -> str | None:
         name, first = firsts[_outline(info)]
         return name if first is not info and archive.are_packed_alike(first, info) else None
 
-    def work(member: tuple[str, zipfile.ZipInfo]) -> T:
+    def entry(member: tuple[str, zipfile.ZipInfo]) -> Entry:
         name, info = member
         chunks = archive.chunks(info, cores if info.file_size > _AT_ONCE else None)
-        same = original(info) if info.file_size > _SMALL else None
-        mode = info.external_attr >> 16
-        return visit(Entry(name, info.file_size, chunks, None, None, mode, same))
+        same = original(info) if info.file_size > _WORTH_COMPARING else None
+        return Entry(name, info.file_size, chunks, None, None, info.external_attr >> 16, same)
 
-    return cores.spread(work, small, sorted(large, key=lambda each: -each[1].file_size), meanwhile)
+    def prepare(member: tuple[str, zipfile.ZipInfo]) -> Prepared[T] | None:
+        if not hashes or member[1].file_size > _AT_ONCE:
+            return None
+        each = entry(member)
+        return each.size, partial(visit, each if each.original else _in_memory(each))
+
+    large.sort(key=lambda each: -each[1].file_size)
+    return cores.spread(lambda each: visit(entry(each)), small, large, prepare, meanwhile)
+
+
+def _in_memory(entry: Entry) -> Entry:
+    chunks, running = list(entry.chunks), hashlib.sha256()
+    for chunk in chunks:
+        running.update(chunk)
+    return entry._replace(chunks=iter(chunks), sha256=running.digest())

@@ -96,7 +96,7 @@ class MemberReader:
         return self.read(entry)
 
     def read(self, entry: Entry) -> Member:
-        name, size, chunks, symlink, hardlink, mode, original = entry
+        name, size, chunks, symlink, hardlink, mode, original, sha256 = entry
         if symlink is not None or hardlink is not None:
             link = Member(name, symlink=symlink)
             link.hardlink = hardlink
@@ -105,7 +105,7 @@ class MemberReader:
             self._copies.append((member := Member(name, size, mode), original))
             return member
         head = next(chunks, b"")
-        member, running = Member(name, size, mode), hashlib.sha256(head)
+        member, running = Member(name, size, mode), None if sha256 else hashlib.sha256(head)
         if head.startswith(_MAGICS) and _format(head) and not _is_sample(name, mode):
             stream = _hashed(head, chunks, running)
             with contents(Entry(name, size, stream), whole=not self._skips) as data:
@@ -127,9 +127,11 @@ class MemberReader:
         else:
             member.impostor = _impostor(name, head)
             member.adds_dll_folders = name.endswith(".pth") and b"add_dll_directory" in head
-        for chunk in chunks:
-            running.update(chunk)
-        member.sha256, member.is_script = running.digest(), head.startswith(b"#!")
+        if running:
+            for chunk in chunks:
+                running.update(chunk)
+            sha256 = running.digest()
+        member.sha256, member.is_script = sha256, head.startswith(b"#!")
         if stat.S_ISLNK(mode):
             member.impostor = "link"
         return member
@@ -174,10 +176,11 @@ def _weight(binary: "ObjectFile") -> int:
     return _BYTES_A_SYMBOL * (symbols + sum(map(len, others)) + 16) + binary.text_size
 
 
-def _hashed(head: Chunk, rest: Iterator[Chunk], running: "hashlib._Hash") -> Iterator[Chunk]:
+def _hashed(head: Chunk, rest: Iterator[Chunk], running: "hashlib._Hash | None") -> Iterator[Chunk]:
     yield head
     for chunk in rest:
-        running.update(chunk)
+        if running:
+            running.update(chunk)
         yield chunk
 
 

@@ -53,7 +53,7 @@ def _read_path(
         reader = MemberReader(for_windows=not is_wheel or "-win" in path.name)
         wanted = bool if is_wheel else _is_wanted_of_conda
         scanning = partial(scan, path, max_unpacked=max_unpacked, directory=[])
-        members = scanning(reader.read, wanted, meanwhile=meanwhile)
+        members = scanning(reader.read, wanted, meanwhile=meanwhile, hashes=True)
         reader.fill_copies(members)
         if reader.misread:
             members = [each for each in members if each.name not in reader.misread]
