@@ -36,6 +36,14 @@ def test_flush_to_zero(kit, source, flags, flushes):
     assert run(sys.executable, "-ISc", SUBNORMAL, library).stdout.strip() == str(flushes)
 
 
+@pytest.mark.parametrize("guilty", [0, 299, 599, None])
+def test_one_among_hundreds_of_constructors_is_found(kit, guilty):
+    bodies = (SETS if n == guilty else f"n += {n};" for n in range(600))
+    head = "__attribute__((constructor, aligned(256))) static void"
+    source = "".join(f"{head} f{n}(void) {{ {body} }}\n" for n, body in enumerate(bodies))
+    assert verdict(kit.library(f"int n;\n{source}")) == ["fp-mode?"] * (guilty is not None)
+
+
 def test_flush_to_zero_from_lld_and_on_arm(kit):
     for target, code in (
         ("x86_64", SETS),

@@ -66,6 +66,11 @@ class Sparse:
 
     def add(self, offset: int, size: int, holder: Chunk | OnDisk, place: int) -> None:
         """These bytes, which follow all earlier ones, are at `place` in `holder`."""
+        if self._ends and self._ends[-1] == offset:
+            _, last, shift = self._stretches[-1]
+            if last is holder and shift == offset - place:
+                self._ends[-1] += size
+                return
         self._ends.append(offset + size)
         self._stretches.append((offset, holder, offset - place))
 

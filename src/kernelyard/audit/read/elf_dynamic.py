@@ -3,8 +3,10 @@
 import struct
 import sys
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -37,7 +39,7 @@ _GNU_HASH, _VERSYM, _RELACOUNT, _FLAGS_1 = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFF9, 0
 _VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _DF_1_PIE, _STB_WEAK, _VER_FLG_BASE, _VER_FLG_WEAK = 0x08000000, 2, 1, 2
 _INIT_ARRAY, _INIT_ARRAYSZ, _STT_IFUNC = 25, 27, 10
-_CONSTRUCTOR_BYTES, _PAGE = 96, 4096
+_CONSTRUCTOR_BYTES, _PAGE, _NEAR = 96, 4096, 1 << 14
 # Relocation types, by machine.
 _INITIAL_EXEC = {"x86_64": (18, 23), "aarch64": (1030,), "i686": (14, 37), "ppc64le": (73,)}
 _IRELATIVE = {"x86_64": 37, "aarch64": 1032, "i686": 42}
@@ -70,16 +72,17 @@ class Image(NamedTuple):
                 return span(self.data, offset + address - first, size, "dynamic table")
         raise DamagedError("a dynamic table lies outside its segments")
 
-    def code(self, address: int) -> bytes:
-        """The start of a function. Nothing if that is not in the file, or was not kept."""
+    def starts(self, functions: list[int]) -> Iterator[bytes]:
+        """The start of each that is in the file, and was kept. Thousands may lie side by side."""
+        left = sorted(functions)
         for offset, first, size, _, _ in self.segments:
-            if 0 <= address - first < size:
-                start = offset + address - first
-                try:
-                    return self.data[start : start + _CONSTRUCTOR_BYTES]
-                except HoleError:
-                    break
-        return b""
+            while (low := bisect_left(left, first)) < (high := bisect_left(left, first + size)):
+                near = left[low : bisect_left(left, left[low] + _NEAR, low, high)]
+                del left[low : low + len(near)]
+                start, steps = offset + near[0] - first, [each - near[0] for each in near]
+                with suppress(HoleError):
+                    code = self.data[start : start + steps[-1] + _CONSTRUCTOR_BYTES]
+                    yield from (code[at : at + _CONSTRUCTOR_BYTES] for at in steps)
 
     def words(self, code: str, address: int, size: int) -> "array[int]":
         """A table as numbers of one width. A slice of it is a column, at no cost for each row."""
@@ -150,7 +153,7 @@ def read_dynamic(binary: ObjectFile, image: Image, address: int, size: int) -> N
     _read_symbols(binary, image, tags, strings)
     binary.text_size = strings.used + 2 * tags[_STRSZ]
     if binary.kind == "library" and image.reads_code:
-        starts = map(image.code, _constructors(image, tags))
+        starts = image.starts(_constructors(image, tags))
         binary.sets_fp_mode = sets_fp_mode(binary.machine, starts)
 
 
