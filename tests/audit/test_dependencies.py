@@ -141,6 +141,18 @@ def test_a_dependencys_copy_of_a_soname_is_loaded_first(kit, theirs, code, expec
 
 
 @pytest.mark.parametrize(
+    ("theirs", "expected"), [(DEFINES, []), ("int other;", ["soname-shadowed?"])]
+)
+def test_loose_copies_of_a_soname_are_told_apart(kit, theirs, expected):
+    dep = kit.library()
+    ours = installed(
+        kit, kit.wheel({"p/libdep.so": dep, "p/libtop.so": kit.top(dep, RPATH + "$ORIGIN")})
+    )
+    rt = installed(kit, kit.wheel({"rt/libdep.so": kit.library(theirs)}, name="rt"))
+    assert verdict(ours, with_=[rt]) == expected
+
+
+@pytest.mark.parametrize(
     ("symbol", "requires", "warns"),
     [
         ("_ZN3c105Error4whatEv", "torch>=2.1", True),

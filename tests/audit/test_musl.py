@@ -1,5 +1,7 @@
 """musllinux wheels, with musl's own loader as the judge."""
 
+import sys
+
 import pytest
 
 from tests.audit.graphs import Graphs, musl_judge
@@ -54,12 +56,23 @@ def test_a_library_that_names_glibc_with_no_versions_may_serve_both(kit, functio
     assert verdict(kit.wheel({"p/a.so": kit.library(source)}, tag=tag)) == ["tag-libc"]
 
 
-def test_a_program_names_its_loader(kit):
-    nix = kit.program("int main(void) {}", "-Wl,--dynamic-linker=/nix/store/a/ld-linux-x86-64.so.2")
+@pytest.mark.parametrize(
+    "path", ["/nix/store/a/ld-linux-x86-64.so.2", "/lib/ld-linux-x86-64.so.2", "/lib64/ld64.so.2"]
+)
+def test_a_program_names_its_loader(kit, path):
+    nix = kit.program("int main(void) {}", f"-Wl,--dynamic-linker={path}")
     (finding,) = findings(kit.wheel({"p/main": nix}))
     assert (finding.rule, finding.fails) == ("tag-libc", True)
     with pytest.raises(FileNotFoundError):
         run(nix)
+
+
+@pytest.mark.parametrize(("name", "loads"), [("ld-linux-x86-64.so.2", True), ("ld.so.1", False)])
+def test_a_host_has_its_own_machines_loader_alone(kit, name, loads):
+    library = kit.library("int f;", kit.library(name=name), name="libtop.so")
+    assert verdict(kit.wheel({"p/libtop.so": library})) == ([] if loads else ["needed-unresolved"])
+    opened = run(sys.executable, "-c", f"import ctypes; ctypes.CDLL('{library}')", code=None)
+    assert (opened.returncode == 0) == loads
 
 
 def test_random_graphs_agree_with_musls_dlopen(tmp_path):

@@ -1,5 +1,6 @@
 """What a package's programs and their plugins find with no rpath."""
 
+import shutil
 import sys
 
 import pytest
@@ -264,3 +265,14 @@ def test_a_frameworks_links_are_not_loaded_from_where_they_lie(kit):
     assert verdict(kit.wheel(whole, tag=tag)) == ["duplicate-library?"]
     del whole["p/libdep.dylib"]
     assert "needed-unresolved" in verdict(kit.wheel(whole, tag=tag))
+
+
+@pytest.mark.parametrize(("extra", "is_loaded"), [("", False), ("int other = 1;", True)])
+def test_in_a_folder_only_a_true_copy_is_taken_for_a_frameworks_link(kit, extra, is_loaded):
+    dep = kit.mach(DEFINES, "libdep.dylib", install_name="@loader_path/../../../libdep.dylib")
+    own, folder = kit.mach(USES, "Top", dep), kit.fresh("p")
+    (folder / "Top.framework/Versions/A").mkdir(parents=True)
+    shutil.copy(dep, folder)
+    shutil.copy(own, folder / "Top.framework/Versions/A")
+    shutil.copy(kit.mach(USES + extra, "Top", dep) if extra else own, folder / "Top.framework")
+    assert ("needed-unresolved" in verdict(folder)) == is_loaded

@@ -1,8 +1,13 @@
 """The audit's tables, beside the sources that they were generated from."""
 
+import re
+
+import pytest
+
 from benchmarks.audit_manylinux import policies
 from benchmarks.audit_tables import abi3
 from kernelyard.audit import host, tables
+from tests.support.commands import program, run
 
 
 def test_the_manylinux_table_agrees_with_auditwheel_on_the_policies_in_wide_use():
@@ -21,3 +26,14 @@ def test_the_stable_abi_agrees_with_abi3info():
     # A later abi3info only adds to it.
     assert tables.by_name("abi3").items() <= since.items()
     assert tables.by_name("abi3")["PyType_GetName"] == "3.11"
+
+
+@pytest.mark.parametrize(
+    "machine", ["x86_64", "i686", "aarch64", "armv7l", "ppc64", "ppc64le", "s390x", "riscv64"]
+)
+def test_the_paths_of_loaders_agree_with_clang(machine):
+    target = f"{machine}-linux-gnu{'eabihf' * (machine == 'armv7l')}"
+    plan = run(program("clang-15"), "-###", "-target", target, "-xc", "/dev/null").stderr
+    path = re.search(r'"-dynamic-linker" "(.+?)"', plan)[1]
+    assert host.is_loader(path, machine, "linux")
+    assert not host.is_foreign_loader(path.rpartition("/")[2], machine)

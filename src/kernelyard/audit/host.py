@@ -9,10 +9,20 @@ from kernelyard.audit.read.binary import numbers
 from kernelyard.plumbing.patterns import pattern
 
 MACOS_FOLDERS = ("/usr/lib/", "/System/Library/")
-GLIBC = pattern(
-    r"ld-linux[\w-]*\.so\.[0-9]|ld(64)?\.so\.[12]"
-    r"|lib(c|m|mvec|dl|rt|pthread|util|anl|nsl|resolv)\.so\.[0-9]"
-)
+_ANY_LOADER = r"ld-linux[\w-]*\.so\.[0-9]|ld(64)?\.so\.[12]"
+GLIBC = pattern(_ANY_LOADER + r"|lib(c|m|mvec|dl|rt|pthread|util|anl|nsl|resolv)\.so\.[0-9]")
+_LOADERS = {
+    "x86_64": ("/lib64/ld-linux-x86-64.so.2",),
+    "i686": ("/lib/ld-linux.so.2",),
+    "aarch64": ("/lib/ld-linux-aarch64.so.1",),
+    "armv7l": ("/lib/ld-linux-armhf.so.3", "/lib/ld-linux.so.3"),
+    "ppc64": ("/lib64/ld64.so.1",),
+    "ppc64le": ("/lib64/ld64.so.2",),
+    "s390x": ("/lib/ld64.so.1",),
+    "riscv64": ("/lib/ld-linux-riscv64-lp64d.so.1",),
+    "loongarch64": ("/lib64/ld-linux-loongarch-lp64d.so.1",),
+}
+"""Each machine's ABI fixes the path. A distribution may have others too, but not every one does."""
 MUSL = pattern(r"lib(c|pthread|rt|m|dl|util|xnet)\.|ld-musl-\w+\.so\.1")
 """The starts of the names that musl's loader takes to mean itself."""
 IN_PYTHON = ("libc.so.6", "libm.so.6")
@@ -87,6 +97,22 @@ def provides(name: str, system: str | None, glibc: tuple[int, ...] | None) -> bo
     if system == "musl":
         return name == "libz.so.1" or bool(MUSL.match(name))
     return bool(GLIBC.fullmatch(name)) or _in_policy("libraries", name, glibc)
+
+
+def is_loader(path: str, machine: str, system: str) -> bool:
+    """Whether every host of this kind has its loader there."""
+    if system == "musl":
+        return bool(re.fullmatch(r"/lib/ld-musl-\w+\.so\.1", path))
+    if machine in _LOADERS:
+        return path in _LOADERS[machine]
+    return bool(re.fullmatch(f"/lib(64)?/({_ANY_LOADER})", path))
+
+
+def is_foreign_loader(name: str, machine: str) -> bool:
+    """Whether a needed library is glibc's loader for another machine."""
+    if not (name.startswith("ld") and machine in _LOADERS and GLIBC.fullmatch(name)):
+        return False
+    return not any(path.endswith(f"/{name}") for path in _LOADERS[machine])
 
 
 @lru_cache(4096)

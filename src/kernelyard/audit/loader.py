@@ -275,6 +275,8 @@ class Loader(LibrarySearch):
 
     def is_from_host(self, load: Load, name: str) -> bool:
         tags = self.layout.package.tags
+        if self.system == "linux" and host.is_foreign_loader(name, load.root.binary.machine):
+            return False
         return host.provides(name, self.system, tags.floor if tags.system == "linux" else None)
 
     def is_external(self, name: str) -> bool:

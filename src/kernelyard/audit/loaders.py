@@ -151,7 +151,7 @@ def _was_link(layout: Layout, name: str) -> bool:
         return False
     home, own = f"{link[1]}/Versions/", layout.own[name]
     originals = (f for f in layout.named(link[2]) if not _FRAMEWORK_LINK.fullmatch(f.name))
-    return any(f.name.startswith(home) and f.member.sha256 == own.member.sha256 for f in originals)
+    return any(f.name.startswith(home) and f.member.is_copy_of(own.member) for f in originals)
 
 
 def load_all(layout: Layout, external: Sequence[str]) -> list[Load]:

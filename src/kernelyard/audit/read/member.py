@@ -63,6 +63,13 @@ class Member:
     def __init__(self, name: str, size: int = 0, mode: int = 0, symlink: str | None = None) -> None:
         self.name, self.size, self.mode, self.symlink = name, size, mode, symlink
 
+    def is_copy_of(self, other: "Member") -> bool:
+        """A loose file has no digest, and is known by its size and its linker's identifier."""
+        if self.sha256 and other.sha256:
+            return self.sha256 == other.sha256
+        ours, theirs = ([each.build_id for each in m.binaries] for m in (self, other))
+        return (self.size, ours) == (other.size, theirs)
+
     def renamed(self, name: str) -> "Member":
         other = Member(name)
         vars(other).update(vars(self), name=name)

@@ -35,7 +35,7 @@ def shadowed(subject: Subject) -> Iterator[Finding]:
 
 
 def _rival(load: Load, name: str, ours: Node, file: File) -> ObjectFile | None:
-    if file.member.sha256 == ours.file.member.sha256 or HWCAPS.search(file.path):
+    if file.member.is_copy_of(ours.file.member) or HWCAPS.search(file.path):
         return None
     by_file_name = load.system in ("windows", "musl")
     fitting = (each for each in file.member.binaries if each.machine == ours.binary.machine)

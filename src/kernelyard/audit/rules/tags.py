@@ -23,10 +23,6 @@ _PRIVATE = "GLIBC_PRIVATE"
 _FIRST_ARM_MACOS = (11, 0)
 _CPYTHON = pattern(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
 _SYSTEMS = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}
-_LOADERS = {
-    "linux": r"/lib(64)?/ld(-linux[\w-]*|64)?\.so\.[0-9]",
-    "musl": r"/lib/ld-musl-\w+\.so\.1",
-}
 
 
 def libc(subject: Subject) -> Iterator[Finding]:
@@ -93,13 +89,14 @@ def _on_musl(
 
 def interpreter(subject: Subject) -> Iterator[Finding]:
     """The kernel starts a program by the loader that it names, at that very path."""
-    package = subject.package
-    usual = _LOADERS.get(package.tags.system or "")
-    for file, binary in subject.host_binaries() if usual else ():
+    package, system = subject.package, subject.package.tags.system or ""
+    for file, binary in subject.host_binaries() if system in ("linux", "musl") else ():
         path = binary.interpreter if binary.kind == "program" else None
-        if not path or re.fullmatch(usual or "", path) or relocated(path, subject.layout.own[file]):
+        if not path or relocated(path, subject.layout.own[file]):
             continue
-        if not (package.tags.system == "musl" and is_for_glibc(binary)):
+        if host.is_loader(path, binary.machine, system):
+            continue
+        if not (system == "musl" and is_for_glibc(binary)):
             message = f"it starts through {path}, which hosts of `{package.tags.platform}` lack"
             fix = "Link it with the platform's own toolchain, or statically."
             yield Finding("tag-libc", "error", file, message, fix)
