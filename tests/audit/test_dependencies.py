@@ -31,6 +31,7 @@ OPENS = "import ctypes\nctypes.CDLL(__path__[0] + '/libtop.so')\n"
         ("libdep.so", "../../..", "mkl", "", ERROR),
         ("libur_loader.so.0", "../../..", "intel-cmplr-lib-ur", "", UNDECIDED),
         ("libvtksys.so", "../vtkmodules", "vtk", "", UNDECIDED),
+        ("libnanothread.so", "", "drjit", "import drjit", UNDECIDED),
         ("libvtksys.so", "modules", "vtk", "", ERROR),
         ("libdep.so", "../vtkmodules", "vtk", "", ERROR),
         ("libtvm_ffi.so", "", "apache-tvm-ffi", "from tvm_ffi import load", UNDECIDED),

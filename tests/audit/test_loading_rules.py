@@ -284,3 +284,13 @@ def test_a_table_may_lie_across_two_segments(kit, gap):
         wheel = kit.wheel({"p/libtop.so": bytes(data), "p/libdep.so": kit.library(dep)})
         assert verdict(wheel) == expected
         assert bool(dlopen(installed(kit, wheel) / "p/libtop.so")) == bool(expected)
+
+
+def test_a_fault_in_test_data_is_a_warning_until_something_else_loads_it(kit):
+    faulty = kit.library(DEFINES, "-Wl,-z,execstack")
+    assert verdict(kit.wheel({"p/tests/data/libdep.so": faulty})) == ["exec-stack?"]
+    assert verdict(kit.wheel({"p/data/libdep.so": faulty})) == ["exec-stack"]
+    user = kit.top(faulty, RPATH + "$ORIGIN/tests/data")
+    assert verdict(kit.wheel({"p/tests/data/libdep.so": faulty, "p/libtop.so": user})) == [
+        "exec-stack"
+    ]

@@ -3,11 +3,13 @@
 import struct
 
 import pytest
+from packaging.tags import mac_platforms
 
 from kernelyard.audit import abi_diff, audit
-from tests.audit.kit import DEFINES, USES, verdict
+from tests.audit.kit import DEFINES, USES, findings, verdict
 
 ARM = "aarch64-linux-gnu"
+WASM = b"\0asm\1\0\0\0"
 
 
 @pytest.mark.parametrize(
@@ -90,3 +92,49 @@ def test_mach_o_exports_and_floors_are_diffed(kit):
         "dep is no longer exported",
         "the macOS floor rose from 11.0 to 13.0",
     ]
+
+
+@pytest.mark.parametrize(
+    ("newest", "tag"), [("12.0", "macosx_12_0"), ("13.3", "macosx_14_0"), ("15.2", "macosx_26_0")]
+)
+def test_too_new_a_macos_is_one_finding_that_names_a_tag_which_installers_know(kit, newest, tag):
+    files = {f"p/{n}.dylib": kit.mach(DEFINES, f"{n}.dylib", macos=n) for n in ("11.5", newest)}
+    (finding,) = findings(kit.wheel(files, tag="py3-none-macosx_11_0_arm64"))
+    assert (finding.file, finding.also) == (f"p/{newest}.dylib", ("p/11.5.dylib",))
+    assert finding.fix.endswith(f"promise {tag}.")
+    assert f"{tag}_arm64" in mac_platforms((26, 0), "arm64")
+    assert verdict(kit.wheel(files, tag=f"py3-none-{tag}_arm64")) == []
+
+
+@pytest.mark.parametrize("platform", ["android_24_arm64_v8a", "pyodide_2025_0_wasm32"])
+def test_a_platform_with_no_model_is_not_judged_by_anothers(kit, platform):
+    python = kit.cross(ARM, DEFINES, "libpython3.13.so", "-soname=libpython3.13.so")
+    files = {
+        "p/m.so": kit.cross(ARM, USES, "m.so", python, "-zmax-page-size=16384"),
+        "p/w.so": WASM,
+    }
+    (finding,) = findings(kit.wheel(files, tag=f"cp313-cp313-{platform}"))
+    assert (finding.rule, finding.fails, "not checked" in finding.message) == (
+        "tag-machine",
+        True,
+        True,
+    )
+    edited = kit.wheel(files, tag=f"cp313-cp313-{platform}", edit=lambda text: "lost,,\n" + text)
+    assert sorted(verdict(edited)) == ["record-mismatch", "tag-machine"]
+
+
+@pytest.mark.parametrize("content", [WASM, b"<bigaf>\n" + bytes(120), b"\1\xf7" + bytes(22)])
+def test_a_library_of_a_format_that_is_not_read_is_no_damage(kit, content):
+    assert verdict(kit.wheel({"p/a.aix.so": content, "p/a.so": kit.library()})) == ["file-type?"]
+    assert verdict(kit.wheel({"p/m.abi3.so": content, "p/a.so": kit.library()})) == ["file-type"]
+    assert verdict(kit.wheel({"p/a.so": content})) == ["file-type"]
+
+
+def test_the_attributes_that_macos_keeps_beside_a_library_are_data(kit):
+    double = b"\0\5\x16\7\0\2\0\0Mac OS X".ljust(176, b"\0")
+    files = {"p/a.dylib": kit.mach(DEFINES, "a.dylib"), "p/._a.dylib": double}
+    assert verdict(kit.wheel(files, tag="py3-none-macosx_11_0_arm64")) == []
+
+
+def test_an_executable_stack_is_usual_on_mips(kit):
+    assert verdict(kit.cross("mips64el-linux-gnu", DEFINES, "a.so", "-zexecstack")) == []

@@ -276,3 +276,38 @@ def test_in_a_folder_only_a_true_copy_is_taken_for_a_frameworks_link(kit, extra,
     shutil.copy(own, folder / "Top.framework/Versions/A")
     shutil.copy(kit.mach(USES + extra, "Top", dep) if extra else own, folder / "Top.framework")
     assert ("needed-unresolved" in verdict(folder)) == is_loaded
+
+
+@pytest.mark.parametrize(
+    ("folder", "rpath", "expected"),
+    [
+        ("plugins", "$ORIGIN/../other", ["needed-unresolved?"]),
+        ("lib", "$ORIGIN/../other", ["needed-unresolved", "needed-unresolved?"]),
+        ("plugins", "$ORIGIN", ["needed-unresolved"]),
+    ],
+)
+def test_a_plugin_gets_what_the_module_got_from_a_dependency(kit, folder, rpath, expected):
+    dep = kit.library()
+    module = kit.library(MODULE, dep, RPATH + rpath, name="m.so")
+    wheel = kit.wheel({"p/m.so": module, f"p/{folder}/libtop.so": kit.top(dep)}, requires=["other"])
+    assert verdict(wheel) == expected
+    site = installed(kit, wheel, kit.wheel({"other/libdep.so": dep}, name="other"))
+    code = f"from ctypes import CDLL; CDLL('p/m.so'); CDLL('p/{folder}/libtop.so')"
+    assert (run(sys.executable, "-c", code, cwd=site, code=None).returncode == 0) == (
+        "other" in rpath
+    )
+
+
+def test_a_dll_that_a_program_and_a_module_lack_is_one_finding(kit):
+    windows = Windows(kit)
+    runtime = windows.imports("MSVCP140.dll", "dep")
+    flags = ("-entry:top", "-subsystem:console")
+    files = {
+        "p/a.exe": windows.link(kit.fresh("a.exe"), *flags, windows.object(USES), runtime),
+        "p/m.pyd": windows.dll(USES, "m.pyd", runtime, "-export:PyInit_m=top"),
+    }
+    (finding,) = findings(kit.wheel(files, tag=TAG))
+    assert (finding.file, finding.also) == ("p/m.pyd", ("p/a.exe",))
+    assert "add_dll_directory" in finding.fix
+    del files["p/m.pyd"]
+    assert "on PATH" in findings(kit.wheel(files, tag=TAG))[0].fix

@@ -182,12 +182,19 @@ def test_artifacts_audited_together_serve_as_each_others_dependencies(kit):
         (record_digest(b"text"), record_digest(b"text", "sha512"), None),
         (",4$", ",5", "wrong size"),
         ("\n", "\r\n", None),
+        ("info/RECORD", r"info\\RECORD", None),
     ],
 )
 def test_record(kit, old, new, complaint):
     found = findings(kit.wheel({"p/a": "text"}, edit=lambda t: re.sub(old, new, t, flags=re.M)))
     assert [each.rule for each in found] == ["record-mismatch"] * bool(complaint)
     assert all(complaint in each.message for each in found)
+
+
+@pytest.mark.parametrize(("tag", "is_sound"), [("win_amd64", True), ("linux_x86_64", False)])
+def test_a_record_may_have_backslashes_on_windows(kit, tag, is_sound):
+    wheel = kit.wheel({"p/a": "text"}, tag=f"py3-none-{tag}", edit=lambda t: t.replace("/", "\\"))
+    assert set(verdict(wheel)) == (set() if is_sound else {"record-mismatch"})
 
 
 @pytest.mark.parametrize("change", [{"sha256": "0" * 64}, {"size_in_bytes": 5}, {"_path": "b"}])

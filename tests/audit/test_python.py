@@ -220,3 +220,18 @@ def test_a_module_for_numpy_1_must_not_admit_2(kit):
         fails = bool(run(sys.executable, "-Sc", "import p.m", env=env, code=None).returncode)
         found = findings(package, with_=[kit.wheel({}, name="numpy", version=version)])
         assert [each.fails for each in found] == [fails] == [version != "1.26.4"]
+
+
+@pytest.mark.parametrize(
+    ("name", "init"), [("fast" + SUFFIX.replace("gnu", "musl"), "fast"), (f"fast{SUFFIX}", "m")]
+)
+def test_a_module_that_is_imported_by_its_path_may_have_any_name(kit, name, init):
+    library = module(kit, declaration=f"PyMODINIT_FUNC PyInit_{init}")
+    code = (
+        "from importlib import machinery, util\n"
+        f"loader = machinery.ExtensionFileLoader({init!r}, __path__[0] + '/{name}')\n"
+        f"util.module_from_spec(util.spec_from_loader({init!r}, loader))\n"
+    )
+    by_path, by_name = (wheel(kit, library, name, code=c) for c in (code, "from . import fast"))
+    assert (verdict(by_path), imports(kit, by_path, name="p")) == (["module-init?"], True)
+    assert (verdict(by_name), imports(kit, by_name, name="p")) == (["module-init"], False)

@@ -102,6 +102,8 @@ def test_trampolines_to_the_driver_are_no_driver(kit):
     source = "void *dlsym(); int ioctl(); void cuInit() { dlsym(); } void cuDeviceGetCount() { %s }"
     assert verdict(kit.wheel({"p/a.so": kit.library(source % "")})) == []
     assert verdict(kit.wheel({"p/a.so": kit.library(source % "ioctl();")})) == ["vendored-driver"]
+    pointers = "int ioctl(), (*cuInit)(), (*cuDeviceGetCount)(); void f() { ioctl(); }"
+    assert verdict(kit.wheel({"p/a.so": kit.library(pointers)})) == []
 
 
 def test_an_unversioned_symbol_names_its_glibc(kit):

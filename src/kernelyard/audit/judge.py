@@ -9,7 +9,8 @@ from kernelyard.audit.loaders import load_all
 from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.report import LOADER_RULES, ArtifactReport, BinaryReport
 from kernelyard.audit.resolutions import resolutions
-from kernelyard.audit.rules import CHECKS
+from kernelyard.audit.rules import CHECKS, WITHOUT_A_LOADER
+from kernelyard.audit.samples import inert_in_samples
 from kernelyard.audit.subject import Subject
 
 
@@ -41,7 +42,8 @@ def judge(
     own = package.manifest.waivers if package.manifest else {}
     accepted = {k: v for k, v in own.items() if k.partition(":")[0] not in LOADER_RULES}
     entries = {name for name, binary in package.binaries() if binary in subject.in_modules}
-    found = (finding for check in CHECKS for finding in check(subject))
+    checks = WITHOUT_A_LOADER if package.tags.system == "other" else CHECKS
+    found = inert_in_samples(subject, (each for check in checks for each in check(subject)))
     findings = grouped(found, {**accepted, **waivers}, entries, strict=strict)
     tree = list(resolutions(subject.loads, subject.layout.label)) if explain else []
     binaries = [BinaryReport.of(*each) for each in package.binaries()]

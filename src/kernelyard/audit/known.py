@@ -38,6 +38,7 @@ _ANYWHERE = (
     KnownPackage(r"intel-sycl-rt|dpcpp-cpp-rt", r"sycl|ur_|imf|svml|intlc|irng"),
     KnownPackage(r"intel-cmplr-lib-ur", r"ur_|umf"),
     KnownPackage(r"openvino", r"openvino|tbb"),
+    KnownPackage(r"drjit", r"nanothread"),
     KnownPackage(r"daal", r"onedal|tbb"),
     KnownPackage(r"mpich|openmpi|impi-rt", r"mpi"),
     KnownPackage(r"pywin32", r"pywintypes|pythoncom", ("pywin32_system32",)),

@@ -13,6 +13,13 @@ from kernelyard.plumbing.patterns import pattern
 _PLUGINS = pattern(r"(?i)/(plugins?|qml)/")
 
 
+def is_plugin(load: Load) -> bool:
+    """Whether its root is a plain library in a folder of plugins."""
+    root = load.root
+    is_plain = root.binary.kind == "library" and not root.binary.is_extension
+    return is_plain and bool(_PLUGINS.search(root.file.name))
+
+
 def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
     """Whether Python code may load a library before the binary that needs it."""
     package = subject.package
@@ -75,10 +82,10 @@ def global_definer(subject: Subject, root: Node, missing: list[Import]) -> str |
         return some(sources)
     if subject.absent.required and package.python.opens_globally:
         return f"a dependency that was not given ({some(subject.absent.required)})"
-    return "the program that it is a plugin of" if _is_plugin(subject, root) else None
+    return "the program that it is a plugin of" if _is_for_dependant(subject, root) else None
 
 
-def _is_plugin(subject: Subject, root: Node) -> bool:
+def _is_for_dependant(subject: Subject, root: Node) -> bool:
     """In conda, a plugin's program may be in a package that depends on this one."""
     package, layout = subject.package, subject.layout
     if package.format != "conda" or package.manifest or root.file.path.startswith(layout.site):

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from kernelyard.audit import dependencies
 from kernelyard.audit.layout import Layout
-from kernelyard.audit.loader import Load, Node
+from kernelyard.audit.loader import Edge, Load, Node
 from kernelyard.audit.programs import Programs
 from kernelyard.audit.read.binary import ObjectFile
 from kernelyard.audit.read.package import Distribution
@@ -48,6 +48,15 @@ class Subject(Frozen):
         """What the package's extension modules load as they are imported."""
         modules = (load for load in self.loads if load.root.binary.is_extension)
         return {binary for load in modules for binary in load.nodes}
+
+    @cached_property
+    def lacked_by_modules(self) -> dict[str, list[tuple[Load, Node, Edge]]]:
+        """By a library's name, each binary that does not find it as a module is imported."""
+        found: dict[str, dict[ObjectFile, tuple[Load, Node, Edge]]] = {}
+        for load in (each for each in self.loads if each.root.binary.is_extension):
+            for node, edge in load.unmet:
+                found.setdefault(edge.name, {}).setdefault(node.binary, (load, node, edge))
+        return {name: list(needs.values()) for name, needs in found.items()}
 
     def blamed(self, node: Node) -> str:
         """The package's own file that is, or that led to, this binary."""

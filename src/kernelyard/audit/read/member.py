@@ -27,13 +27,17 @@ MODULE = pattern(
     r"(?:^|/)([^/.]+)(\.(?:cpython-[^/.]+|pypy[^/.]+|abi3t?)\.so|(?:\.[^/.]+)?\.(?i:pyd))$"
 )
 """A name that only an extension module has: the module's own, and then the suffix."""
+TEST_DATA = pattern(r"(?:^|/)(?:test[-_]?data|tests?/data|fixtures)/")
 
 CONDA_METADATA = ("info/index.json", "info/paths.json")
 
 _WHEEL_METADATA = (".dist-info/METADATA", ".dist-info/RECORD")
 _PLAIN = (".py", ".pyi", ".h", ".hpp", ".pxd", ".txt")
 _MAGICS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\xfe\xba")
-_TEST_DATA = pattern(r"(?:^|/)(?:test[-_]?data|fixtures)/")
+# WebAssembly, and AIX's archives and objects.
+_FOREIGN = (b"\0asm", b"<bigaf>", b"\x01\xdf", b"\x01\xf7")
+# An archive, and the `._` file in which macOS keeps another's attributes.
+_NEVER_LOADED = (b"!<arch>", b"\0\5\x16\7")
 _LFS = b"version https://git-lfs"
 _LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
 # Every module that uses NumPy's C headers holds the first, and only NumPy 2's add the second.
@@ -41,7 +45,7 @@ _LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
 _USES_NUMPY, _NUMPY_2 = b"compiled against ABI version 0x%", b"numpy._core._multiarray_umath"
 _BYTES_A_SYMBOL = 200
 
-Impostor = Literal["link", "lfs", "empty", "text", "data"]
+Impostor = Literal["link", "lfs", "empty", "text", "data", "foreign"]
 
 
 class Member:
@@ -173,7 +177,7 @@ def _may_be_binary(name: str, mode: int) -> bool:
 
 def _is_sample(name: str, mode: int) -> bool:
     """Tools that read binaries ship their tests' input, which is for any machine, or broken."""
-    return bool(_TEST_DATA.search(name)) and not _may_be_binary(name, mode)
+    return bool(TEST_DATA.search(name)) and not _may_be_binary(name, mode)
 
 
 def _weight(binary: "ObjectFile") -> int:
@@ -241,8 +245,10 @@ def _format(head: Chunk) -> str | None:
 def _impostor(name: str, head: Chunk) -> Impostor | None:
     if head.startswith(_LFS):
         return "lfs"
-    if not LIBRARY.search(name) or head.startswith(b"!<arch>"):
+    if not LIBRARY.search(name) or head.startswith(_NEVER_LOADED):
         return None
+    if head.startswith(_FOREIGN):
+        return "foreign"
     if not head:
         return "empty"
     if b"\0" in head[:1024] or head.startswith(b"\x7f"):

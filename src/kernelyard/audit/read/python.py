@@ -16,7 +16,8 @@ _LOADERS = (
     *(b"CDLL(", b"WinDLL(", b"LoadLibrary", b"load_library(", b"dlopen(", b"_dynamic_lib("),
     *(b"setdlopenflags(", b"cdll["),
 )
-_MARKERS = (*_LOADERS, b"add_dll_directory", b"LD_PRELOAD", b"chmod")
+_BY_PATH = (b"spec_from_file_location(", b"ExtensionFileLoader(", b"load_dynamic(")
+_MARKERS = (*_LOADERS, *_BY_PATH, b"add_dll_directory", b"LD_PRELOAD", b"chmod")
 SEARCH_PATHS = {
     "elf": (b"LD_LIBRARY_PATH",),
     "macho": (b"DYLD_LIBRARY_PATH", b"DYLD_FALLBACK_LIBRARY_PATH"),
@@ -137,6 +138,9 @@ class PythonCode:
     def may_open(self, library: str) -> bool:
         """Whether code that opens libraries names this one, or lists a folder."""
         return any(each.lists_folders or each.names(library) for each in self.openers)
+
+    def may_import_by_path(self, file: str) -> bool:
+        return any(self.mentions(marker, file) for marker in _BY_PATH)
 
     def mentions(self, marker: bytes, file: str) -> bool:
         if marker not in self._marked:

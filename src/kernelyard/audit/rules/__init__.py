@@ -46,3 +46,8 @@ CHECKS = (
     *(files.types, files.build_paths),
     *(contents.collisions, contents.record, contents.size),
 )
+WITHOUT_A_LOADER = (
+    *(tags.machine, _hardware, files.build_paths),
+    *(contents.collisions, contents.record, contents.size),
+)
+"""For a platform that the audit has no model of. iOS and Android have rules of their own."""

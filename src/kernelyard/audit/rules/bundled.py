@@ -83,7 +83,11 @@ def vendored(subject: Subject) -> Iterator[Finding]:
 
 
 def _exports(binary: ObjectFile, owned: _Owned) -> bool:
-    if sum(name in binary.exports for name in owned.exports) < 2 or binary.is_extension:
+    held = [name for name in owned.exports if name in binary.exports]
+    # A wrapper keeps pointers to the real functions, under their names.
+    if len(held) < 2 or all(binary.exports[name][0].kind == "data" for name in held):
+        return False
+    if binary.is_extension:
         return False
     # Trampolines find the real library as they run. A driver talks to the kernel itself.
     used = {each.name for each in binary.imports}

@@ -71,7 +71,7 @@ def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[
         if member and each == (_spelled(member.sha256), str(member.size), ""):
             del members[name]
         elif not name.endswith("/"):
-            listed[name if name in package.members else posixpath.normpath(name)] = each
+            listed[name if name in package.members else _normal(package, name)] = each
     members |= {name: package.members[name] for name in listed.keys() & package.members.keys()}
     unlisted = {package.record_name + suffix for suffix in ("", ".jws", ".p7s")}
     algorithms = {
@@ -109,6 +109,13 @@ def _faults(package: Distribution, record: dict[str, Listed]) -> Iterator[tuple[
                 yield name, f"has {'the wrong' if stated.digest else 'no'} digest for"
         elif stated.size not in ("", str(member.size)):
             yield name, "has the wrong size for"
+
+
+def _normal(package: Distribution, name: str) -> str:
+    """Windows takes either slash. Tools there also spell RECORD's own line with theirs."""
+    portable = name.replace("\\", "/")
+    is_alike = package.tags.system == "windows" or portable == package.record_name
+    return posixpath.normpath(portable if is_alike else name)
 
 
 def _spelled(digest: bytes, algorithm: str = "sha256") -> str:

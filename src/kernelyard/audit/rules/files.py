@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from kernelyard.audit.layout import PREFIX
 from kernelyard.audit.loaders import is_loadable
-from kernelyard.audit.read.member import LIBRARY, Member
+from kernelyard.audit.read.member import LIBRARY, MODULE, Member
+from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 from kernelyard.plumbing.patterns import pattern
@@ -18,6 +19,7 @@ _IMPOSTORS = {
     "lfs": ("it is a Git LFS pointer, not the file", "Run `git lfs pull` before building."),
     "empty": ("it is named like a library, but is empty", "Build it again, or leave it out."),
     "data": ("it is named like a DLL, but is none", "Build it again, or leave it out."),
+    "foreign": ("it is a library for WebAssembly or AIX", "Build it for this platform."),
     "text": (
         "it is named like a library, but is text, as a link becomes in a copy or an archive",
         "Ship the library itself, once, under the name that is needed.",
@@ -33,8 +35,9 @@ def types(subject: Subject) -> Iterator[Finding]:
     for name, member in package.members.items():
         if member.impostor and name not in met:
             is_code = LIBRARY.search(name) or _BUILT.search(name)
-            is_sample = member.impostor == "data" and package.tags.system != "windows"
-            severity: Severity = "error" if is_code and not is_sample else "warning"
+            severity: Severity = (
+                "error" if is_code and not _is_spare(package, member) else "warning"
+            )
             yield Finding("file-type", severity, name, *_IMPOSTORS[member.impostor])
         elif (member.binaries or member.is_script) and cannot_run(subject, member):
             message = "it is a program, and installs without its executable bit"
@@ -50,6 +53,13 @@ def types(subject: Subject) -> Iterator[Finding]:
         if not (found and (found.member.binaries or found.member.impostor)):
             message = "the manifest lists it, but the package holds no such binary"
             yield Finding("file-type", "error", name, message, "Install it, or correct the recipe.")
+
+
+def _is_spare(package: Distribution, member: Member) -> bool:
+    """Whether it is for another system than this package's, or than its other binaries'."""
+    if member.impostor == "foreign":
+        return any(package.binaries()) and not MODULE.search(member.name)
+    return member.impostor == "data" and package.tags.system != "windows"
 
 
 def cannot_run(subject: Subject, member: Member) -> bool:

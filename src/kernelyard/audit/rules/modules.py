@@ -39,7 +39,16 @@ def init(subject: Subject) -> Iterator[Finding]:
         if any(name in each.exports for each in scope for name in wanted):
             yield from _suffix(subject, load, stem, named[2])
         elif binary not in linked and _is_meant_as_module(subject, load, stem):
-            yield _no_init(file, binary, wanted[0])
+            finding = _no_init(file, binary, wanted[0])
+            yield _unless_by_path(subject, finding) if binary.is_extension else finding
+
+
+def _unless_by_path(subject: Subject, finding: Finding) -> Finding:
+    """A file's name means nothing to code that gives importlib its path and a module's name."""
+    if not subject.package.python.may_import_by_path(finding.file):
+        return finding
+    message = f"{finding.message}, unless the package's Python code imports it by its path"
+    return finding.replaced(severity="warning", message=message, undecided=True)
 
 
 def init_names(stem: str) -> list[str]:
@@ -112,7 +121,7 @@ def _suffix(subject: Subject, load: Load, stem: str, suffix: str) -> Iterator[Fi
     if not is_found:
         message = f"Python does not find it, since there it looks for names that end in {right}"
         fix = "Name it with sysconfig's EXT_SUFFIX, from the Python that it is for."
-        yield Finding("module-init", "error", file, message, fix)
+        yield _unless_by_path(subject, Finding("module-init", "error", file, message, fix))
 
 
 def interpreters(subject: Subject) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from kernelyard.audit import cpython, host
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import ORIGIN, Edge, Load, Node
-from kernelyard.audit.preload import may_preload
+from kernelyard.audit.preload import is_plugin, may_preload
 from kernelyard.audit.providers import providers
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
@@ -25,14 +25,16 @@ class _Verdict(NamedTuple):
     undecided: bool = False
     detail: str = ""
     """What differs from file to file, though the cause is one."""
+    reach: str = ""
+    """The part of the fix that does. It stands where that says `{reach}`."""
 
 
 def unresolved(subject: Subject) -> Iterator[Finding]:
     # For each verdict and library, the files that need it, each with its node and detail.
-    users: dict[tuple[_Verdict, str], dict[str, tuple[Node, str]]] = {}
+    users: dict[tuple[_Verdict, str], dict[str, tuple[Node, _Verdict]]] = {}
     for node, name, verdict in _worst(subject):
-        files = users.setdefault((verdict._replace(detail=""), name), {})
-        files.setdefault(subject.blamed(node), (node, verdict.detail))
+        files = users.setdefault((verdict._replace(detail="", reach=""), name), {})
+        files.setdefault(subject.blamed(node), (node, verdict))
     # Libraries go together if they are undecided for one reason, or the same files lack them.
     causes: dict[object, list[tuple[_Verdict, str]]] = {}
     for (verdict, name), files in users.items():
@@ -41,10 +43,13 @@ def unresolved(subject: Subject) -> Iterator[Finding]:
     for number, group in enumerate(causes.values()):
         verdict, names = group[0][0], some((name for _, name in group), 20)
         files = {file: user for key in group for file, user in users[key].items()}
-        for file, (node, detail) in files.items():
-            message = f"{subject.who(node)} needs {names}: {verdict.why}{detail}"
+        # The first speaks for all, and what stops an import matters most.
+        for file in sorted(files, key=lambda each: files[each][0].binary not in subject.in_modules):
+            node, own = files[file]
+            message = f"{subject.who(node)} needs {names}: {verdict.why}{own.detail}"
             whose = node.file.basename if len(files) == 1 else "each"
-            fix = verdict.fix.replace("to the rpath.", f"to the rpath of {whose}.")
+            fix = verdict.fix.replace("{reach}", own.reach) if own.reach else verdict.fix
+            fix = fix.replace("to the rpath.", f"to the rpath of {whose}.")
             yield Finding(
                 *("needed-unresolved", verdict.severity, file, message, fix),
                 undecided=verdict.undecided,
@@ -98,7 +103,16 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         # A renamed copy is often a leftover of a library that a dependency brings.
         renamed = edge.target.file.basename.lower() != posixpath.basename(name).lower()
         return (_from_absent(subject, load, node, edge) if renamed else None) or verdict
-    return _from_absent(subject, load, node, edge) or _nowhere(subject, load, node, edge)
+    undecided = _from_absent(subject, load, node, edge) or _with_module(subject, load, name)
+    return undecided or _nowhere(subject, load, node, edge)
+
+
+def _with_module(subject: Subject, load: Load, name: str) -> _Verdict | None:
+    """A plugin is opened once a module is imported, and that may get the library for both."""
+    if not is_plugin(load):
+        return None
+    verdicts = (_from_absent(subject, *need) for need in subject.lacked_by_modules.get(name, ()))
+    return next(filter(None, verdicts), None)
 
 
 def _libpython(load: Load) -> _Verdict:
@@ -118,13 +132,13 @@ def _nowhere(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
     reach = "call os.add_dll_directory" if load.system == "windows" else "add an rpath to it"
     if load.system == "windows" and "program" in (load.root.binary.kind, node.binary.kind):
         reach = "start the program with its folder on PATH"
-    fix = f"Bundle it{tool}, or depend on its package and {reach}, "
+    fix = f"Bundle it{tool}, or depend on its package and {{reach}}, "
     fix += "or declare that the host provides it with --external."
     if host.DEBUG_CRT.fullmatch(edge.name.lower()):
         why, fix = "only Visual Studio has that debug runtime", "Build it in Release mode (/MD)."
     elif host.REDISTRIBUTABLE.fullmatch(edge.name.lower()):
         why = "that is in the Visual C++ Redistributable, which neither Windows nor Python brings"
-    return _Verdict("error", why, fix, detail=where)
+    return _Verdict("error", why, fix, detail=where, reach=reach)
 
 
 def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) -> _Verdict:

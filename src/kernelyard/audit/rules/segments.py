@@ -22,7 +22,8 @@ def needs_exec_stack(binary: ObjectFile) -> bool:
 def exec_stack(subject: Subject) -> Iterator[Finding]:
     fix = "Link with -Wl,-z,noexecstack, and give assembly files a .note.GNU-stack section."
     for file, binary in subject.host_binaries():
-        if not needs_exec_stack(binary):
+        # On some machines that have no tag, such as MIPS, every stack is executable.
+        if not needs_exec_stack(binary) or "-machine-" in binary.machine:
             continue
         asks = "it asks for an executable stack"
         asks += " by having no GNU_STACK header" if binary.stack == "unstated" else ""

@@ -33,13 +33,12 @@ def libc(subject: Subject) -> Iterator[Finding]:
     if is_conda and floor:
         promised = f"`{'__osx' if system == 'macos' else '__glibc'} >={dotted(floor)}`"
     versions, too_new = host_versions(subject) if system == "linux" else {}, []
+    for_newer_macos = []
     for file, binary in subject.host_binaries():
         if system == "macos" and floor and binary.macos:
             oldest = max(floor, _FIRST_ARM_MACOS) if binary.machine == "aarch64" else floor
             if binary.macos > oldest:
-                message = f"it needs macOS {dotted(binary.macos)}, but {promised} promises older"
-                fix = f"Build with MACOSX_DEPLOYMENT_TARGET={dotted(oldest)}, or promise less."
-                yield Finding("tag-libc", "error", file, message, fix)
+                for_newer_macos.append((binary.macos, file, oldest))
         elif system == "musl" and is_for_glibc(binary):
             message = f"it is linked against glibc, but {promised} promises musl"
             yield Finding("tag-libc", "error", file, message, "Build it in a musllinux image.")
@@ -60,6 +59,19 @@ def libc(subject: Subject) -> Iterator[Finding]:
     # They are one finding, which speaks of the file that needs most.
     for _, file, binary, late in sorted(too_new, key=lambda each: (each[0], each[1]), reverse=True):
         yield _too_new(file, binary, late, promised if floor else None, is_conda)
+    for needed, file, oldest in sorted(for_newer_macos, key=lambda each: each[0], reverse=True):
+        message = f"it needs macOS {dotted(needed)}, but {promised} promises older"
+        honest = f"__osx >={dotted(needed)}" if is_conda else _macos_tag(needed)
+        fix = f"Build with MACOSX_DEPLOYMENT_TARGET={dotted(oldest)}, or promise {honest}."
+        yield Finding("tag-libc", "error", file, message, fix, cause="floor")
+
+
+def _macos_tag(version: tuple[int, ...]) -> str:
+    """From macOS 11 on, installers know no tag for a minor release, so 13.3 takes that of 14."""
+    major, minor = version[:2]
+    if major < 11 or not minor:
+        return f"macosx_{major}_{minor}"
+    return f"macosx_{26 if major == 15 else major + 1}_0"
 
 
 def is_for_glibc(binary: ObjectFile) -> bool:

@@ -1,0 +1,28 @@
+"""Tools that read binaries ship their tests' input, which is faulty on purpose."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from kernelyard.audit.read.member import TEST_DATA
+from kernelyard.audit.report import Finding
+from kernelyard.audit.subject import Subject
+
+_OF_THE_PACKAGE = ("file-collision", "record-mismatch", "size-limit")
+
+
+def inert_in_samples(subject: Subject, found: Iterable[Finding]) -> Iterator[Finding]:
+    """The same findings, but a fault of test data that nothing else loads is a warning."""
+    package = subject.package
+
+    @cache
+    def in_use() -> set[str]:
+        loads = (each for each in subject.loads if not TEST_DATA.search(each.root.file.name))
+        return {*package.promised, *(n.file.name for each in loads for n in each.nodes.values())}
+
+    for each in found:
+        may_be_inert = each.severity == "error" and each.rule not in _OF_THE_PACKAGE
+        files = (each.file, *each.also) if may_be_inert and package.format != "loose" else ()
+        if files and all(TEST_DATA.search(file) and file not in in_use() for file in files):
+            message = f"{each.message} (it lies among test data, and nothing else loads it)"
+            each = each.replaced(severity="warning", message=message)
+        yield each
