@@ -32,6 +32,7 @@ OPENS = "import ctypes\nctypes.CDLL(__path__[0] + '/libtop.so')\n"
         ("libur_loader.so.0", "../../..", "intel-cmplr-lib-ur", "", UNDECIDED),
         ("libvtksys.so", "../vtkmodules", "vtk", "", UNDECIDED),
         ("libnanothread.so", "", "drjit", "import drjit", UNDECIDED),
+        ("libsycl.so.8", "", "torch", "import torch", UNDECIDED),
         ("libvtksys.so", "modules", "vtk", "", ERROR),
         ("libdep.so", "../vtkmodules", "vtk", "", ERROR),
         ("libtvm_ffi.so", "", "apache-tvm-ffi", "from tvm_ffi import load", UNDECIDED),

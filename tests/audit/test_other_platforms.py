@@ -138,3 +138,10 @@ def test_the_attributes_that_macos_keeps_beside_a_library_are_data(kit):
 
 def test_an_executable_stack_is_usual_on_mips(kit):
     assert verdict(kit.cross("mips64el-linux-gnu", DEFINES, "a.so", "-zexecstack")) == []
+
+
+@pytest.mark.parametrize("name", ["intel", "fat64", "universal"])
+def test_an_old_name_for_several_macs_needs_x86_64_alone(kit, name):
+    for arch, expected in (("x86_64", []), ("arm64", ["tag-machine"])):
+        files = {"p/a.dylib": kit.mach(DEFINES, "a.dylib", arch=arch, macos="10.9")}
+        assert verdict(kit.wheel(files, tag=f"py3-none-macosx_10_9_{name}")) == expected

@@ -311,3 +311,31 @@ def test_a_dll_that_a_program_and_a_module_lack_is_one_finding(kit):
     assert "add_dll_directory" in finding.fix
     del files["p/m.pyd"]
     assert "on PATH" in findings(kit.wheel(files, tag=TAG))[0].fix
+
+
+@pytest.mark.parametrize(("export", "mark"), [("qt_plugin_instance", "?"), ("other", "")])
+def test_a_plugin_of_qt_is_known_in_any_folder(kit, export, mark):
+    windows = Windows(kit)
+    plugin = windows.dll(
+        USES, "top.dll", windows.imports("dep.dll", "dep"), f"-export:{export}=top"
+    )
+    files = {
+        "p/dep.dll": windows.dll(DEFINES, "dep.dll", "-export:dep"),
+        "p/bearer/top.dll": plugin,
+    }
+    assert verdict(kit.wheel(files, tag=TAG)) == [f"needed-unresolved{mark}"]
+
+
+@pytest.mark.parametrize(
+    ("requires", "code", "mark"),
+    [
+        ("pkglibs", "import os, pkglibs\nos.add_dll_directory(pkglibs.folder)", "?"),
+        ("pkglibs", "import os\nos.add_dll_directory(os.path.dirname(__file__))", ""),
+        ("attrs", "import os, attrs\nos.add_dll_directory(os.path.dirname(__file__))", ""),
+    ],
+)
+def test_code_may_add_the_folder_of_a_companions_dlls(kit, requires, code, mark):
+    windows = Windows(kit)
+    module = windows.dll(USES, "m.pyd", windows.imports("dep.dll", "dep"), "-export:PyInit_m=top")
+    wheel = kit.wheel({"p/m.pyd": module, "p/__init__.py": code}, tag=TAG, requires=[requires])
+    assert verdict(wheel) == [f"needed-unresolved{mark}"]

@@ -19,6 +19,7 @@ from tests.audit.kit import (
     Link,
     hip_bundle,
     holding,
+    installed,
     manifest,
     mutations,
     survive,
@@ -61,6 +62,22 @@ def test_the_input_of_a_packages_own_tests_is_data(kit, pack):
         ("lib/testdata/executable", program),
     ):
         assert name in refusal(pack({name: file}))
+
+
+@pytest.mark.parametrize(("at", "value"), [(6, b"\0"), (16, b"\4\xff")])
+def test_elf_as_a_box_for_a_devices_code_is_data(kit, pack, at, value):
+    library = kit.library()
+    box = bytearray(library.read_bytes())
+    box[at : at + len(value)] = value
+    files = {
+        "lib/kernel.ir": bytes(box),
+        "lib/testdata/cut": library.read_bytes()[:700],
+        "lib/libdep.so": library,
+    }
+    for package in (pack(files), installed(kit, kit.wheel(files))):
+        (report,) = audit([package]).artifacts
+        assert (len(report.binaries), report.findings) == (1, [])
+    assert "lib/libbox.so" in refusal(pack({"lib/libbox.so": bytes(box)}))
 
 
 @pytest.mark.parametrize("name", ["../x", "a/../../x", "/tmp/x", "..\\x", "C:/x"])

@@ -8,6 +8,7 @@ _CUDA = (
     r"cudart|cublas|cudnn|cufft|cufile|curand|cusolver|cusparse|cupti|cutensor|nccl|npp"
     r"|nv(rtc|jitlink|jpeg|toolsext|shmem|vm|fatbin)"
 )
+_SYCL = r"sycl|ur_|imf|svml|intlc|irng"
 _ROCM = r"amdhip|amd_comgr|hip|hsa-|miopen|rccl|roc"
 
 
@@ -25,7 +26,7 @@ _MSVC = KnownPackage(
 _ANYWHERE = (
     KnownPackage(
         r"(py|lib)?torch(-(cpu|gpu))?",
-        rf"c10|torch|shm\b|caffe2|gomp\.|omp\.|iomp5|{_CUDA}|{_ROCM}",
+        rf"c10|torch|shm\b|caffe2|gomp\.|omp\.|iomp5|{_CUDA}|{_ROCM}|{_SYCL}",
         ("torch", "nvidia"),
     ),
     KnownPackage(r"tensorflow.*|tf-nightly.*", r"tensorflow|_pywrap_tensorflow", ("tensorflow",)),
@@ -35,7 +36,7 @@ _ANYWHERE = (
     KnownPackage(r"pyarrow(-core)?", r"arrow|parquet"),
     KnownPackage(r"(pyqt|pyside)[256].*|qt[56]?(-main)?", r"qt[56]|pyside|shiboken|icu"),
     KnownPackage(r"mkl|intel-(openmp|cmplr-lib-rt)", r"mkl_|iomp5|tbb|imf|svml|intlc|irng"),
-    KnownPackage(r"intel-sycl-rt|dpcpp-cpp-rt", r"sycl|ur_|imf|svml|intlc|irng"),
+    KnownPackage(r"intel-sycl-rt|dpcpp-cpp-rt", _SYCL),
     KnownPackage(r"intel-cmplr-lib-ur", r"ur_|umf"),
     KnownPackage(r"openvino", r"openvino|tbb"),
     KnownPackage(r"drjit", r"nanothread"),

@@ -11,13 +11,14 @@ from kernelyard.audit.subject import Subject
 from kernelyard.plumbing.patterns import pattern
 
 _PLUGINS = pattern(r"(?i)/(plugins?|qml)/")
+_QT_PLUGIN = "qt_plugin_instance"
 
 
 def is_plugin(load: Load) -> bool:
-    """Whether its root is a plain library in a folder of plugins."""
+    """Whether its root is a plain library in a folder of plugins, or is one of Qt's."""
     root = load.root
     is_plain = root.binary.kind == "library" and not root.binary.is_extension
-    return is_plain and bool(_PLUGINS.search(root.file.name))
+    return is_plain and bool(_PLUGINS.search(root.file.name) or _QT_PLUGIN in root.binary.exports)
 
 
 def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
@@ -31,9 +32,8 @@ def may_preload(subject: Subject, load: Load, node: Node, held: File) -> bool:
         )
         # A plugin is opened by a library or program that has loaded its own needs by then.
         # It may also have opened the plugins beside it.
-        root = load.root
-        is_beside = posixpath.dirname(held.path) == root.origin and not root.binary.is_extension
-        if (load.system == "windows" or is_beside) and _PLUGINS.search(root.file.name):
+        is_beside = posixpath.dirname(held.path) == load.root.origin
+        if (load.system == "windows" or is_beside) and is_plugin(load):
             return True
         return (
             package.python.may_open(held.basename)

@@ -37,9 +37,20 @@ def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]
     code = (node.file.owner or subject.package).python
     if any(script.names(name) for script in code.openers):
         return possible
+    if load.system == "windows" and (added := [d for d in possible if _is_added(subject, d)]):
+        return added
     # With no rpath to it, Python code must load it first, or import the package that does.
     loads_any = any(script.lists_folders for script in code.openers) or subject.package.dll_scripts
     return [d for d in shipping if loads_any or any(map(code.imports, known.folders(d)))]
+
+
+def _is_added(subject: Subject, dependency: str) -> bool:
+    """Whether it is a companion, as foo-libs is of foo, that code adds to the search for DLLs."""
+    package = subject.package
+    is_named = any(
+        each.names(f) for each in package.dll_scripts for f in known.folders(dependency)[:1]
+    )
+    return dependency.startswith(package.name) and is_named
 
 
 def _has_rpath_into(subject: Subject, folders: set[str], dependency: str) -> bool:

@@ -38,6 +38,8 @@ _MAGICS = (b"\x7fELF", b"MZ", b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe", b"\xca\x
 _FOREIGN = (b"\0asm", b"<bigaf>", b"\x01\xdf", b"\x01\xf7")
 # An archive, and the `._` file in which macOS keeps another's attributes.
 _NEVER_LOADED = (b"!<arch>", b"\0\5\x16\7")
+# A known word size, byte order, version and type.
+_USUAL_ELF = pattern(rb"(?s)....[\1\2](\x01\x01.{9}[\1-\4]\0|\x02\x01.{9}\0[\1-\4])")
 _LFS = b"version https://git-lfs"
 _LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
 # Every module that uses NumPy's C headers holds the first, and only NumPy 2's add the second.
@@ -117,7 +119,7 @@ class MemberReader:
             return member
         head = next(chunks, b"")
         member, running = Member(name, size, mode), None if sha256 else hashlib.sha256(head)
-        if head.startswith(_MAGICS) and _format(head) and not _is_sample(name, mode):
+        if head.startswith(_MAGICS) and _format(head) and not is_data(name, mode, head):
             stream = _hashed(head, chunks, running)
             with contents(Entry(name, size, stream), whole=not self._skips) as data:
                 try:
@@ -175,9 +177,13 @@ def _may_be_binary(name: str, mode: int) -> bool:
     return not stat.S_ISLNK(mode) and bool(mode & stat.S_IXUSR or LIBRARY.search(name))
 
 
-def _is_sample(name: str, mode: int) -> bool:
-    """Tools that read binaries ship their tests' input, which is for any machine, or broken."""
-    return bool(TEST_DATA.search(name)) and not _may_be_binary(name, mode)
+def is_data(name: str, mode: int, head: Chunk) -> bool:
+    """Whether a file that starts like a binary is never loaded, and so may be for any machine.
+
+    Tools that read binaries ship their tests' input, and compilers for devices use ELF as a box.
+    """
+    is_box = head.startswith(b"\x7fELF") and len(head) > 18 and not _USUAL_ELF.match(head)
+    return bool(is_box or TEST_DATA.search(name)) and not _may_be_binary(name, mode)
 
 
 def _weight(binary: "ObjectFile") -> int:

@@ -22,7 +22,8 @@ _MACHINES = {
     "64": ["x86_64"],
     "arm64": ["aarch64"],
     "i386": ["i686"],
-    "intel": ["i686", "x86_64"],
+    # These name 32-bit or PowerPC code too, which no Python of today could load.
+    **{name: ["x86_64"] for name in ("intel", "fat3", "fat64", "universal")},
     "universal2": ["aarch64", "x86_64"],
 }
 

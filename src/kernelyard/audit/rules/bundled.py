@@ -70,7 +70,7 @@ def vendored(subject: Subject) -> Iterator[Finding]:
         if is_grafted and any(fnmatchcase(n, glob) for n in originals for glob in subject.external):
             owners.append("the host, by --external")
         if any(map(cpython.LIBRARY.fullmatch, names)) and binary in subject.in_modules:
-            message = "a module loads this copy of Python into the running one, which crashes"
+            message = "a module loads this copy of Python into the running one, which may crash"
             fix = "Unlink it, and leave it out: the interpreter provides its API."
             yield Finding("vendored-driver", "error", file, message, fix)
         if owners:
