@@ -145,3 +145,13 @@ def test_an_old_name_for_several_macs_needs_x86_64_alone(kit, name):
     for arch, expected in (("x86_64", []), ("arm64", ["tag-machine"])):
         files = {"p/a.dylib": kit.mach(DEFINES, "a.dylib", arch=arch, macos="10.9")}
         assert verdict(kit.wheel(files, tag=f"py3-none-macosx_10_9_{name}")) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "has_native", "mark"),
+    [("attach_arm64.so", True, "?"), ("attach_arm64.so", False, ""), ("attach_x64.so", True, "")],
+)
+def test_a_library_that_is_labelled_with_another_machine_is_spare(kit, name, has_native, mark):
+    files = {f"p/{name}": kit.cross(ARM, DEFINES, name)}
+    files |= {"p/own.so": kit.library()} if has_native else {}
+    assert verdict(kit.wheel(files)) == [f"tag-machine{mark}"]

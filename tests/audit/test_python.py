@@ -235,3 +235,14 @@ def test_a_module_that_is_imported_by_its_path_may_have_any_name(kit, name, init
     by_path, by_name = (wheel(kit, library, name, code=c) for c in (code, "from . import fast"))
     assert (verdict(by_path), imports(kit, by_path, name="p")) == (["module-init?"], True)
     assert (verdict(by_name), imports(kit, by_name, name="p")) == (["module-init"], False)
+
+
+@pytest.mark.parametrize("has_namesake", [True, False])
+def test_an_import_may_mean_the_namesake_of_a_library_for_ctypes(kit, has_namesake):
+    opens = "import ctypes\ndef load(name): return ctypes.CDLL(f'{__path__[0]}/lib/{name}')\n"
+    files = {f"p/lib/seed{SUFFIX}": kit.library(), "p/__init__.py": opens}
+    files["p/use.py"] = f"from p.{'io' if has_namesake else 'lib'} import seed"
+    files |= {"p/io/seed.py": ""} if has_namesake else {}
+    package = kit.wheel(files, tag=f"{HERE}-{HERE}-{PLATFORM}")
+    assert verdict(package) == ([] if has_namesake else ["module-init"])
+    assert imports(kit, package, name="p.use") == has_namesake

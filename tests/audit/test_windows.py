@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+import sysconfig
 
 import pytest
 
@@ -289,3 +290,15 @@ def test_the_audit_itself_runs_on_windows(kit, windows, wine_prefix):
     assert "from int to float" in there("abi-diff", old, new, code=1).stdout
     assert "does not exist" in there("audit", "none.whl", code=2).stderr
     assert "abi-diff" in there("--help", code=0).stdout
+
+
+@pytest.mark.parametrize(
+    ("folder", "expected"), [("lib/site-packages", []), ("lib", ["needed-unresolved"])]
+)
+def test_a_wheels_data_may_lead_back_into_site_packages(kit, windows, folder, expected):
+    assert sysconfig.get_path("platlib", "nt", {"base": "."}) == "Lib/site-packages"
+    files = {
+        "p/top.dll": windows.dll(USES, "top.dll", windows.imports("dep.dll", "dep")),
+        f"pkg-1.data/data/{folder}/p/dep.dll": windows.dll(DEFINES, "dep.dll", "-export:dep"),
+    }
+    assert verdict(kit.wheel(files, tag=TAG)) == expected

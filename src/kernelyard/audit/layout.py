@@ -200,6 +200,8 @@ def _site(packages: Sequence[Distribution]) -> str:
         if package.format == "conda":
             if found := next(filter(None, map(_SITE.match, package.members)), None):
                 return found[0]
+        elif package.tags.system == "windows":
+            return "Lib/site-packages"
         elif abi := re.search(r"cp3([0-9]+t?)", " ".join(sorted(package.tags.abis))):
             return f"lib/python3.{abi[1]}/site-packages"
     return "lib/python3/site-packages"

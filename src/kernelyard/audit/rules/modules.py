@@ -77,10 +77,18 @@ def _is_meant_as_module(subject: Subject, load: Load, stem: str) -> bool:
             stem.startswith("lib") or any(script.names(file) for script in code.openers)
         )
     is_imported = code.imports_file(file) and not any(script.names(file) for script in code.openers)
+    if is_imported and code.openers:
+        is_imported = not _has_namesake(subject, stem)
     may_be_opened = package.requires or package.format == "loose" or code.openers
     # A plugin links the library that opens it.
     linked = (each for each in load.nodes if each is not binary)
     return is_imported or not (may_be_opened or any(map(_opens_libraries, linked)))
+
+
+def _has_namesake(subject: Subject, stem: str) -> bool:
+    """Whether an import of this name may mean another of the package's modules."""
+    ends = (f"/{stem}.py", f"/{stem}/__init__.py")
+    return any(n.endswith(ends) for n in subject.package.members)
 
 
 def _opens_libraries(binary: ObjectFile) -> bool:

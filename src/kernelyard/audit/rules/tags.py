@@ -3,7 +3,7 @@
 import posixpath
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from kernelyard.audit import cpython, host
@@ -22,6 +22,7 @@ _COMMON_MUSL = (1, 2, 3)
 _PRIVATE = "GLIBC_PRIVATE"
 _FIRST_ARM_MACOS = (11, 0)
 _CPYTHON = pattern(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
+_LABELS = {"x86_64": "x86[-_]64|amd64|x64", "aarch64": "aarch64|arm64", "i686": "i[36]86|x86"}
 _SYSTEMS = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}
 
 
@@ -186,7 +187,9 @@ def machine(subject: Subject) -> Iterator[Finding]:
             if finding := _python_abi(subject, file, binaries[0]):
                 yield finding
             continue
-        is_spare = not fitting and not binaries[0].is_extension and _has_twin(file, native())
+        is_spare = not binaries[0].is_extension and (
+            _is_labelled(file, binaries) and native() if fitting else _has_twin(file, native())
+        )
         severity: Severity = "warning" if is_for_many or is_spare else "error"
         if binaries[0].format == "pe" and not binaries[0].is_extension:
             # Packages carry launchers and helpers for every Windows, and choose as they run.
@@ -208,6 +211,12 @@ def _native_stems(subject: Subject) -> list[str]:
         for file, binary in subject.host_binaries()
         if binary.format == FORMATS.get(tags.system or "") and binary.machine in tags.machines
     )
+
+
+def _is_labelled(file: str, binaries: Sequence[ObjectFile]) -> bool:
+    """Whether its path says which machine it is for, so that code can choose as it runs."""
+    label = _LABELS.get(binaries[0].machine, binaries[0].machine)
+    return len(binaries) == 1 and bool(re.search(f"(?i)(?<![a-z0-9])({label})(?![a-z0-9])", file))
 
 
 def _has_twin(file: str, native: list[str]) -> bool:
