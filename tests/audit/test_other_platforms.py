@@ -155,3 +155,12 @@ def test_a_library_that_is_labelled_with_another_machine_is_spare(kit, name, has
     files = {f"p/{name}": kit.cross(ARM, DEFINES, name)}
     files |= {"p/own.so": kit.library()} if has_native else {}
     assert verdict(kit.wheel(files)) == [f"tag-machine{mark}"]
+
+
+@pytest.mark.parametrize("start", ["@rpath", "@loader_path/../p/lib"])
+def test_a_name_in_another_case_is_found_on_most_macs(kit, start):
+    dep = kit.mach(DEFINES, "libdep.dylib", install_name=f"{start}/libdep.dylib")
+    top = kit.mach(USES, "top.dylib", dep, "-rpath", "@loader_path/lib")
+    for place, mark in (("lib/libDep.dylib", "?"), ("Lib/libdep.dylib", "?"), ("libDep.dylib", "")):
+        wheel = kit.wheel({"p/top.dylib": top, f"p/{place}": dep}, tag="py3-none-macosx_11_0_arm64")
+        assert verdict(wheel) == [f"needed-unresolved{mark}"]

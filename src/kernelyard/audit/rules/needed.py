@@ -89,6 +89,9 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         return _Verdict("error", why, "Ship the library itself: a wheel cannot hold a symlink.")
     if cpython.LIBRARY.fullmatch(name) and not is_conda:
         return _libpython(load)
+    if load.system == "macos" and (held := _in_another_case(subject, node, edge)):
+        why = f"{subject.layout.label(held)} serves only on a volume that ignores case, as most do"
+        return _Verdict("warning", why, "Spell the file and the name that it is linked by alike.")
     if "/" in name and not name.startswith("@rpath/"):
         if is_conda and name.startswith("@") and not edge.target:
             return _from_absent(subject, load, node, edge) or _nowhere(subject, load, node, edge)
@@ -105,6 +108,16 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         return (_from_absent(subject, load, node, edge) if renamed else None) or verdict
     undecided = _from_absent(subject, load, node, edge) or _with_module(subject, load, name)
     return undecided or _nowhere(subject, load, node, edge)
+
+
+def _in_another_case(subject: Subject, node: Node, edge: Edge) -> File | None:
+    token, _, rest = edge.name.partition("/")
+    searched = {"@rpath": [each.path for each in edge.searched], "@loader_path": [node.origin]}
+    paths = (posixpath.normpath(f"{folder}/{rest}") for folder in searched.get(token, ()))
+    found = (
+        subject.layout.resolve_ignoring_case(p) for p in paths if not subject.layout.resolve(p)
+    )
+    return next((each for each in found if each and each.member.binaries), None)
 
 
 def _with_module(subject: Subject, load: Load, name: str) -> _Verdict | None:
