@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 from kernelyard.audit import cpython, host
@@ -60,15 +61,21 @@ def unresolved(subject: Subject) -> Iterator[Finding]:
 def _worst(subject: Subject) -> Iterator[tuple[Node, str, _Verdict]]:
     """One verdict for each need, though several loads meet it: an error, and in Python first."""
     found: dict[object, tuple[tuple[bool, bool], Node, str, _Verdict]] = {}
+    with_module = cache(partial(_with_module, subject))
     for load in subject.loads:
+        in_plugin = bool(load.unmet) and is_plugin(load)
         for node, edge in load.unmet:
+            key = (subject.blamed(node), node.binary, edge.name)
+            if key in found and all(found[key][0]):
+                continue
             if edge.outcome in ("missing", "unloadable"):
                 verdict = _judge(subject, load, node, edge)
+                if in_plugin and verdict.severity == "error" and edge.outcome == "missing":
+                    verdict = with_module(edge.name) or verdict
             elif edge.outcome == "optional" and load.system == "windows":
                 verdict = _delayed(subject, edge)
             else:
                 continue
-            key = (subject.blamed(node), node.binary, edge.name)
             rank = (verdict.severity == "error", load.root.binary.kind != "program")
             if key not in found or rank > found[key][0]:
                 found[key] = (rank, node, edge.name, verdict)
@@ -106,8 +113,7 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         # A renamed copy is often a leftover of a library that a dependency brings.
         renamed = edge.target.file.basename.lower() != posixpath.basename(name).lower()
         return (_from_absent(subject, load, node, edge) if renamed else None) or verdict
-    undecided = _from_absent(subject, load, node, edge) or _with_module(subject, load, name)
-    return undecided or _nowhere(subject, load, node, edge)
+    return _from_absent(subject, load, node, edge) or _nowhere(subject, load, node, edge)
 
 
 def _in_another_case(subject: Subject, node: Node, edge: Edge) -> File | None:
@@ -120,10 +126,8 @@ def _in_another_case(subject: Subject, node: Node, edge: Edge) -> File | None:
     return next((each for each in found if each and each.member.binaries), None)
 
 
-def _with_module(subject: Subject, load: Load, name: str) -> _Verdict | None:
+def _with_module(subject: Subject, name: str) -> _Verdict | None:
     """A plugin is opened once a module is imported, and that may get the library for both."""
-    if not is_plugin(load):
-        return None
     verdicts = (_from_absent(subject, *need) for need in subject.lacked_by_modules.get(name, ()))
     return next(filter(None, verdicts), None)
 
