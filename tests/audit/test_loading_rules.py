@@ -294,3 +294,7 @@ def test_a_fault_in_test_data_is_a_warning_until_something_else_loads_it(kit):
     assert verdict(kit.wheel({"p/tests/data/libdep.so": faulty, "p/libtop.so": user})) == [
         "exec-stack"
     ]
+    module = kit.library(MODULE, "-Wl,-z,execstack", name="m.so")
+    assert verdict(kit.wheel({"fixtures/m.so": module, "fixtures/__init__.py": ""})) == [
+        "exec-stack"
+    ]

@@ -157,6 +157,12 @@ def test_a_library_that_is_labelled_with_another_machine_is_spare(kit, name, has
     assert verdict(kit.wheel(files)) == [f"tag-machine{mark}"]
 
 
+@pytest.mark.parametrize(("folder", "mark"), [("x86", "?"), ("x86_64", "")])
+def test_x86_64_is_no_label_of_32_bit_code(kit, folder, mark):
+    files = {f"p/{folder}/a.so": kit.cross("i686-linux-gnu", DEFINES, "a.so", "-znoexecstack")}
+    assert verdict(kit.wheel(files | {"p/own.so": kit.library()})) == [f"tag-machine{mark}"]
+
+
 @pytest.mark.parametrize("start", ["@rpath", "@loader_path/../p/lib"])
 def test_a_name_in_another_case_is_found_on_most_macs(kit, start):
     dep = kit.mach(DEFINES, "libdep.dylib", install_name=f"{start}/libdep.dylib")

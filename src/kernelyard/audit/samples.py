@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
+from kernelyard.audit.loader import Node
 from kernelyard.audit.read.member import TEST_DATA
 from kernelyard.audit.report import Finding
 from kernelyard.audit.subject import Subject
@@ -16,7 +17,7 @@ def inert_in_samples(subject: Subject, found: Iterable[Finding]) -> Iterator[Fin
 
     @cache
     def in_use() -> set[str]:
-        loads = (each for each in subject.loads if not TEST_DATA.search(each.root.file.name))
+        loads = (each for each in subject.loads if not _is_sample(subject, each.root))
         return {*package.promised, *(n.file.name for each in loads for n in each.nodes.values())}
 
     for each in found:
@@ -26,3 +27,11 @@ def inert_in_samples(subject: Subject, found: Iterable[Finding]) -> Iterator[Fin
             message = f"{each.message} (it lies among test data, and nothing else loads it)"
             each = each.replaced(severity="warning", message=message)
         yield each
+
+
+def _is_sample(subject: Subject, root: Node) -> bool:
+    """A package may itself be called `fixtures`, and then its modules can be imported."""
+    folder, _, name = root.file.name.rpartition("/")
+    is_module = f"PyInit_{name.partition('.')[0]}" in root.binary.init_functions
+    is_importable = is_module and f"{folder}/__init__.py" in subject.package.members
+    return bool(TEST_DATA.search(root.file.name)) and not is_importable

@@ -22,7 +22,11 @@ _COMMON_MUSL = (1, 2, 3)
 _PRIVATE = "GLIBC_PRIVATE"
 _FIRST_ARM_MACOS = (11, 0)
 _CPYTHON = pattern(r"\.(?:cpython-|cp)([0-9]+t?)[dm]*-[^/]+\.(so|pyd)$")
-_LABELS = {"x86_64": "x86[-_]64|amd64|x64", "aarch64": "aarch64|arm64", "i686": "i[36]86|x86"}
+_LABELS = {
+    "x86_64": "x86[-_]64|amd64|x64",
+    "aarch64": "aarch64|arm64",
+    "i686": "i[36]86|x86(?!.64)",
+}
 _SYSTEMS = {"elf": "Linux", "macho": "macOS", "pe": "Windows"}
 
 
