@@ -47,8 +47,8 @@ def providers(subject: Subject, load: Load, node: Node, edge: Edge) -> list[str]
 def _is_added(subject: Subject, dependency: str) -> bool:
     """Whether it is a companion, as foo-libs is of foo, that code adds to the search for DLLs."""
     package = subject.package
-    is_named = any(each.names(dependency) for each in package.dll_scripts)
-    return dependency.startswith(package.name) and is_named
+    is_companion = dependency.startswith(package.name)
+    return is_companion and any(each.names(dependency) for each in package.dll_scripts)
 
 
 def _has_rpath_into(subject: Subject, folders: set[str], dependency: str) -> bool:

@@ -1,6 +1,5 @@
 """Streaming the members of wheels and conda packages. No member is ever written under its name."""
 
-import hashlib
 import lzma
 import struct
 import zipfile
@@ -14,7 +13,7 @@ from isal import isal_zlib
 
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.chunks import CHUNK
-from kernelyard.plumbing.entries import MAX_MEMBERS, Allowance, Entry, chunks_of
+from kernelyard.plumbing.entries import MAX_MEMBERS, Allowance, Entry, chunks_of, digest
 from kernelyard.plumbing.zips import scan_zip
 
 __all__ = [
@@ -75,13 +74,6 @@ def scan(
         from kernelyard.plumbing.tars import scan_conda
 
         return scan_conda(path, file, visit, wanted, allowance)
-
-
-def digest(entry: Entry, algorithm: str) -> bytes:
-    running = hashlib.new(algorithm)
-    for chunk in entry.chunks:
-        running.update(chunk)
-    return running.digest()
 
 
 @contextmanager

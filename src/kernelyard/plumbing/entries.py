@@ -1,5 +1,6 @@
 """A member of an archive, and the limits that every archive is held to."""
 
+import hashlib
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
@@ -70,3 +71,10 @@ class Allowance:
 
 def chunks_of(stream: IO[bytes]) -> Iterator[bytes]:
     return iter(lambda: stream.read(CHUNK), b"")
+
+
+def digest(entry: Entry, algorithm: str) -> bytes:
+    running = hashlib.new(algorithm)
+    for chunk in entry.chunks:
+        running.update(chunk)
+    return running.digest()

@@ -1,7 +1,6 @@
 """A zip's members, unpacked a bounded piece at a time and on every core."""
 
 import bz2
-import hashlib
 import lzma
 import os
 import struct
@@ -18,7 +17,7 @@ from isal import igzip_lib, isal_zlib
 from kernelyard.errors import DamagedError
 from kernelyard.plumbing import head_start
 from kernelyard.plumbing.chunks import CHUNK, PACKED_CHUNK, Chunk, decompressed
-from kernelyard.plumbing.entries import MAX_MEMBERS, MAX_NAMES, Allowance, Entry
+from kernelyard.plumbing.entries import MAX_MEMBERS, MAX_NAMES, Allowance, Entry, digest
 from kernelyard.plumbing.threads import Cores, Prepared
 
 T = TypeVar("T")
@@ -199,7 +198,6 @@ def scan_zip(
 
 
 def _in_memory(entry: Entry) -> Entry:
-    chunks, running = list(entry.chunks), hashlib.sha256()
-    for chunk in chunks:
-        running.update(chunk)
-    return entry._replace(chunks=iter(chunks), sha256=running.digest())
+    chunks = list(entry.chunks)
+    sha256 = digest(entry._replace(chunks=iter(chunks)), "sha256")
+    return entry._replace(chunks=iter(chunks), sha256=sha256)

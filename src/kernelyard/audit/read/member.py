@@ -119,7 +119,7 @@ class MemberReader:
             return member
         head = next(chunks, b"")
         member, running = Member(name, size, mode), None if sha256 else hashlib.sha256(head)
-        if head.startswith(_MAGICS) and _format(head) and not is_data(name, mode, head):
+        if head.startswith(_MAGICS) and _format(head) and not _is_data(name, mode, head):
             stream = _hashed(head, chunks, running)
             with contents(Entry(name, size, stream), whole=not self._skips) as data:
                 try:
@@ -149,11 +149,12 @@ class MemberReader:
             member.impostor = "link"
         return member
 
-    def read_file(self, path: Path, name: str) -> Member:
+    def read_file(self, path: Path, name: str, *, may_be_data: bool = False) -> Member:
         """A file on disk, which has no record to be compared with and so needs no digest."""
         with opened(path) as data:
             member = Member(name, len(data))
-            member.binaries = self._parse(name, data)
+            if not (may_be_data and _is_data(name, path.stat().st_mode, data[:64])):
+                member.binaries = self._parse(name, data)
             return member
 
     def _parse(self, name: str, data: Data) -> tuple["ObjectFile", ...]:
@@ -177,13 +178,15 @@ def _may_be_binary(name: str, mode: int) -> bool:
     return not stat.S_ISLNK(mode) and bool(mode & stat.S_IXUSR or LIBRARY.search(name))
 
 
-def is_data(name: str, mode: int, head: Chunk) -> bool:
+def _is_data(name: str, mode: int, head: Chunk) -> bool:
     """Whether a file that starts like a binary is never loaded, and so may be for any machine.
 
     Tools that read binaries ship their tests' input, and compilers for devices use ELF as a box.
     """
+    if _may_be_binary(name, mode):
+        return False
     is_box = head.startswith(b"\x7fELF") and len(head) > 18 and not _USUAL_ELF.match(head)
-    return bool(is_box or TEST_DATA.search(name)) and not _may_be_binary(name, mode)
+    return is_box or bool(TEST_DATA.search(name))
 
 
 def _weight(binary: "ObjectFile") -> int:

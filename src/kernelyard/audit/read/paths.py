@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelyard.audit.read.member import CONDA_METADATA, Member, MemberReader, is_data
+from kernelyard.audit.read.member import CONDA_METADATA, Member, MemberReader
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH, SUFFIXES, scan
 
@@ -85,14 +85,9 @@ def _read_folder(path: Path, files: list[Path]) -> list["Distribution"]:
         name = file.relative_to(path).as_posix()
         if file.is_symlink():
             members[name] = Member(name, symlink=os.readlink(file))
-        elif not _is_data(file, name) and (member := reader.read_file(file, name)).binaries:
+        elif (member := reader.read_file(file, name, may_be_data=True)).binaries:
             members[name] = member
     return _loose(path, members, path)
-
-
-def _is_data(file: Path, name: str) -> bool:
-    with file.open("rb") as stream:
-        return is_data(name, file.stat().st_mode, stream.read(64))
 
 
 def _read_bare(path: Path) -> list["Distribution"]:

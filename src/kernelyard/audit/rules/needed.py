@@ -26,15 +26,15 @@ class _Verdict(NamedTuple):
     undecided: bool = False
     detail: str = ""
     """What differs from file to file, though the cause is one."""
-    reach: str = ""
-    """The part of the fix that does. It stands where that says `{reach}`."""
+    fix_detail: str = ""
+    """The end of the fix, if that differs too."""
 
 
 def unresolved(subject: Subject) -> Iterator[Finding]:
     # For each verdict and library, the files that need it, each with its node and detail.
     users: dict[tuple[_Verdict, str], dict[str, tuple[Node, _Verdict]]] = {}
     for node, name, verdict in _worst(subject):
-        files = users.setdefault((verdict._replace(detail="", reach=""), name), {})
+        files = users.setdefault((verdict._replace(detail="", fix_detail=""), name), {})
         files.setdefault(subject.blamed(node), (node, verdict))
     # Libraries go together if they are undecided for one reason, or the same files lack them.
     causes: dict[object, list[tuple[_Verdict, str]]] = {}
@@ -49,8 +49,7 @@ def unresolved(subject: Subject) -> Iterator[Finding]:
             node, own = files[file]
             message = f"{subject.who(node)} needs {names}: {verdict.why}{own.detail}"
             whose = node.file.basename if len(files) == 1 else "each"
-            fix = verdict.fix.replace("{reach}", own.reach) if own.reach else verdict.fix
-            fix = fix.replace("to the rpath.", f"to the rpath of {whose}.")
+            fix = verdict.fix.replace("to the rpath.", f"to the rpath of {whose}.") + own.fix_detail
             yield Finding(
                 *("needed-unresolved", verdict.severity, file, message, fix),
                 undecided=verdict.undecided,
@@ -149,13 +148,14 @@ def _nowhere(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
     reach = "call os.add_dll_directory" if load.system == "windows" else "add an rpath to it"
     if load.system == "windows" and "program" in (load.root.binary.kind, node.binary.kind):
         reach = "start the program with its folder on PATH"
-    fix = f"Bundle it{tool}, or depend on its package and {{reach}}, "
-    fix += "or declare that the host provides it with --external."
+    fix, otherwise = f"Bundle it{tool}", f", or depend on its package and {reach}, "
+    otherwise += "or declare that the host provides it with --external."
     if host.DEBUG_CRT.fullmatch(edge.name.lower()):
         why, fix = "only Visual Studio has that debug runtime", "Build it in Release mode (/MD)."
+        otherwise = ""
     elif host.REDISTRIBUTABLE.fullmatch(edge.name.lower()):
         why = "that is in the Visual C++ Redistributable, which neither Windows nor Python brings"
-    return _Verdict("error", why, fix, detail=where, reach=reach)
+    return _Verdict("error", why, fix, detail=where, fix_detail=otherwise)
 
 
 def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) -> _Verdict:
