@@ -294,7 +294,9 @@ def test_a_fault_in_test_data_is_a_warning_until_something_else_loads_it(kit):
     assert verdict(kit.wheel({"p/tests/data/libdep.so": faulty, "p/libtop.so": user})) == [
         "exec-stack"
     ]
-    module = kit.library(MODULE, "-Wl,-z,execstack", name="m.so")
-    assert verdict(kit.wheel({"fixtures/m.so": module, "fixtures/__init__.py": ""})) == [
-        "exec-stack"
-    ]
+
+
+@pytest.mark.parametrize("start", ["PyInit_m", "PyModExport_m"])
+def test_a_module_of_a_package_named_like_test_data_keeps_its_errors(kit, start):
+    module = kit.library(MODULE.replace("PyInit_m", start), "-Wl,-z,execstack", name="m.so")
+    assert "exec-stack" in verdict(kit.wheel({"fixtures/m.so": module, "fixtures/__init__.py": ""}))

@@ -64,6 +64,24 @@ def test_the_input_of_a_packages_own_tests_is_data(kit, pack):
         assert name in refusal(pack({name: file}))
 
 
+def test_a_folder_may_hold_archives_that_are_no_packages(kit, tmp_path):
+    folder, library = tmp_path / "dist", kit.library()
+    (folder / "testdata").mkdir(parents=True)
+    wheel = kit.wheel({"p/libdep.so": library})
+    wheel.rename(folder / wheel.name)
+    sources = folder / "my-project-1.0.tar.bz2"
+    with tarfile.open(sources, "w:bz2") as archive:
+        archive.add(__file__, "my-project-1.0/setup.py")
+    for name in ("cut-1-0.tar.bz2", "cut-1-0.conda", "cut-1-py3-none-any.whl"):
+        (folder / "testdata" / name).write_bytes(sources.read_bytes()[:50])
+
+    (report,) = audit([folder]).artifacts
+    assert len(report.binaries) == 1
+    assert "no info/index.json" in refusal(sources)
+    sources.write_bytes(sources.read_bytes()[:50])
+    assert f"{sources} is damaged" in refusal(folder)
+
+
 @pytest.mark.parametrize(("at", "value"), [(6, b"\0"), (16, b"\4\xff")])
 def test_elf_as_a_box_for_a_devices_code_is_data(kit, pack, at, value):
     library = kit.library()

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 from kernelyard.audit.loader import Node
+from kernelyard.audit.read.binary import init_names
 from kernelyard.audit.read.member import TEST_DATA
 from kernelyard.audit.report import Finding
 from kernelyard.audit.subject import Subject
@@ -32,6 +33,6 @@ def inert_in_samples(subject: Subject, found: Iterable[Finding]) -> Iterator[Fin
 def _is_sample(subject: Subject, root: Node) -> bool:
     """A package may itself be called `fixtures`, and then its modules can be imported."""
     folder, _, name = root.file.name.rpartition("/")
-    is_module = f"PyInit_{name.partition('.')[0]}" in root.binary.init_functions
+    is_module = any(map(root.binary.init_functions.__contains__, init_names(name.split(".")[0])))
     is_importable = is_module and f"{folder}/__init__.py" in subject.package.members
     return bool(TEST_DATA.search(root.file.name)) and not is_importable

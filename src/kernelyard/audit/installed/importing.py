@@ -14,8 +14,7 @@ from kernelyard.audit.installed.linker import HostSearch
 from kernelyard.audit.installed.owners import SHARED, Owner, Owners
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import Load
-from kernelyard.audit.read.binary import ObjectFile, numbers
-from kernelyard.audit.rules.modules import init_names
+from kernelyard.audit.read.binary import ObjectFile, init_names, numbers
 from kernelyard.plumbing.patterns import pattern
 
 MODULE_FILE = pattern(r"([^.]+)(\.cpython-[^.]+|\.abi3t?)?\.so")

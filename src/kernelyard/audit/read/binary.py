@@ -16,6 +16,14 @@ INIT_FUNCTION = r"Py(?:Init|ModExport)U?_[^\0]{0,500}"
 Kind = Literal["code", "data", "thread-local data", "untyped"]
 
 
+def init_names(stem: str) -> list[str]:
+    """The functions by which Python would start the module of this name."""
+    if stem.isascii():
+        return [f"PyInit_{stem}", f"PyModExport_{stem}"]
+    spelled = stem.encode("punycode").decode().replace("-", "_")
+    return [f"PyInitU_{spelled}", f"PyModExportU_{spelled}"]
+
+
 class Export(NamedTuple):
     version: str | None
     hidden: bool

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kernelyard.audit.read.member import CONDA_METADATA, Member, MemberReader
+from kernelyard.audit.read.member import CONDA_METADATA, TEST_DATA, Member, MemberReader
 from kernelyard.errors import DamagedError, InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH, SUFFIXES, scan
 
@@ -46,7 +46,7 @@ def refusing(path: Path, *, only_damage: bool = False) -> Iterator[None]:
 
 
 def _read_path(
-    path: Path, max_unpacked: int, meanwhile: Callable[[], object] | None
+    path: Path, max_unpacked: int, meanwhile: Callable[[], object] | None, *, named: bool = True
 ) -> list["Distribution"]:
     if path.name.endswith(SUFFIXES) and path.is_file():
         is_wheel = path.suffix == ".whl"
@@ -54,6 +54,9 @@ def _read_path(
         wanted = bool if is_wheel else _is_wanted_of_conda
         scanning = partial(scan, path, max_unpacked=max_unpacked, directory=[])
         members = scanning(reader.read, wanted, meanwhile=meanwhile, hashes=True)
+        is_tarball = path.suffix == ".bz2" and all(m.name not in CONDA_METADATA for m in members)
+        if is_tarball and not named:
+            return []
         reader.fill_copies(members)
         if reader.misread:
             members = [each for each in members if each.name not in reader.misread]
@@ -64,8 +67,8 @@ def _read_path(
     if path.is_dir():
         found = sorted(Path(top, name) for top, _, names in os.walk(path) for name in names)
         files = [each for each in found if each.is_file()]
-        archives = [each for each in files if each.name.endswith(SUFFIXES)]
-        packages = read_packages(archives, max_unpacked, meanwhile) + _read_folder(path, files)
+        packages = [*_read_archives(path, files, max_unpacked, meanwhile)]
+        packages += _read_folder(path, files)
     elif path.is_file():
         packages = _read_bare(path)
     else:
@@ -73,6 +76,20 @@ def _read_path(
     if not packages:
         raise InputError(f"{path} holds no package and no loadable binary", _KINDS)
     return packages
+
+
+def _read_archives(
+    folder: Path, files: list[Path], max_unpacked: int, meanwhile: Callable[[], object] | None
+) -> Iterator["Distribution"]:
+    """Those that are packages. A folder may also hold sources, and the input of tests."""
+    for file in (each for each in files if each.name.endswith(SUFFIXES)):
+        try:
+            with refusing(file):
+                yield from _read_path(file, max_unpacked, meanwhile, named=False)
+        except InputError as error:
+            is_damaged = error.remedy == REFETCH
+            if not (is_damaged and TEST_DATA.search(file.relative_to(folder).as_posix())):
+                raise
 
 
 def _is_wanted_of_conda(name: str) -> bool:

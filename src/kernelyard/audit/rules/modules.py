@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from kernelyard.audit import cpython
 from kernelyard.audit.loader import Load
-from kernelyard.audit.read.binary import ObjectFile
+from kernelyard.audit.read.binary import ObjectFile, init_names
 from kernelyard.audit.read.member import MODULE
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
@@ -49,13 +49,6 @@ def _unless_by_path(subject: Subject, finding: Finding) -> Finding:
         return finding
     message = f"{finding.message}, unless the package's Python code imports it by its path"
     return finding.replaced(severity="warning", message=message, undecided=True)
-
-
-def init_names(stem: str) -> list[str]:
-    if stem.isascii():
-        return [f"PyInit_{stem}", f"PyModExport_{stem}"]
-    spelled = stem.encode("punycode").decode().replace("-", "_")
-    return [f"PyInitU_{spelled}", f"PyModExportU_{spelled}"]
 
 
 def _is_meant_as_module(subject: Subject, load: Load, stem: str) -> bool:

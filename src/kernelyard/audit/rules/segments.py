@@ -15,15 +15,17 @@ _EXECUTABLE_BY_DEFAULT = ("x86_64", "i686")
 
 
 def needs_exec_stack(binary: ObjectFile) -> bool:
+    # On some machines that have no tag, such as MIPS, every stack is executable.
+    if binary.format != "elf" or "-machine-" in binary.machine:
+        return False
     unstated = binary.stack == "unstated" and binary.machine in _EXECUTABLE_BY_DEFAULT
-    return binary.format == "elf" and (binary.stack == "executable" or unstated)
+    return binary.stack == "executable" or unstated
 
 
 def exec_stack(subject: Subject) -> Iterator[Finding]:
     fix = "Link with -Wl,-z,noexecstack, and give assembly files a .note.GNU-stack section."
     for file, binary in subject.host_binaries():
-        # On some machines that have no tag, such as MIPS, every stack is executable.
-        if not needs_exec_stack(binary) or "-machine-" in binary.machine:
+        if not needs_exec_stack(binary):
             continue
         asks = "it asks for an executable stack"
         asks += " by having no GNU_STACK header" if binary.stack == "unstated" else ""
