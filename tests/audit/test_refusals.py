@@ -74,6 +74,8 @@ def test_a_folder_may_hold_archives_that_are_no_packages(kit, tmp_path):
         archive.add(__file__, "my-project-1.0/setup.py")
     for name in ("cut-1-0.tar.bz2", "cut-1-0.conda", "cut-1-py3-none-any.whl"):
         (folder / "testdata" / name).write_bytes(sources.read_bytes()[:50])
+    with tarfile.open(folder / "testdata/long.tar.bz2", "w:bz2") as archive:
+        archive.add(__file__, "x" * 5000)
 
     (report,) = audit([folder]).artifacts
     assert len(report.binaries) == 1

@@ -5,7 +5,7 @@ This imports little, so that inflating starts early. The rest is imported while 
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -83,13 +83,9 @@ def _read_archives(
 ) -> Iterator["Distribution"]:
     """Those that are packages. A folder may also hold sources, and the input of tests."""
     for file in (each for each in files if each.name.endswith(SUFFIXES)):
-        try:
-            with refusing(file):
-                yield from _read_path(file, max_unpacked, meanwhile, named=False)
-        except InputError as error:
-            is_damaged = error.remedy == REFETCH
-            if not (is_damaged and TEST_DATA.search(file.relative_to(folder).as_posix())):
-                raise
+        is_sample = TEST_DATA.search(file.relative_to(folder).as_posix())
+        with refusing(file), suppress(*(DamagedError, InputError) if is_sample else ()):
+            yield from _read_path(file, max_unpacked, meanwhile, named=False)
 
 
 def _is_wanted_of_conda(name: str) -> bool:
