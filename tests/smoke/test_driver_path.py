@@ -85,6 +85,17 @@ def test_the_first_folder_wins_and_a_newer_libstdcxx_stays_behind(tmp_path, monk
     assert [each.readlink() for each in tmp_path.glob("links/*")] == [first]
 
 
+def test_nvidias_vulkan_driver_gets_egl_and_its_vendor_file(tmp_path, monkeypatch):
+    dispatch = library(tmp_path / "mounted/libGLdispatch.so.0")
+    library(tmp_path / "mounted/libEGL.so.1", "", dispatch)
+    library(tmp_path / "mounted/libGL.so.1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(dispatch.parent))
+    monkeypatch.setenv("__EGL_VENDOR_LIBRARY_FILENAMES", "/mounted/10_nvidia.json")
+    passed = driver.variables("vulkan", tmp_path / "links")
+    assert {each.name for each in tmp_path.glob("links/*")} == {"libEGL.so.1", dispatch.name}
+    assert passed["__EGL_VENDOR_LIBRARY_FILENAMES"] == "/mounted/10_nvidia.json"
+
+
 def test_what_an_interpreter_needs_to_start_is_linked(tmp_path, monkeypatch):
     needed = library(tmp_path / "module/libpython3.so")
     python = library(tmp_path / "bin/python", "", needed)

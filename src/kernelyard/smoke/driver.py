@@ -16,14 +16,15 @@ PATH = "LD_LIBRARY_PATH"
 # What says which devices a job may use, where their drivers are, and how long to wait for them.
 _PASSED = re.compile(
     r"\w+_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|CUDA_MPS_\w+|VK_\w+|ROCM_PATH|HSA_\w+|ASCEND_\w+"
-    r"|KERNELYARD_SMOKE_\w+|KERNELYARD_DRIVER_SECONDS"
+    r"|__EGL_VENDOR_LIBRARY_\w+|KERNELYARD_SMOKE_\w+|KERNELYARD_DRIVER_SECONDS"
 )
 # NVIDIA's driver opens its parts by name as it needs them; libnvrm and libnvos are a Jetson's.
 _NVIDIA = r"cuda|cudadebugger|nvidia-.*|(GLX|EGL)_nvidia|nvrm_\w+|nvos|dxcore"
 _DRIVERS = {
     "cuda": _NVIDIA,
     "hip": r"amdhip64|hsa-runtime64|amd_comgr",
-    "vulkan": rf"vulkan(_\w+)?|{_NVIDIA}",
+    # With no display, NVIDIA's Vulkan driver starts through libglvnd's EGL.
+    "vulkan": rf"vulkan(_\w+)?|EGL|{_NVIDIA}",
     "ascend": r"ascend_hal|drvdsmi_host|dcmi",
 }
 # A package must make do with the system's, so a cluster's newer one would hide a fault.
