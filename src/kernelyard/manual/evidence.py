@@ -46,6 +46,8 @@ class Run(strict.Model):
     binaries: list[Evidence]
     needs: HostNeeds | None = None
     """From the manifest of the file that was tested. Older records lack it."""
+    device: str | None = None
+    """The target's device and its driver, if the machine had one."""
 
     @property
     def python(self) -> str | None:
@@ -53,9 +55,10 @@ class Run(strict.Model):
 
     @property
     def key(self) -> tuple[str, ...]:
-        """A later run with the same key replaces this one."""
-        python = self.python or ""
-        return self.target, self.platform, self.package, self.host, self.emulator or "", python
+        """A later run with the same key replaces this one, whatever its driver's version."""
+        machine = self.host, self.emulator or "", self.python or ""
+        device = (self.device or "").partition(";")[0]
+        return self.target, self.platform, self.package, *machine, device
 
 
 class Record(strict.Model):
@@ -87,6 +90,7 @@ def record(root: Path, dist: Path) -> None:
             passed=receipt.passed,
             binaries=receipt.binaries,
             needs=HostNeeds.of(manifest),
+            device=None if receipt.host.emulator else receipt.host.device,
         )
         for receipt in receipts_in(dist)
         if (artifact := artifacts.get(receipt.sha256))
@@ -97,6 +101,10 @@ def record(root: Path, dist: Path) -> None:
         raise InputError(
             f"{dist} holds no receipt for its packages", "Run `kernelyard smoke` there first."
         )
-    latest = {run.key: run for run in sorted(recorded(root) + runs, key=lambda run: run.created)}
+    latest: dict[tuple[str, ...], Run] = {}
+    for run in sorted(recorded(root) + runs, key=lambda run: run.created):
+        # A run on a device shows all that one without it did. Older records name no device.
+        latest.pop((*run.key[:-1], ""), None)
+        latest[run.key] = run
     content = Record(format=1, runs=[latest[key] for key in sorted(latest)])
     files.write(root / EVIDENCE_FILE, files.json_bytes(content.model_dump(exclude_defaults=True)))

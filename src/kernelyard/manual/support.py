@@ -19,13 +19,13 @@ _HEAD = ("Target", "Platform", "Needs", "Wheel", "Conda package")
 
 
 def support_table(libraries: Sequence[LibrarySpec], runs: Sequence[Run]) -> str:
-    sections, hosts = [], set[tuple[str, str, str]]()
+    sections, current = [], list[Run]()
     for library in libraries:
         package, rows = library.recipe.package, []
         for cell in one_for_each_id(library.cells()):
             key = (cell.name, cell.platform.name, package.version)
             own = [run for run in runs if (run.target, run.platform, run.version) == key]
-            hosts |= {(run.host, run.emulator or "", run.created[:10]) for run in own}
+            current += own
             shown = [_shown(cell, [run for run in own if run.package == form]) for form in FORMATS]
             rows.append((f"`{cell.name}`", cell.platform.name, _needs(cell, own), *shown))
         sections += [f"## {library.name} {package.version}\n", f"{plain(package.summary)}.\n"]
@@ -34,10 +34,28 @@ def support_table(libraries: Sequence[LibrarySpec], runs: Sequence[Run]) -> str:
         if waivers:
             listed = [(f"`{name}`", plain(reason)) for name, reason in waivers.items()]
             sections.append(table(("Target", "Waiver"), listed))
-    if hosts:
-        machines = [[plain(fact) for fact in host] for host in sorted(hosts)]
-        sections += ["## Where the tests ran\n", table(("CPU", "Emulator", "Date"), machines)]
-    return "\n".join(sections)
+    return "\n".join(sections + _places(current))
+
+
+def _places(runs: Sequence[Run]) -> list[str]:
+    hosts = {(run.host, run.emulator or "", run.created[:10]) for run in runs}
+    if not hosts:
+        return []
+    machines = [[plain(fact) for fact in host] for host in sorted(hosts)]
+    sections = ["## Where the tests ran\n", table(("CPU", "Emulator", "Date"), machines)]
+    # A row above does not say which of a target's many devices it ran on.
+    on_devices = [
+        (f"`{run.target}`", run.package, plain(run.device), _shown_once(run), run.created[:10])
+        for run in runs
+        if run.device
+    ]
+    if on_devices:
+        sections.append(table(("Target", "Package", "Device", "Result", "Date"), on_devices))
+    return sections
+
+
+def _shown_once(run: Run) -> str:
+    return _deepest(run.binaries) if run.passed else "**failed**"
 
 
 def _needs(cell: Cell, runs: Sequence[Run]) -> str:
