@@ -2,6 +2,7 @@
 
 import shutil
 import struct
+import sys
 
 import pytest
 
@@ -17,6 +18,7 @@ from tests.audit.kit import (
     installed,
     verdict,
 )
+from tests.support.commands import run
 
 
 @pytest.mark.parametrize(
@@ -300,3 +302,15 @@ def test_a_fault_in_test_data_is_a_warning_until_something_else_loads_it(kit):
 def test_a_module_of_a_package_named_like_test_data_keeps_its_errors(kit, start):
     module = kit.library(MODULE.replace("PyInit_m", start), "-Wl,-z,execstack", name="m.so")
     assert "exec-stack" in verdict(kit.wheel({"fixtures/m.so": module, "fixtures/__init__.py": ""}))
+
+
+def test_a_path_that_is_a_soname_is_served_by_a_copy_that_is_loaded_first(kit):
+    dep = kit.library(soname="/builder/libdep.so")
+    files = {"p/libdep.so": dep, "p/libtop.so": kit.top(dep)}
+    assert verdict(kit.wheel(files)) == ["needed-unresolved"]
+    code = "import ctypes\nctypes.CDLL('p/libdep.so')\nctypes.CDLL('p/libtop.so')"
+    for library, expected in ((dep, "needed-unresolved?"), (kit.library(), "needed-unresolved")):
+        wheel = kit.wheel(files | {"p/libdep.so": library, "p/__init__.py": code})
+        assert verdict(wheel) == [expected]
+        imported = run(sys.executable, "-c", "import p", cwd=installed(kit, wheel), code=None)
+        assert (imported.returncode == 0) == expected.endswith("?")

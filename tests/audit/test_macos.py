@@ -142,3 +142,14 @@ def test_fuzzed_signatures_and_dylds_tables(kit):
     data = top.read_bytes()
     linkedit = range(len(data) & ~0x3FFF, len(data))
     survive(kit.fresh("top.so"), mutations(data, [linkedit, range(1200)]), top)
+
+
+def test_the_advice_for_a_wrong_path_gives_the_right_one(kit):
+    def package(folder):
+        dep = kit.mach(DEFINES, "dep.dylib", "-install_name", f"{folder}/dep.dylib")
+        files = {"p/dep.dylib": dep, "p/sub/top.dylib": kit.mach(USES, "top.dylib", dep)}
+        return kit.wheel(files, tag=ARM)
+
+    (finding,) = findings(package("@loader_path"))
+    assert "start with @loader_path/../," in finding.fix
+    assert verdict(package("@loader_path/..")) == []

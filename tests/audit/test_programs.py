@@ -339,3 +339,26 @@ def test_code_may_add_the_folder_of_a_companions_dlls(kit, requires, code, mark)
     module = windows.dll(USES, "m.pyd", windows.imports("dep.dll", "dep"), "-export:PyInit_m=top")
     wheel = kit.wheel({"p/m.pyd": module, "p/__init__.py": code}, tag=TAG, requires=[requires])
     assert verdict(wheel) == [f"needed-unresolved{mark}"]
+
+
+OPENER = """
+#include <dlfcn.h>
+int dep(void) { return 1; }
+int start(const char *self, const char *plugin) {
+    return dlopen(self, RTLD_NOW | RTLD_GLOBAL) && dlopen(plugin, RTLD_NOW);
+}
+"""
+
+
+def test_a_library_may_define_what_its_plugin_uses(kit):
+    opener, plugin = kit.library(OPENER, name="libcore.so"), kit.library(USES, name="libtop.so")
+    files = {"p/libcore.so": opener, "p/libtop.so": plugin}
+    assert verdict(kit.wheel(files)) == ["symbol-undefined?"]
+    code = "import ctypes; c = b'./libcore.so'; assert ctypes.CDLL(c).start(c, b'./libtop.so')"
+    run(sys.executable, "-c", code, cwd=installed(kit, kit.wheel(files)) / "p")
+
+    assert verdict(kit.wheel(files | {"p/libcore.so": kit.library()})) == ["symbol-undefined"]
+    opened = {"p/__init__.py": "import ctypes; ctypes.CDLL(here + '/libtop.so')"}
+    assert verdict(kit.wheel(files | opened)) == ["symbol-undefined"]
+    module = kit.library(USES + MODULE, name="m.so")
+    assert "symbol-undefined" in verdict(kit.wheel({"p/libcore.so": opener, "p/m.so": module}))

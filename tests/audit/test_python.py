@@ -139,6 +139,36 @@ def test_every_admitted_build_needs_its_module(kit):
     assert verdict(wheel(kit, library, "m.abi3.so", "cp313-cp313t")) == ["tag-python"]
 
 
+@pytest.mark.parametrize("place", ["libshim_3.{}.so", "py3{}/m.so", "python3.{}/libshim.so"])
+def test_a_package_may_hold_a_binary_for_each_python(kit, place):
+    uses = {10: "_PyUnicode_Ready", 11: "PyCode_GetVarnames", 12: "PyErr_GetRaisedException"}
+
+    def using(name):
+        if place.endswith("/m.so"):
+            return module(kit, uses=name)
+        return kit.library(f"extern char {name}; char *user = &{name};")
+
+    def errors(minors, python, swapped=None):
+        files = {f"p/{place.format(minor)}": using(uses[swapped or minor]) for minor in minors}
+        found = findings(kit.wheel(files, tag=f"cp310-abi3-{PLATFORM}", python=python))
+        found = [each for each in found if each.severity == "error"]
+        return [(each.file[2:], each.message.rpartition("Python ")[2]) for each in found]
+
+    assert errors([10, 11, 12], "<3.13") == []
+    assert errors([10, 11, 12], ">=3.11,<3.13") == []
+    assert errors([10, 12], "<3.13") == [(place.format(12), "3.11")]
+    assert errors([11, 12], ">=3.11,<3.13", swapped=12) == [(place.format(11), "3.11")]
+    assert errors([12], "<3.13") == [(place.format(12), "3.10, 3.11")]
+
+
+def test_modules_for_each_python_may_lie_in_folders_of_their_own(kit):
+    library = module(kit, LIMITED)
+    files = {f"p/py3{n}/m.cpython-3{n}-x86_64-linux-gnu.so": library for n in (11, 12)}
+    tag = f"py3-none-{PLATFORM}"
+    assert set(verdict(kit.wheel(files, tag=tag, python=">=3.11,<3.13"))) == {"tag-machine?"}
+    assert "tag-python" in verdict(kit.wheel(files, tag=tag, python=">=3.10,<3.13"))
+
+
 @pytest.mark.slow
 def test_other_interpreters_agree(kit):
     private = wheel(kit, module(kit, LIMITED, uses="_PyUnicode_Ready"), "m.abi3.so", "cp39-abi3")

@@ -5,7 +5,7 @@ import posixpath
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import Load, Node
 from kernelyard.audit.programs import JVM
-from kernelyard.audit.read.binary import Import
+from kernelyard.audit.read.binary import Import, ObjectFile
 from kernelyard.audit.report import some
 from kernelyard.audit.subject import Subject
 from kernelyard.plumbing.patterns import pattern
@@ -64,7 +64,7 @@ def _reaches(load: Load, file: File) -> bool:
 
 
 def global_definer(subject: Subject, root: Node, missing: list[Import]) -> str | None:
-    """What may put these symbols into the global scope: a plugin's program, or Python code."""
+    """What may put these symbols into the global scope: what opens a plugin, or Python code."""
     package = subject.package
     if root.binary.kind == "program":
         return None
@@ -75,6 +75,7 @@ def global_definer(subject: Subject, root: Node, missing: list[Import]) -> str |
             if defined := binary.exports.keys() & left:
                 in_program = binary.kind == "program" or binary in subject.in_programs
                 is_host = (in_program or in_java) and not root.binary.is_extension
+                is_host = is_host or (defined == left and _may_open(subject, binary, root))
                 if is_host or package.python.opens_globally or owner.python.opens_globally:
                     left -= defined
                     sources.append(name)
@@ -83,6 +84,17 @@ def global_definer(subject: Subject, root: Node, missing: list[Import]) -> str |
     if subject.absent.required and package.python.opens_globally:
         return f"a dependency that was not given ({some(subject.absent.required)})"
     return "the program that it is a plugin of" if _is_for_dependant(subject, root) else None
+
+
+def _may_open(subject: Subject, opener: ObjectFile, root: Node) -> bool:
+    """Whether the root may be a plugin of a library that opens others, and of nothing else."""
+    package, file = subject.package, root.file.name
+    is_for_others = root.binary.is_extension or file in package.promised
+    return opens_libraries(opener) and not (is_for_others or package.python.may_open(file))
+
+
+def opens_libraries(binary: ObjectFile) -> bool:
+    return any(name.startswith(("dlopen", "LoadLibrary")) for name in binary.required())
 
 
 def _is_for_dependant(subject: Subject, root: Node) -> bool:

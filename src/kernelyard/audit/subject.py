@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
-from kernelyard.audit import dependencies
+from kernelyard.audit import dependencies, per_python
 from kernelyard.audit.layout import Layout
 from kernelyard.audit.loader import Edge, Load, Node
 from kernelyard.audit.programs import Programs
@@ -36,6 +36,11 @@ class Subject(Frozen):
     @cached_property
     def programs(self) -> Programs:
         return Programs(self.package, self.loads)
+
+    @cached_property
+    def for_some_pythons(self) -> dict[str, list[str]]:
+        """The builds that load a file, where the package has its like for other ones."""
+        return per_python.chosen_by(self.package, [load.root.file.name for load in self.loads])
 
     @cached_property
     def in_programs(self) -> set[ObjectFile]:

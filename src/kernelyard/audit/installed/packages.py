@@ -76,7 +76,7 @@ def numpy_abi(imports: Imports) -> Iterator[Finding]:
     numpy = imports.owners.by_name.get("numpy")
     for start in imports.found if numpy and numbers(numpy.version) >= (2,) else ():
         if start.is_module and start.file.member.binaries[0].numpy_abi == 1:
-            text = f"was built for NumPy 1, and does not import with {numpy}"
+            text = f"was built for NumPy 1, and fails with {numpy}"
             fix = f"pip install --upgrade {start.owner.name}, or {install('numpy<2')}"
             found = stated("dependency-range", imports.relative(start.path), start.owner, text, fix)
             # Cython's modules fail with a ValueError, which a guard lets through.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from kernelyard.audit import cpython
 from kernelyard.audit.loader import Load
+from kernelyard.audit.preload import opens_libraries
 from kernelyard.audit.read.binary import ObjectFile, init_names
 from kernelyard.audit.read.member import MODULE
 from kernelyard.audit.report import Finding, some
@@ -75,17 +76,13 @@ def _is_meant_as_module(subject: Subject, load: Load, stem: str) -> bool:
     may_be_opened = package.requires or package.format == "loose" or code.openers
     # A plugin links the library that opens it.
     linked = (each for each in load.nodes if each is not binary)
-    return is_imported or not (may_be_opened or any(map(_opens_libraries, linked)))
+    return is_imported or not (may_be_opened or any(map(opens_libraries, linked)))
 
 
 def _has_namesake(subject: Subject, stem: str) -> bool:
     """Whether an import of this name may mean another of the package's modules."""
     ends = (f"/{stem}.py", f"/{stem}/__init__.py")
     return any(n.endswith(ends) for n in subject.package.members)
-
-
-def _opens_libraries(binary: ObjectFile) -> bool:
-    return any(name.startswith(("dlopen", "LoadLibrary")) for name in binary.required())
 
 
 def _no_init(file: str, binary: ObjectFile, wanted: str) -> Finding:
@@ -128,10 +125,11 @@ def _suffix(subject: Subject, load: Load, stem: str, suffix: str) -> Iterator[Fi
 def interpreters(subject: Subject) -> Iterator[Finding]:
     """The two builds lay objects out differently, and nothing but the tag keeps them apart."""
     package = subject.package
-    builds = cpython.by_tag(package)
-    free = [each for each in builds if each.endswith("t")]
-    for load in subject.loads if free or len(builds) > 1 else ():
+    tagged = cpython.by_tag(package)
+    for load in subject.loads if len(tagged) > 1 or "".join(tagged).endswith("t") else ():
         file, binary = load.root.file.name, load.root.binary
+        builds = subject.for_some_pythons.get(file, tagged)
+        free = [each for each in builds if each.endswith("t")]
         suffix = named[2] if (named := MODULE.search(file)) else ""
         if not binary.is_extension or "abi3t" in suffix or "abi3t" in package.tags.abis:
             continue
@@ -141,7 +139,7 @@ def interpreters(subject: Subject) -> Iterator[Finding]:
         # `python-api` reports a module that names one Python's DLL.
         is_bound = any(re.fullmatch(r"(?i)python3[0-9]+t?\.dll", each) for each in binary.needed)
         if cpython.build_of(suffix):
-            failing = _unserved(subject, file.removesuffix(suffix), builds)
+            failing = _unserved(subject, file, suffix, builds)
         elif is_free or is_bound or not any(name.startswith(cpython.API) for name in used):
             failing = []
         else:
@@ -155,13 +153,14 @@ def interpreters(subject: Subject) -> Iterator[Finding]:
             yield Finding("tag-python", "error", file, message, fix)
 
 
-def _unserved(subject: Subject, stem: str, builds: list[str]) -> list[str]:
+def _unserved(subject: Subject, file: str, suffix: str, builds: list[str]) -> list[str]:
     """The builds for which a module has no file, if it has one for each of some."""
-    package = subject.package
+    package, stem = subject.package, file.removesuffix(suffix)
     names = [name for name, _ in subject.host_binaries() if name.startswith(f"{stem}.")]
     served = {cpython.build_of(name.removeprefix(stem)) for name in names}
     named = map(cpython.build_of, cpython.named_by(package))
     # `tag-machine` reports a lone module whose Python the tag does not name.
-    is_reported = len(names) == 1 and served.isdisjoint(named)
+    is_lone = len(names) == 1 and file not in subject.for_some_pythons
+    is_reported = is_lone and served.isdisjoint(named)
     has_fallback = None in served or f"{stem}.py" in package.members
     return [] if is_reported or has_fallback else [each for each in builds if each not in served]

@@ -104,15 +104,30 @@ def _judge(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
         by_path = not (is_conda or edge.target or subject.package.manifest)
         if by_path and (undecided := _from_absent(subject, load, node, edge)):
             return undecided
-        why = "that is a path, and the installed package has no library there"
-        fix = "Give the library a soname (on macOS, an install name under @rpath) and link again."
-        return _Verdict("error", why, fix)
+        return _wrong_path(subject, load, node, edge)
     if edge.target:
         verdict = _unreached(subject, load, node, name, edge.target.file)
         # A renamed copy is often a leftover of a library that a dependency brings.
         renamed = edge.target.file.basename.lower() != posixpath.basename(name).lower()
         return (_from_absent(subject, load, node, edge) if renamed else None) or verdict
     return _from_absent(subject, load, node, edge) or _nowhere(subject, load, node, edge)
+
+
+def _wrong_path(subject: Subject, load: Load, node: Node, edge: Edge) -> _Verdict:
+    why = "that is a path, and the installed package has no library there"
+    fix = "Give the library a soname (on macOS, an install name under @rpath) and link again."
+    if (held := edge.target) is None:
+        return _Verdict("error", why, fix)
+    if edge.name.startswith("@loader_path/") and (place := subject.layout.real_folder(held.file)):
+        right = f"@loader_path/{posixpath.relpath(place, node.origin)}".removesuffix("/.")
+        fix = f"Make the name start with {right}/, by install_name_tool -change."
+    # glibc and dyld look among the names of what is loaded before they look for a file.
+    is_its_name = held.binary.soname == edge.name and "@loader_path" not in edge.name
+    may_match = load.root.binary.kind != "program" and load.system != "musl"
+    if is_its_name and may_match and may_preload(subject, load, node, held.file):
+        why += ", so it loads only if Python code loads the package's copy first"
+        return _Verdict("warning", why, fix, undecided=True)
+    return _Verdict("error", why, fix)
 
 
 def _in_another_case(subject: Subject, node: Node, edge: Edge) -> File | None:

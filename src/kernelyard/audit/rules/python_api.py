@@ -21,13 +21,17 @@ def symbols(subject: Subject) -> Iterator[Finding]:
             continue
         # A file that is named for one build is loaded by no other.
         named = cpython.build_of(suffix)
-        builds = [each for each in cpython.builds() if each == named] if named else tagged
-        is_stable = not named and (cpython.is_abi3(package) or "abi3" in suffix)
+        chosen = subject.for_some_pythons.get(load.root.file.name)
+        if tagged and chosen == []:
+            continue
+        admitted = [named] if named else chosen or tagged
+        builds = [each for each in cpython.builds() if each in admitted]
+        is_stable = not (named or chosen) and (cpython.is_abi3(package) or "abi3" in suffix)
         for node in load.nodes.values():
-            if node.file.owner is package and (node.binary, named) not in judged:
-                judged.add((node.binary, named))
+            if node.file.owner is package and (key := (node.binary, named, *builds)) not in judged:
+                judged.add(key)
                 if node.binary.format == "pe":
-                    yield from _on_windows(subject, node, [named] if named else tagged, is_stable)
+                    yield from _on_windows(subject, node, admitted, is_stable)
                 elif wanted := _wanted(load, node, is_new=bool(named and not builds)):
                     yield from _lacking(subject, node, wanted, builds, is_stable)
 

@@ -28,7 +28,7 @@ def numpy(subject: Subject) -> Iterator[Finding]:
     package = subject.package
     given = next((each for each in subject.layout.others if each.name == "numpy"), None)
     asked, builds = _range(subject, "numpy"), cpython.by_tag(package)
-    built = "it was compiled with NumPy 1's headers, and does not import with NumPy 2"
+    built = "it was compiled with NumPy 1's headers, and fails with NumPy 2"
     fix = "Build it with NumPy 2, which serves NumPy 1 too, or require numpy<2."
     for file in files:
         if given and numbers(given.version) >= (2,):

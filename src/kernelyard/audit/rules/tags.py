@@ -251,7 +251,7 @@ def _python_abi(subject: Subject, file: str, binary: ObjectFile) -> Finding | No
     # A package may hold one module for each Python.
     stem = file[: suffix.start()]
     others = (n for n, _ in subject.host_binaries() if n != file and n.startswith(f"{stem}."))
-    severity: Severity = "warning" if any(others) else "error"
+    severity: Severity = "warning" if any(others) or file in subject.for_some_pythons else "error"
     message = (
         f"only cp{suffix[1]} imports {posixpath.basename(stem)} from it, "
         f"but the package's Python ABI is `{some(sorted(abis))}`"
