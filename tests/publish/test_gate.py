@@ -221,6 +221,15 @@ def test_spoilt_or_lost_debug_symbols_are_named_and_can_be_restored(built_tiny):
     assert "2 added" in built_tiny.kernelyard(*PUBLISH).stdout
 
 
+def test_spoilt_debug_symbols_are_not_collected_from_a_site(built_tiny):
+    built_tiny.kernelyard(*PUBLISH)
+    collect = ("collect", "--site", "site", "--dist")
+    built_tiny.kernelyard(*collect, "sound")
+    (debug,) = built_tiny.root.glob("site/debug/*.zip")
+    zipfile.ZipFile(debug, "w").close()
+    assert "the debug symbols of" in built_tiny.failure(*collect, "spoilt", code=1)
+
+
 def test_a_published_file_never_changes(built_tiny):
     built_tiny.kernelyard(*PUBLISH)
     repack(built_tiny.wheel(), "RECORD", lambda same: same)

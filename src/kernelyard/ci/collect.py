@@ -49,7 +49,8 @@ def collect_wheels(repository: Repository, site: SiteReader, dist: Path, scratch
         chosen += sorted(own, key=lambda each: each.identity.order)[-1:]
     entries = {each.location: each for each in site.record.entries}
     for each in chosen:
-        each.opened(scratch).copied(dist)
+        each.checked_debug(opened := each.opened(scratch))
+        opened.copied(dist)
         for receipt in site.receipts(entries[each.location]):
             receipt.save(dist)
     files.write(dist / FROM_SITE, "".join(f"{each.sha256}\n" for each in chosen).encode())
