@@ -196,3 +196,16 @@ def test_a_floor_below_the_release_that_was_checked(kit, requires, warns):
 def test_what_is_external_must_not_be_grafted(kit, file, glob, expected):
     wheel = kit.wheel({file: kit.library(name=file.rpartition("/")[2])})
     assert (verdict(wheel), verdict(wheel, external=[glob])) == ([], expected)
+
+
+def test_what_a_dependency_lacks_is_said_of_the_library_that_needs_it(kit):
+    lacking = {
+        name: kit.library(USES, kit.library(name=f"libfor{name}.so"), name=f"lib{name}.so")
+        for name in "ab"
+    }
+    other = kit.wheel({f"other/lib{n}.so": each for n, each in lacking.items()}, name="other")
+    top = kit.top("-Wl,--no-as-needed", *lacking.values(), RPATH + "$ORIGIN/../other")
+    found = findings(kit.wheel({"p/libtop.so": top}, requires=["other"]), with_=[other])
+    assert [each.message.partition(":")[0] for each in found] == [
+        f"it loads other/lib{name}.so (in other), which needs libfor{name}.so" for name in "ab"
+    ]

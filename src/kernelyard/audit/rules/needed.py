@@ -36,10 +36,11 @@ def unresolved(subject: Subject) -> Iterator[Finding]:
     for node, name, verdict in _worst(subject):
         files = users.setdefault((verdict._replace(detail="", fix_detail=""), name), {})
         files.setdefault(subject.blamed(node), (node, verdict))
-    # Libraries go together if they are undecided for one reason, or the same files lack them.
+    # Libraries go together if they are undecided for one reason, or the same binaries lack them.
     causes: dict[object, list[tuple[_Verdict, str]]] = {}
     for (verdict, name), files in users.items():
-        shared = verdict if verdict.severity == "warning" else (verdict, *files)
+        lacking = ((file, node.binary) for file, (node, _) in files.items())
+        shared = verdict if verdict.severity == "warning" else (verdict, *lacking)
         causes.setdefault(shared, []).append((verdict, name))
     for number, group in enumerate(causes.values()):
         verdict, names = group[0][0], some((name for _, name in group), 20)
