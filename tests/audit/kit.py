@@ -25,6 +25,13 @@ USES = "int dep(void); int top(void) { return dep(); }"
 MODULE = (
     "void *PyModule_Create2(void *, int); void *PyInit_m(void) { return PyModule_Create2(0, 0); }"
 )
+FETCHES_NUMPY = """
+void *PyCapsule_GetPointer(const char *, const char *);
+int dep(void) {{
+    const char *mismatch = "module compiled against ABI version 0x%x but this version";
+    return !PyCapsule_GetPointer("numpy.{core}._multiarray_umath", mismatch);
+}}"""
+"""The marks that NumPy's headers leave: NumPy 1's with `core`, and NumPy 2's with `_core`."""
 NEEDS_2_25 = "int getentropy(void *, unsigned long); int f(void) { return getentropy(0, 0); }"
 VECTORS = (
     "void f(float *restrict a, float *b) { for (int i = 0; i < 64; i++) a[i] += b[i] * b[i]; }"

@@ -13,7 +13,7 @@ import pytest
 
 from kernelyard.audit import audit_env
 from kernelyard.plumbing.files import write_tree
-from tests.audit.kit import RPATH, RUNPATH, hip_bundle, holding
+from tests.audit.kit import FETCHES_NUMPY, RPATH, RUNPATH, hip_bundle, holding
 from tests.audit.test_command import SCHEMA
 from tests.support.commands import KERNELYARD, failure, kernelyard, run
 from tests.support.environments import make_venv, site_packages
@@ -336,3 +336,13 @@ def test_progress_is_shown_on_a_terminal_alone(env):
     assert kernelyard("audit", "--env", env.folder).stderr == ""
     for each in (ours, theirs):
         os.close(each)
+
+
+def test_a_library_for_numpy_1_is_a_warning(kit, env):
+    dep = kit.library(FETCHES_NUMPY.format(core="core"))
+    env.add({EXT: module(kit, CALLS, dep, RPATH + "$ORIGIN"), "p/libdep.so": dep})
+    env.add({}, name="numpy", version="2.0")
+    assert not env.errors()
+    assert [(each.rule, each.file) for each in env.findings()] == [
+        ("dependency-range", "p/libdep.so")
+    ]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from kernelyard.audit import cpython
-from tests.audit.kit import MODULE, RPATH, findings, installed, verdict
+from tests.audit.kit import FETCHES_NUMPY, MODULE, RPATH, USES, findings, installed, verdict
 from tests.support.commands import run
 from tests.support.conda import conda_prefix
 
@@ -217,6 +217,15 @@ def test_a_module_for_numpy_2_may_admit_any(kit):
     import numpy
 
     assert verdict(wheel(kit, numpy_module(kit, numpy.get_include()), requires=["numpy"])) == []
+
+
+@pytest.mark.parametrize(("core", "expected"), [("core", ["dependency-range?"]), ("_core", [])])
+def test_a_library_may_fetch_numpy_for_its_module(kit, core, expected):
+    dep = kit.library(FETCHES_NUMPY.format(core=core))
+    files = {"p/libdep.so": dep, "p/m.so": kit.top(dep, RPATH + "$ORIGIN", source=USES + MODULE)}
+    assert (
+        verdict(kit.wheel(files, tag=f"{HERE}-{HERE}-{PLATFORM}", requires=["numpy"])) == expected
+    )
 
 
 def test_rusts_bindings_serve_both_numpys(kit):

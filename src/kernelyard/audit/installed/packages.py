@@ -75,12 +75,17 @@ def lost_files(imports: Imports) -> Iterator[Finding]:
 def numpy_abi(imports: Imports) -> Iterator[Finding]:
     numpy = imports.owners.by_name.get("numpy")
     for start in imports.found if numpy and numbers(numpy.version) >= (2,) else ():
-        if start.is_module and start.file.member.binaries[0].numpy_abi == 1:
+        if any(each.numpy_abi == 1 for each in start.file.member.binaries):
             text = f"was built for NumPy 1, and fails with {numpy}"
             fix = f"pip install --upgrade {start.owner.name}, or {install('numpy<2')}"
             found = stated("dependency-range", imports.relative(start.path), start.owner, text, fix)
-            # Cython's modules fail with a ValueError, which a guard lets through.
-            yield replace(found, against=str(numpy), imports=(start.name,))
+            found = replace(found, against=str(numpy))
+            if start.is_module:
+                # Cython's modules fail with a ValueError, which a guard lets through.
+                yield replace(found, imports=(start.name,))
+            else:
+                # A library's failure may stop the import, as in pyarrow, or not, as in torch.
+                yield replace(found, severity="warning", undecided=True)
 
 
 def requirements(imports: Imports) -> Iterator[Finding]:

@@ -205,7 +205,9 @@ def _hashed(head: Chunk, rest: Iterator[Chunk], running: "hashlib._Hash | None")
 
 
 def find_numpy(binary: "ObjectFile", data: Data) -> None:
-    for start, end in binary.constants if binary.is_extension else ():
+    # A module may leave it to a library of its own to fetch NumPy's table of functions.
+    may_fetch = any("PyCapsule_GetPointer" in names for names in binary.imported.values())
+    for start, end in binary.constants if may_fetch or binary.is_extension else ():
         if data.find(_USES_NUMPY, start, end) >= 0:
             binary.numpy_abi = 2 if data.find(_NUMPY_2, start, end) >= 0 else 1
 
