@@ -170,3 +170,15 @@ def test_a_name_in_another_case_is_found_on_most_macs(kit, start):
     for place, mark in (("lib/libDep.dylib", "?"), ("Lib/libdep.dylib", "?"), ("libDep.dylib", "")):
         wheel = kit.wheel({"p/top.dylib": top, f"p/{place}": dep}, tag="py3-none-macosx_11_0_arm64")
         assert verdict(wheel) == [f"needed-unresolved{mark}"]
+
+
+def test_a_program_for_another_system_that_is_not_executable_is_a_template(kit):
+    launcher = kit.fresh("launcher.in")
+    data = bytearray(kit.mach(DEFINES, "launcher").read_bytes())
+    data[12] = 2  # MH_EXECUTE
+    launcher.write_bytes(data)
+    files = {"p/libdep.so": kit.library(), "p/share/launcher.in": bytes(data)}
+    assert "tag-machine" not in verdict(kit.wheel(files))
+    assert "tag-machine" in verdict(kit.wheel({"p/share/launcher.in": bytes(data)}))
+    launcher.chmod(0o755)
+    assert "tag-machine" in verdict(kit.wheel(files | {"p/share/launcher.in": launcher}))

@@ -285,3 +285,31 @@ def test_an_import_may_mean_the_namesake_of_a_library_for_ctypes(kit, has_namesa
     package = kit.wheel(files, tag=f"{HERE}-{HERE}-{PLATFORM}")
     assert verdict(package) == ([] if has_namesake else ["module-init"])
     assert imports(kit, package, name="p.use") == has_namesake
+
+
+def test_a_cython_module_for_numpy_1_need_not_fetch_it(kit):
+    def verdict_of(core):
+        source = f"""{MODULE} int PyTraceBack_Here(const char *, const char *);
+        int fail(void) {{
+            return PyTraceBack_Here("numpy.{core}.multiarray failed to import", "flatiter");
+        }}"""
+        return verdict(wheel(kit, kit.library(source), requires=["numpy"]))
+
+    assert (verdict_of("core"), verdict_of("_core")) == (["dependency-range?"], [])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("cython", "numpy"), [("0.29.37", "1.26.4"), ("3.0.12", "2.0.2")])
+def test_what_cython_really_makes_of_numpy(kit, cython, numpy):
+    tools, source = kit.fresh("site"), kit.text("m.pyx", "cimport numpy\n")
+    wanted = (f"cython=={cython}", f"numpy=={numpy}")
+    run(sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target", tools, *wanted)
+    run(sys.executable, "-m", "cython", "-3", source, env={"PYTHONPATH": tools})
+    includes = (sysconfig.get_path("include"), *tools.glob("numpy/*core/include"))
+    library = kit.library(source.with_suffix(".c").read_text(), *(f"-I{each}" for each in includes))
+    package = wheel(kit, library, requires=["numpy"])
+    found = findings(package, with_=[kit.wheel({}, name="numpy", version="2.0.2")])
+    # This interpreter has NumPy 2.
+    env = {"PYTHONPATH": installed(kit, package)}
+    fails = bool(run(sys.executable, "-c", "import p.m", env=env, code=None).returncode)
+    assert any(each.fails for each in found) == fails == numpy.startswith("1")

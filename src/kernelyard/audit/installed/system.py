@@ -10,7 +10,8 @@ from kernelyard.audit.installed.tree import Tree
 from kernelyard.audit.layout import File
 from kernelyard.audit.read import elf
 from kernelyard.audit.read.binary import ObjectFile, numbers
-from kernelyard.audit.read.member import Member, find_numpy
+from kernelyard.audit.read.member import Member
+from kernelyard.audit.read.numpy_abi import find_numpy
 from kernelyard.errors import DamagedError
 from kernelyard.plumbing.patterns import pattern
 

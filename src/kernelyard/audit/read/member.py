@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from kernelyard.audit.read import build_files
 from kernelyard.audit.read.data import Data, HoleError, opened
 from kernelyard.audit.read.keeping import contents
+from kernelyard.audit.read.numpy_abi import find_numpy
 from kernelyard.errors import DamagedError
 from kernelyard.plumbing.archive import Entry
 from kernelyard.plumbing.chunks import Chunk
@@ -42,9 +43,6 @@ _NEVER_LOADED = (b"!<arch>", b"\0\5\x16\7")
 _USUAL_ELF = pattern(rb"(?s)....[\1\2](\x01\x01.{9}[\1-\4]\0|\x02\x01.{9}\0[\1-\4])")
 _LFS = b"version https://git-lfs"
 _LINKER_SCRIPT = pattern(rb"\b(INPUT|GROUP|OUTPUT_FORMAT) *\(")
-# Every module that uses NumPy's C headers holds the first, and only NumPy 2's add the second.
-# Rust's bindings, which serve both, have the same words with no printf sign.
-_USES_NUMPY, _NUMPY_2 = b"compiled against ABI version 0x%", b"numpy._core._multiarray_umath"
 _BYTES_A_SYMBOL = 200
 
 Impostor = Literal["link", "lfs", "empty", "text", "data", "foreign"]
@@ -202,14 +200,6 @@ def _hashed(head: Chunk, rest: Iterator[Chunk], running: "hashlib._Hash | None")
         if running:
             running.update(chunk)
         yield chunk
-
-
-def find_numpy(binary: "ObjectFile", data: Data) -> None:
-    # A module may leave it to a library of its own to fetch NumPy's table of functions.
-    may_fetch = any("PyCapsule_GetPointer" in names for names in binary.imported.values())
-    for start, end in binary.constants if may_fetch or binary.is_extension else ():
-        if data.find(_USES_NUMPY, start, end) >= 0:
-            binary.numpy_abi = 2 if data.find(_NUMPY_2, start, end) >= 0 else 1
 
 
 def _is_metadata(name: str) -> bool:

@@ -194,6 +194,9 @@ def machine(subject: Subject) -> Iterator[Finding]:
         is_spare = not binaries[0].is_extension and (
             _is_labelled(file, binaries) and native() if fitting else _has_twin(file, native())
         )
+        # Nothing can start it as it lies: it is a template, which a tool copies for another system.
+        is_template = not (fitting or package.members[file].mode & 0o111)
+        is_spare = is_spare or (binaries[0].kind == "program" and is_template and native())
         severity: Severity = "warning" if is_for_many or is_spare else "error"
         if binaries[0].format == "pe" and not binaries[0].is_extension:
             # Packages carry launchers and helpers for every Windows, and choose as they run.
