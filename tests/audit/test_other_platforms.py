@@ -178,7 +178,7 @@ def test_a_program_for_another_system_that_is_not_executable_is_a_template(kit):
     data[12] = 2  # MH_EXECUTE
     launcher.write_bytes(data)
     files = {"p/libdep.so": kit.library(), "p/share/launcher.in": bytes(data)}
-    assert "tag-machine" not in verdict(kit.wheel(files))
+    assert verdict(kit.wheel(files)) == ["tag-machine?"]
     assert "tag-machine" in verdict(kit.wheel({"p/share/launcher.in": bytes(data)}))
     launcher.chmod(0o755)
     assert "tag-machine" in verdict(kit.wheel(files | {"p/share/launcher.in": launcher}))
