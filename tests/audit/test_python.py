@@ -219,6 +219,27 @@ def test_a_module_for_numpy_2_may_admit_any(kit):
     assert verdict(wheel(kit, numpy_module(kit, numpy.get_include()), requires=["numpy"])) == []
 
 
+def test_a_module_that_uses_numpy_needs_something_to_install_it(kit):
+    import numpy
+
+    library = numpy_module(kit, numpy.get_include())
+    alone, beside = wheel(kit, library), wheel(kit, library, requires=["other"])
+    assert (verdict(alone), imports(kit, alone)) == (["dependency-range?"], False)
+    assert verdict(beside) == []
+    for requires, expected in (([], ["dependency-range?"]), (["numpy"], [])):
+        assert verdict(beside, with_=[kit.wheel({}, name="other", requires=requires)]) == expected
+    assert verdict(wheel(kit, library, requires=['numpy; extra == "arrays"'])) == []
+    assert verdict(library) == []
+
+
+def test_another_dependency_is_not_trusted_to_bring_numpy_1(kit):
+    library = kit.library(MODULE + FETCHES_NUMPY.format(core="core"))
+    package = wheel(kit, library, requires=["other"])
+    (finding,) = findings(package)
+    assert (finding.severity, finding.fix[:15]) == ("warning", "Require numpy<2")
+    assert verdict(package, with_=[kit.wheel({}, name="numpy", version="1.26.4")]) == []
+
+
 @pytest.mark.parametrize(("core", "expected"), [("core", ["dependency-range?"]), ("_core", [])])
 def test_a_library_may_fetch_numpy_for_its_module(kit, core, expected):
     dep = kit.library(FETCHES_NUMPY.format(core=core))

@@ -37,7 +37,7 @@ CHECKS = (
     *(needed.unresolved, needed.host_libraries, rpaths.rpaths),
     *(symbols.undefined, bound.undefined, dyld.refused),
     *(python_api.symbols, modules.init, modules.interpreters),
-    *(ranges.numpy, ranges.torch, ranges.floors),
+    *(ranges.numpy, ranges.unrequired_numpy, ranges.torch, ranges.floors),
     *(process.shadowed, process.runtimes, process.fp_mode),
     *(bundled.vendored, bundled.duplicates),
     *(tags.libc, tags.interpreter, tags.machine),

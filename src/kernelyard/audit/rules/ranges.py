@@ -19,6 +19,7 @@ _TORCH_LIBRARY = pattern(r"(.*/)?(lib)?(c10|torch)(_(cpu|cuda|hip|python))?\.(so
 # torch's C++ namespaces, as GCC and MSVC mangle them. Its stable ABI is plain C.
 TORCH_CXX = pattern(r"_Z\w{0,4}N\w?(3c10|2at|5torch)|\?.*@(c10|at|torch)@@")
 _MAX_RANGE = 1000
+_REQUIRE_NUMPY = "Require numpy or, if the package works without it, name it in an extra."
 
 
 def numpy(subject: Subject) -> Iterator[Finding]:
@@ -38,6 +39,29 @@ def numpy(subject: Subject) -> Iterator[Finding]:
         elif asked is not None and builds != ["3.8"] and any(_admitted(asked, 2, 40)):
             message = f"{built}, which `numpy{asked}` admits"
             yield Finding("dependency-range", "warning", file, message, fix, undecided=True)
+
+
+def unrequired_numpy(subject: Subject) -> Iterator[Finding]:
+    """Only a warning, since a module may be optional, or fetch NumPy when it is first called."""
+    package = subject.package
+    # A package for which NumPy is optional names it in an extra, as duckdb does, or fetches it in
+    # a library that waits to be asked, as pyarrow does.
+    users = {f: b.numpy_abi for f, b in subject.host_binaries() if b.numpy_abi and b.is_extension}
+    if not users or package.format == "loose" or "numpy" in subject.absent.optional:
+        return
+    owners = (package, *subject.layout.others)
+    is_held = any(name.endswith("numpy/__init__.py") for each in owners for name in each.members)
+    if is_held or "numpy" in (*(each.name for each in owners), *subject.absent.required):
+        return
+    for file, abi in users.items():
+        if abi == 1:
+            message = "it was compiled with NumPy 1's headers, and the package requires no NumPy"
+            fix = "Require numpy<2, or build it with NumPy 2 and require numpy."
+        elif subject.absent.required:
+            continue  # Any of those may bring it, and any release will do.
+        else:
+            message, fix = "it uses NumPy's C API, and nothing installs NumPy", _REQUIRE_NUMPY
+        yield Finding("dependency-range", "warning", file, message, fix, undecided=True)
 
 
 def torch(subject: Subject) -> Iterator[Finding]:
