@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from operator import eq, ge, gt, le, lt, ne
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,11 @@ from kernelyard.plumbing.patterns import pattern
 
 _NAME = pattern(r"[\w.-]+")
 _EXTRA = pattern(r"""extra *== *['"]([^'"]*)""")
+_ON_SYSTEM = pattern(
+    r""" *(sys_platform|platform_system|os_name) *([=!]=) *(['"])([A-Za-z]\w*)\3 *"""
+)
+_ON_PYTHON = pattern(r""" *python_version *([=!]=|[<>]=?) *(['"])3\.([0-9]+)\2 *""")
+_COMPARISONS = {"==": eq, "!=": ne, "<": lt, "<=": le, ">": gt, ">=": ge}
 _MAX_MARKER = 1000
 
 
@@ -88,9 +94,27 @@ def _applies(spec: str, package: Distribution) -> bool:
     variables = set(re.findall(r"[a-z][a-z_]+", re.sub(r"'[^']*'|\"[^\"]*\"", "", marker)))
     if len(marker) > _MAX_MARKER or not variables - {"and", "or", "in", "not"} <= known.keys():
         return True
+    # Importing `packaging.markers` takes half as long as a small audit, and most need not.
+    if (plain := _plainly(marker, known)) is not None:
+        return plain
     from packaging.markers import Marker
 
     try:
         return Marker(marker).evaluate(known)
     except (ValueError, RecursionError):
         return True
+
+
+def _plainly(marker: str, known: dict[str, str]) -> bool | None:
+    """The value of simple comparisons that are joined by `and`. None for any other marker."""
+    holds = True
+    for part in marker.split(" and "):
+        if system := _ON_SYSTEM.fullmatch(part):
+            name, sign, _, value = system.groups()
+            holds &= (known[name] == value) == (sign == "==")
+        elif python := _ON_PYTHON.fullmatch(part):
+            ours, theirs = int(known["python_version"][2:]), int(python[3])
+            holds &= _COMPARISONS[python[1]](ours, theirs)
+        else:
+            return None
+    return holds

@@ -156,4 +156,10 @@ def defines(symbol: str, libraries: frozenset[str]) -> bool:
     if version := first_version(symbol):
         unwinder = not libraries.isdisjoint(("libgcc_s.so.1", "libstdc++.so.6"))
         return version.startswith("GLIBC") or unwinder
-    return any(re.match(_PREFIXES[each], symbol) for each in libraries & _PREFIXES.keys())
+    return bool(_prefixes(libraries).match(symbol))
+
+
+@lru_cache(256)
+def _prefixes(libraries: frozenset[str]) -> re.Pattern[str]:
+    known = sorted(libraries & _PREFIXES.keys())
+    return re.compile("|".join(_PREFIXES[each] for each in known) or "(?!)")

@@ -19,8 +19,8 @@ _SHN_ABS, _STT_TLS, _CODE = 0xFFF1, 6, (2, 10)
 _MAX_VERSIONS, _MAX_CHAIN = 64, 256
 _HASHES_A_LOOKUP = 64
 """How many of a table's hashes can be scanned in the time of one lookup."""
-_LISTED_A_LOOKUP = 7
-"""How many of its names can be listed in that time."""
+_LISTED_A_LOOKUP = 28
+"""Seven names are listed in that time, but a table that is asked often is mostly asked again."""
 _DIGITS = 512
 _KINDS: dict[int, Kind] = {
     0: "untyped",
@@ -183,7 +183,7 @@ class HashedExports(Mapping[str, Exports]):
 
     def answered(self, names: set[str], version: str | None) -> set[str]:
         if len(names) <= self._lookups_left or len(self._marks) > _MAX_VERSIONS:
-            return answered(self, filter(self._find, names), version)
+            return {n for n in names for export in self._find(n) if export.answers(version)}
         listed, table = self._listed, self._table
         held = listed.keys() & names
         unfit = {mark for mark, export in self._marks.items() if not export.answers(version)}

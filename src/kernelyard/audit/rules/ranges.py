@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kernelyard.audit import cpython
-from kernelyard.audit.dependencies import ranges
+from kernelyard.audit.dependencies import name_of, ranges
 from kernelyard.audit.read.binary import numbers
 from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.report import Finding
@@ -47,7 +47,7 @@ def unrequired_numpy(subject: Subject) -> Iterator[Finding]:
     # A package for which NumPy is optional names it in an extra, as duckdb does, or fetches it in
     # a library that waits to be asked, as pyarrow does.
     users = {f: b.numpy_abi for f, b in subject.host_binaries() if b.numpy_abi and b.is_extension}
-    if not users or package.format == "loose" or "numpy" in subject.absent.optional:
+    if not users or package.format == "loose" or "numpy" in map(name_of, package.requires):
         return
     owners = (package, *subject.layout.others)
     is_held = any(name.endswith("numpy/__init__.py") for each in owners for name in each.members)
