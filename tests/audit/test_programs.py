@@ -88,15 +88,28 @@ def test_on_macos(kit, variable, mark):
     assert verdict(wheel) == [f"needed-unresolved{mark}"]
 
 
-@pytest.mark.parametrize(("variable", "mark"), [("PATH", "?"), ("PYTHONPATH", "")])
-def test_on_windows(kit, variable, mark):
+MOVES = "import shutil\nfor name in {}:\n    shutil.copy(name, home)\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "mark"),
+    [
+        (launcher("PATH", "tool.exe"), "?"),
+        (launcher("PYTHONPATH", "tool.exe"), ""),
+        (MOVES.format(["bin/tool.exe", "lib/dep.dll"]), "?"),
+        (MOVES.format(["bin/tool.exe"]), ""),
+        (MOVES.format(["lib/dep.dll"]), ""),
+    ],
+    ids=["PATH", "another variable", "both are copied", "the program alone", "the DLL alone"],
+)
+def test_on_windows(kit, script, mark):
     windows = Windows(kit)
     code = windows.object("int dep(void); int start(void) { return dep(); }")
     flags = ("-entry:start", "-subsystem:console", windows.imports("dep.dll", "dep"))
     files = {
         "p/lib/dep.dll": windows.dll(DEFINES, "dep.dll", "-export:dep"),
         "p/bin/tool.exe": windows.link(kit.fresh("tool.exe"), code, *flags),
-        "p/start.py": launcher(variable, "tool.exe"),
+        "p/start.py": script,
     }
     (finding,) = findings(kit.wheel(files, tag=TAG))
     assert (finding.rule, finding.undecided) == ("needed-unresolved", bool(mark))

@@ -18,15 +18,22 @@ class Programs:
 
     def has_launcher(self, load: Load) -> bool:
         """Whether the package may start this program with a search path of its own making."""
-        file = load.root.file
-        # What is on the user's PATH is started by name, past any launcher.
-        on_path = posixpath.dirname(file.path) in (f"{PREFIX}/bin", f"{PREFIX}/Scripts")
-        if load.root.binary.kind != "program" or on_path:
+        if not _is_private_program(load):
             return False
         from kernelyard.audit.read.python import SEARCH_PATHS
 
         variables = SEARCH_PATHS[load.root.binary.format]
-        return any(self._package.launchers.mentions(each, file.name) for each in variables)
+        name = load.root.file.name
+        return any(self._package.launchers.mentions(each, name) for each in variables)
+
+    def is_moved_with(self, load: Load, held: File) -> bool:
+        """Whether code may put a Windows program and a DLL in one folder, as pywin32's does."""
+        if load.system != "windows" or not _is_private_program(load):
+            return False
+        from kernelyard.audit.read.python import MOVERS
+
+        code, names = self._package.launchers, (load.root.file.name, held.name)
+        return any(code.mentions(each, *names) for each in MOVERS)
 
     def host_of(self, load: Load, held: File) -> str | None:
         """A program that this library may be a plugin of, and in which `held` is to be had."""
@@ -53,3 +60,9 @@ class Programs:
             for _, edge in load.unmet
             if edge.target
         }
+
+
+def _is_private_program(load: Load) -> bool:
+    """What is on the user's PATH is started by name, past any code of the package."""
+    on_path = posixpath.dirname(load.root.file.path) in (f"{PREFIX}/bin", f"{PREFIX}/Scripts")
+    return load.root.binary.kind == "program" and not on_path

@@ -104,11 +104,11 @@ class Distribution(Frozen):
 
     @cached_property
     def launchers(self) -> "PythonCode":
-        """The Python files and scripts that may set the search path of a program that they run."""
-        from kernelyard.audit.read.python import SEARCH_PATHS
+        """The Python files and scripts that may set a program's search path, or move it."""
+        from kernelyard.audit.read.python import MOVERS, SEARCH_PATHS
 
         names = {n for n, member in self.members.items() if n.endswith(".py") or member.is_script}
-        return self._code(names, sum(SEARCH_PATHS.values(), ()))
+        return self._code(names, sum(SEARCH_PATHS.values(), MOVERS))
 
     def _code(self, names: Collection[str], markers: tuple[bytes, ...] = ()) -> "PythonCode":
         from kernelyard.audit.read.python import PythonCode

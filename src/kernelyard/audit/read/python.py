@@ -24,6 +24,7 @@ SEARCH_PATHS = {
     "pe": (b"'PATH'", b'"PATH"'),
 }
 """How code spells the variable that tells a program's loader where to look, by format."""
+MOVERS = (b"MoveFile", b"CopyFile", b"shutil.move(", b"shutil.copy")
 # Strings are matched too, so that a # inside one is not taken for a comment.
 _PROSE = pattern(rb"""(?s)\"\"\".*?\"\"\"|'''.*?'''|("[^"\n]*"|'[^'\n]*')|#[^\n]*""")
 _NAME, _WORD = pattern(rb"\w+"), pattern(rb"[A-Za-z0-9]+")
@@ -142,10 +143,10 @@ class PythonCode:
     def may_import_by_path(self, file: str) -> bool:
         return any(self.mentions(marker, file) for marker in _BY_PATH)
 
-    def mentions(self, marker: bytes, file: str) -> bool:
+    def mentions(self, marker: bytes, *files: str) -> bool:
         if marker not in self._marked:
             self._marked[marker] = [each for each in self.scripts if marker in each.code]
-        return any(each.names(file) for each in self._marked[marker])
+        return any(all(map(each.names, files)) for each in self._marked[marker])
 
 
 def _imported(source: bytes) -> Iterable[bytes]:

@@ -200,6 +200,9 @@ def _unreached(subject: Subject, load: Load, node: Node, name: str, held: File) 
     if subject.programs.has_launcher(load):
         why += ", so it runs only through the package's code that sets the search path"
         return _Verdict("warning", why, fix, undecided=True)
+    if subject.programs.is_moved_with(load, held):
+        why += ", so it runs only once the package's code has put the two together"
+        return _Verdict("warning", why, fix, undecided=True)
     if program := subject.programs.host_of(load, held):
         why += f", so it loads only as a plugin of {program}"
         return _Verdict("warning", why, f"As a plugin it needs no change. {fix}", undecided=True)
