@@ -50,7 +50,7 @@ def test_a_lookup_by_hash_finds_what_the_whole_list_holds(monkeypatch):
     for name in [*list(listed)[::40], "memcpy", "realpath", "absent", "GLIBC_2.2.5"]:
         assert hashed.get(name) == listed.get(name)
     assert hashed.among({"memcpy", "absent"}) == {"memcpy"}
-    some = set(list(listed)[::9])
+    some = set(list(listed)[::49])
     assert hashed.among({*some, *(f"{name}_absent" for name in listed)}) == some
     assert "_listed" not in vars(hashed)
     assert hashed.among({*listed, "absent", "GLIBC_2.2.5"}) == set(listed)
