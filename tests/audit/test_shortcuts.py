@@ -14,7 +14,7 @@ from unittest.mock import Mock
 import pytest
 
 from kernelyard.audit import audit
-from kernelyard.audit.read import elf_dynamic, keeping, macho
+from kernelyard.audit.read import elf_dynamic, elf_exports, keeping, macho
 from kernelyard.audit.read.data import HoleError, OnDisk, Sparse
 from kernelyard.audit.read.elf_exports import HashedExports
 from kernelyard.audit.read.holes import Holes
@@ -42,6 +42,8 @@ def kept_of(whole):
 
 
 def test_a_lookup_by_hash_finds_what_the_whole_list_holds(monkeypatch):
+    # Enough lookups for the whole sample, however soon a table is listed in an audit.
+    monkeypatch.setattr(elf_exports, "_LISTED_A_LOOKUP", 7)
     libc = Path(run("gcc", "-print-file-name=libc.so.6").stdout.strip())
     hashed = read_file(libc, "libc").binaries[0].exports
     monkeypatch.setattr(elf_dynamic, "FEW_SYMBOLS", 10**9)
@@ -50,7 +52,7 @@ def test_a_lookup_by_hash_finds_what_the_whole_list_holds(monkeypatch):
     for name in [*list(listed)[::40], "memcpy", "realpath", "absent", "GLIBC_2.2.5"]:
         assert hashed.get(name) == listed.get(name)
     assert hashed.among({"memcpy", "absent"}) == {"memcpy"}
-    some = set(list(listed)[::49])
+    some = set(list(listed)[::9])
     assert hashed.among({*some, *(f"{name}_absent" for name in listed)}) == some
     assert "_listed" not in vars(hashed)
     assert hashed.among({*listed, "absent", "GLIBC_2.2.5"}) == set(listed)

@@ -194,7 +194,7 @@ class ObjectFile:
 def answered(
     exports: Mapping[str, tuple[Export, ...]], held: Iterable[str], version: str | None
 ) -> set[str]:
-    return {name for name in held if any(each.answers(version) for each in exports[name])}
+    return {name for name in held for each in exports[name] if each.answers(version)}
 
 
 def in_both(some: Collection[str], others: Collection[str]) -> set[str]:

@@ -183,7 +183,7 @@ class HashedExports(Mapping[str, Exports]):
 
     def answered(self, names: set[str], version: str | None) -> set[str]:
         if len(names) <= self._lookups_left or len(self._marks) > _MAX_VERSIONS:
-            return {n for n in names for export in self._find(n) if export.answers(version)}
+            return answered(self, filter(self._find, names), version)
         listed, table = self._listed, self._table
         held = listed.keys() & names
         unfit = {mark for mark, export in self._marks.items() if not export.answers(version)}
