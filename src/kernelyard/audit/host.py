@@ -4,7 +4,7 @@ import re
 from collections.abc import KeysView
 from functools import cache, lru_cache
 
-from kernelyard.audit import tables
+from kernelyard.audit import tables, unversioned
 from kernelyard.audit.read.binary import numbers
 from kernelyard.plumbing.patterns import pattern
 
@@ -51,23 +51,14 @@ REDISTRIBUTABLE = pattern(r"(msvc[pr]|vcomp|concrt|vccorlib|vcamp|mfc|vcruntime)
 DEBUG_CRT = pattern(r"(ucrtbase|(msvc[pr]|vcomp|concrt|vcruntime)[0-9_]+)d\.dll")
 _FAMILIES = ("CXXABI", "GCC", "GLIBC", "GLIBCXX", "LIBATOMIC", "ZLIB")
 
-# What the policy's other libraries export, for references that carry no version.
+# What the policy's libraries that are in no table export, for references that carry no version.
 _PREFIXES = {
     "libstdc++.so.6": r"_Z(T[VTISHC]|GV|Th\w+?_|Tv\w+?_)?N?K?(S[tabsiod]|9__gnu_cxx|10__cxxabiv1)"
     r"|_Z(n[wa]|d[la])|_ZT[IS]P?K?D?[a-z]$|__(cxa_|gxx_|dynamic_cast|once_proxy)",
     "libatomic.so.1": r"__atomic_|atomic_",
     "libmvec.so.1": r"_ZGV",
     "libz.so.1": r"inflate|deflate|gz|crc32|adler32|(un)?compress|zlib|zError|get_crc_table",
-    "libexpat.so.1": r"XML_",
-    "libX11.so.6": r"_?[Xx]",
-    "libXext.so.6": r"_?X|DPMS",
-    "libXrender.so.1": r"XRender",
-    "libICE.so.6": r"_?Ice",
-    "libSM.so.6": r"_?Sm",
     "libGL.so.1": r"gl[A-Z]",
-    "libglib-2.0.so.0": r"_?g(lib)?_",
-    "libgobject-2.0.so.0": r"_?g(lib)?_",
-    "libgthread-2.0.so.0": r"_?g(lib)?_",
 }
 
 
@@ -118,6 +109,8 @@ def is_foreign_loader(name: str, machine: str) -> bool:
 @lru_cache(4096)
 def allows(version: str, machine: str, glibc: tuple[int, ...]) -> bool:
     """Whether every host with this glibc has a symbol version, such as GLIBCXX_3.4.21."""
+    if project := unversioned.project_of(version):
+        return unversioned.is_shipped(project, version, glibc)
     family, _, number = version.partition("_")
     if family == "GLIBC" and number[:1].isdigit():
         return numbers(number)[:2] <= glibc
@@ -156,7 +149,7 @@ def defines(symbol: str, libraries: frozenset[str]) -> bool:
     if version := first_version(symbol):
         unwinder = not libraries.isdisjoint(("libgcc_s.so.1", "libstdc++.so.6"))
         return version.startswith("GLIBC") or unwinder
-    return bool(_prefixes(libraries).match(symbol))
+    return bool(_prefixes(libraries).match(symbol)) or symbol in unversioned.needs(libraries)
 
 
 @lru_cache(256)

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
-from kernelyard.audit import cpython, host
+from kernelyard.audit import cpython, host, unversioned
 from kernelyard.audit.dependencies import declared
 from kernelyard.audit.loader import relocated
 from kernelyard.audit.loaders import FORMATS
@@ -139,10 +139,11 @@ def _private(file: str, binary: ObjectFile, promised: str | None) -> Finding:
 def _too_new(
     file: str, binary: ObjectFile, late: dict[str, str], promised: str | None, is_conda: bool
 ) -> Finding:
-    newest = {v.partition("_")[0]: v for v in sorted(late, key=numbers)}.values()
+    newest = {re.split("[_ ]", v)[0]: v for v in sorted(late, key=numbers)}.values()
     late = late | {i.version: i.name for i in binary.imports if i.version and i.version in late}
     needs = some(f"{each} (for {late[each]})" if late[each] else each for each in newest)
-    fix = "Build against an older sysroot (a manylinux image), or link libstdc++ statically"
+    static = some(dict.fromkeys(unversioned.project_of(each) or "libstdc++" for each in newest))
+    fix = f"Build against an older sysroot (a manylinux image), or link {static} statically"
     if honest := host.oldest_glibc(list(late), binary.machine):
         bound = f"__glibc >={dotted(honest)}" if is_conda else f"manylinux_2_{honest[1]}"
         fix += f"; or promise {bound}"
@@ -158,14 +159,16 @@ def host_versions(subject: Subject) -> dict[ObjectFile, dict[str, str]]:
     found: dict[ObjectFile, dict[str, str]] = {}
     for load in subject.loads:
         system = load.from_system
+        dated = unversioned.needs(frozenset(system))
         for binary, node in load.nodes.items():
             if binary in found or node.file.owner is not subject.package:
                 continue
             asked = binary.needed_versions
             versions = found[binary] = {v: "" for n in asked if n in system for v in asked[n]}
-            for name in sorted(host.versioned_names() & binary.unversioned):
+            late = filter(dated.get, binary.unversioned) if dated else ()
+            for name in sorted([*(host.versioned_names() & binary.unversioned), *late]):
                 if not any(name in other.exports for other in load.nodes):
-                    versions.setdefault(host.first_version(name) or "", name)
+                    versions.setdefault(host.first_version(name) or dated[name], name)
     return found
 
 
