@@ -2,6 +2,8 @@
 
 import ctypes
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -13,6 +15,8 @@ from tests.audit.kit import RPATH, dlopen, findings, verdict
 
 GLIB, GOBJECT, X11 = "libglib-2.0.so.0", "libgobject-2.0.so.0", "libX11.so.6"
 NEW = "g_string_free_and_steal"
+KEEP = "-Wl,--no-as-needed"
+MAPPED = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps').read())"
 
 
 def of_this_host(library):
@@ -62,6 +66,28 @@ def test_a_name_is_defined_only_where_the_real_library_brings_it(kit, library, s
     top = user(kit, library, symbol)
     assert (f"undefined symbol: {symbol}" not in dlopen(top)) == loads
     assert [each.rule for each in errors(wheel(kit, top, 28))] == ["symbol-undefined"] * (not loads)
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize(
+    ("wanted", "beside", "is_brought"),
+    [
+        ("libxcb.so.1", X11, True),
+        ("libxcb.so.1", "libGL.so.1", True),
+        ("libXau.so.6", "libXext.so.6", True),
+        ("libxcb.so.1", GLIB, False),
+        ("libxcb-shm.so.0", X11, False),
+    ],
+)
+def test_a_library_that_the_hosts_own_brings(kit, wanted, beside, is_brought, is_first):
+    of_this_host(beside)
+    listed = subprocess.check_output([sys.executable, "-c", MAPPED, beside], text=True)
+    assert (f"/{wanted}" in listed) == is_brought
+    one, other = (wanted, beside) if is_first else (beside, wanted)
+    inner = kit.library("int dep(void) { return 1; }", KEEP, kit.library(name=other))
+    top = kit.top(inner, KEEP, kit.library(name=one), RPATH + "$ORIGIN")
+    found = errors(wheel(kit, top, 28, **{"p/libdep.so": inner}))
+    assert [each.rule for each in found] == ["needed-unresolved"] * (not is_brought)
 
 
 def test_the_dates_of_glibs_names_agree_with_this_hosts_glib():

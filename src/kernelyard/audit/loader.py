@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
-from kernelyard.audit import host
+from kernelyard.audit import host, unversioned
 from kernelyard.audit.layout import PREFIX, File, Layout
 from kernelyard.audit.read.binary import MAX_NEEDED, ObjectFile
 from kernelyard.errors import InputError
@@ -69,6 +69,8 @@ class Load:
         """In load order, which is also the order in which symbols are looked up."""
         self.names: dict[str, Node] = {}
         self.from_system: set[str] = set()
+        self.implied: frozenset[str] = frozenset()
+        """Host libraries that those bring, as libX11 does libxcb, if a binary asks for one."""
         self.unmet: list[tuple[Node, Edge]] = []
         """The few edges that lead neither to a file that the loader takes nor to the system."""
         self.settled: dict[str, Edge] = {}
@@ -129,8 +131,11 @@ class LibrarySearch(ABC):
         return
 
     def load(self, file: File, binary: ObjectFile, origin: str | None = None) -> Load:
-        root = Node(file, binary, posixpath.dirname(file.path) if origin is None else origin)
-        load = Load(self.system, root)
+        origin = posixpath.dirname(file.path) if origin is None else origin
+        return self._follow(Load(self.system, Node(file, binary, origin)))
+
+    def _follow(self, load: Load) -> Load:
+        root = load.root
         load.names.update(dict.fromkeys(filter(None, self.aliases(None, root)), root))
         self.begin(load)
         queue = list(load.nodes.values())
@@ -240,6 +245,16 @@ class Loader(LibrarySearch):
         self._steps = 0
         self._folders: dict[tuple[ObjectFile, File, str], tuple[Folder, ...]] = {}
 
+    def _follow(self, load: Load) -> Load:
+        """The need that shows a host to have a library may come after the need for it."""
+        super()._follow(load)
+        implied = unversioned.loaded_with(load.from_system) if load.unmet else frozenset()
+        if not any(edge.name in implied for _, edge in load.unmet):
+            return load
+        again = Load(self.system, Node(load.root.file, load.root.binary, load.root.origin))
+        again.implied = implied
+        return super()._follow(again)
+
     def begin(self, load: Load) -> None:
         layout = self.layout
         if layout.package.format == "conda" and load.root.file.path.startswith(layout.site):
@@ -286,7 +301,7 @@ class Loader(LibrarySearch):
         return self.layout.resolve(path)
 
     def not_found(self, load: Load, node: Node, name: str, folders: Sequence[Folder]) -> Edge:
-        if self.is_from_host(load, name):
+        if name in load.implied or self.is_from_host(load, name):
             return Edge(name, "system", how="from the system")
         base = posixpath.basename(name)
         named = self.layout.named(base)

@@ -1,12 +1,14 @@
 """The manylinux policy's libraries that have no symbol versions, and that it sets no limits for."""
 
+from collections.abc import Iterable
 from functools import cache, lru_cache
 
 from kernelyard.audit import tables
 from kernelyard.audit.read.binary import numbers
 
 _GLIB = ("libglib-2.0.so.0",)
-_X11 = ("libX11.so.6", "libxcb.so.1", "libXau.so.6", "libXdmcp.so.6")
+# Not libXdmcp: Red Hat builds libxcb without it.
+_X11 = ("libX11.so.6", "libxcb.so.1", "libXau.so.6")
 BRINGS = {
     "libexpat.so.1": ("libexpat.so.1",),
     "libGL.so.1": _X11,
@@ -55,11 +57,15 @@ def _exports(library: str) -> dict[str, str]:
     return found
 
 
+def loaded_with(libraries: Iterable[str]) -> frozenset[str]:
+    return frozenset(each for name in libraries for each in BRINGS.get(name, ()))
+
+
 @lru_cache(256)
 def needs(libraries: frozenset[str]) -> dict[str, str]:
     """The names that these libraries define, each with what it takes, as `GLib after 2.74`."""
-    loaded = {each for name in libraries for each in BRINGS.get(name, ())}
-    return {name: need for each in sorted(loaded) for name, need in _exports(each).items()}
+    loaded = sorted(loaded_with(libraries))
+    return {name: need for each in loaded for name, need in _exports(each).items()}
 
 
 def project_of(need: str) -> str | None:
