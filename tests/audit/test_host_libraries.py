@@ -1,7 +1,6 @@
 """The symbols of GLib, X11 and expat, which a manylinux wheel takes from the host."""
 
 import ctypes
-import os
 import subprocess
 import sys
 
@@ -12,10 +11,10 @@ from kernelyard.audit.read.binary import numbers
 from kernelyard.plumbing.cache import Cache
 from kernelyard.repair.run import repair
 from tests.audit.kit import RPATH, dlopen, findings, verdict
+from tests.support.commands import lacking
 
 GLIB, GOBJECT, X11 = "libglib-2.0.so.0", "libgobject-2.0.so.0", "libX11.so.6"
 NEW = "g_string_free_and_steal"
-KEEP = "-Wl,--no-as-needed"
 MAPPED = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps').read())"
 
 
@@ -23,7 +22,7 @@ def of_this_host(library):
     try:
         return ctypes.CDLL(library)
     except OSError as error:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+        lacking(str(error))
 
 
 def user(kit, library, symbol, *flags, attribute=""):
@@ -84,8 +83,8 @@ def test_a_library_that_the_hosts_own_brings(kit, wanted, beside, is_brought, is
     listed = subprocess.check_output([sys.executable, "-c", MAPPED, beside], text=True)
     assert (f"/{wanted}" in listed) == is_brought
     one, other = (wanted, beside) if is_first else (beside, wanted)
-    inner = kit.library("int dep(void) { return 1; }", KEEP, kit.library(name=other))
-    top = kit.top(inner, KEEP, kit.library(name=one), RPATH + "$ORIGIN")
+    inner = kit.library("int dep(void) { return 1; }", kit.library(name=other))
+    top = kit.top(inner, kit.library(name=one), RPATH + "$ORIGIN")
     found = errors(wheel(kit, top, 28, **{"p/libdep.so": inner}))
     assert [each.rule for each in found] == ["needed-unresolved"] * (not is_brought)
 

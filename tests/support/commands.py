@@ -44,11 +44,16 @@ def failure(*arguments, code, **options):
     return message
 
 
+def lacking(reason):
+    """Skip a test whose needs this machine does not meet, except in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def program(name):
-    """A program that the test needs. Without it the test is skipped, except in CI."""
+    """A program that the test needs."""
     found = shutil.which(name)
     if found is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        lacking(f"{name} is not installed")
     return found
 
 
