@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from kernelyard.fetch.conda_settings import channel_url
+from kernelyard.kinds.library.pure import runtime_files
 from kernelyard.plumbing import files
-from kernelyard.render.pure import runtime_files
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 KERNELYARD = [sys.executable, "-m", "kernelyard"]

@@ -17,10 +17,10 @@ from timeit import timeit
 
 import numpy as np
 
-from kernelyard.build.place import place
+from kernelyard.kinds.library.place import place
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 TIMED = "import time; t = time.perf_counter(); {}; print(time.perf_counter() - t)"

@@ -3,6 +3,7 @@
 #   KY_SOURCE     the unpacked upstream source
 #   KY_HEADERS_x  each of the recipe's [headers.x]
 #   KY_TOOLCHAIN  the prefix of the locked compilers, and KY_HOST that of the libraries to link
+#   KY_WRAPPERS   the prefix of the scripts that run those compilers, through ccache
 #   KY_PREFIX     where to install: "." for conda, the package's own folder for a wheel. On Windows
 #                 it is `Library` in that
 #   KY_LICENSES   where to install licence texts
@@ -32,7 +33,7 @@ string(REGEX REPLACE "^[a-z]+-" "" KY_MACHINE "${KY_PLATFORM}")
 
 cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH KY_ROOT)
 set(KY_PLACE "${KY_ROOT}/.kernelyard/${KY_TARGET}/${KY_PLATFORM}")
-if(NOT EXISTS "${KY_PLACE}/source")
+if(NOT EXISTS "${KY_PLACE}/source" OR NOT EXISTS "${KY_PLACE}/wrappers")
   message(FATAL_ERROR
     "The source is not in place. Run `kernelyard fetch ${KY_TARGET} --platform ${KY_PLATFORM}`.")
 endif()
@@ -40,6 +41,7 @@ endif()
 # The links' targets are the same from every build folder, which lets builds share objects.
 file(READ_SYMLINK "${KY_PLACE}/source" KY_SOURCE)
 file(READ_SYMLINK "${KY_PLACE}/toolchain" KY_TOOLCHAIN)
+file(READ_SYMLINK "${KY_PLACE}/wrappers" KY_WRAPPERS)
 file(READ_SYMLINK "${KY_PLACE}/host" KY_HOST)
 file(READ_SYMLINK "${KY_ROOT}/.kernelyard/cache" KY_CACHE)
 file(GLOB names RELATIVE "${KY_PLACE}/headers" "${KY_PLACE}/headers/*")

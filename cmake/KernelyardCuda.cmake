@@ -1,6 +1,6 @@
 # nvcc from the locked toolchain, making code for the recipe's devices: PTX only for a compute_ one.
 
-set(CMAKE_CUDA_COMPILER "${KY_TOOLCHAIN}/bin/nvcc")
+set(CMAKE_CUDA_COMPILER "${KY_WRAPPERS}/bin/nvcc")
 set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CUDAToolkit_ROOT "${KY_TOOLCHAIN}")
@@ -21,14 +21,8 @@ if(KY_CPU_LEVEL)
   string(APPEND CMAKE_CUDA_FLAGS_INIT " -Xcompiler=-march=${KY_CPU_LEVEL}")
 endif()
 
-# The same bytes from any folder. nvcc hashes the source's absolute path, and a random number, into
-# the names of anonymous namespaces, and records its temporary files, which are named by process id.
-string(APPEND CMAKE_CUDA_FLAGS_INIT " --objdir-as-tempdir -frandom-seed=0"
-  " -Xcudafe=--orig_src_path_name=upstream -Xcicc=--orig_src_path_name=upstream"
-  " -Xcompiler=-ffile-prefix-map=${KY_CACHE}=cache,-ffile-prefix-map=${KY_SOURCE}=upstream")
-
-# `nvcc -E` shows only the device's side of a file, so ccache must go by the files that were read.
-set(CMAKE_CUDA_COMPILER_LAUNCHER ${KY_CCACHE} depend_mode=true)
+string(APPEND CMAKE_CUDA_FLAGS_INIT " -Xcompiler=-ffile-prefix-map=${KY_SOURCE}=upstream")
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${KY_LAUNCHER})
 
 # The front end of a large file takes 3 GB, so memory limits the parallel jobs, as well as cores.
 cmake_host_system_information(RESULT megabytes QUERY AVAILABLE_PHYSICAL_MEMORY)

@@ -13,8 +13,9 @@ function(kernelyard_hip target)
   set(hipcc "${CMAKE_COMMAND}" -E env HIP_PLATFORM=amd)
   execute_process(COMMAND ${hipcc} "${KY_HIPCC}" --version OUTPUT_VARIABLE version ERROR_QUIET)
   string(SHA256 version "${version}")
-  list(APPEND hipcc ${KY_CCACHE} "compiler_check=string:${version}" compiler_type=clang
-    depend_mode=true "${KY_HIPCC}")
+  # As with nvcc, ccache must go by the files that were read.
+  list(APPEND hipcc ${KY_LAUNCHER} "${KY_WRAPPERS}/ccache" "compiler_check=string:${version}"
+    compiler_type=clang depend_mode=true "${KY_HIPCC}")
   list(TRANSFORM KY_DEVICES PREPEND "--offload-arch=" OUTPUT_VARIABLE architectures)
   if(KY_DEVICES MATCHES "-generic")
     # Older code objects cannot name a family, and not every compiler that can has this by default.

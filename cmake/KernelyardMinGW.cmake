@@ -3,8 +3,8 @@
 set(CMAKE_SYSTEM_NAME Windows)
 set(CMAKE_SYSTEM_PROCESSOR AMD64)
 set(KY_TRIPLET "${KY_MACHINE}-w64-mingw32")
-set(CMAKE_C_COMPILER "${KY_TOOLCHAIN}/bin/${KY_TRIPLET}-gcc")
-set(CMAKE_CXX_COMPILER "${KY_TOOLCHAIN}/bin/${KY_TRIPLET}-g++")
+set(CMAKE_C_COMPILER "${KY_WRAPPERS}/bin/${KY_TRIPLET}-gcc")
+set(CMAKE_CXX_COMPILER "${KY_WRAPPERS}/bin/${KY_TRIPLET}-g++")
 set(CMAKE_RC_COMPILER "${KY_TOOLCHAIN}/bin/${KY_TRIPLET}-windres")
 
 # The toolchain's own `lib` and `include` are for Linux.

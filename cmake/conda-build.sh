@@ -18,7 +18,10 @@ toolchain=$(readlink "$root/.kernelyard/$2/$platform/toolchain") || {
 }
 
 kept=("PATH=$toolchain/bin:$PATH" "KERNELYARD_PLATFORM=$platform")
-for name in HOME TMPDIR SOURCE_DATE_EPOCH CMAKE_BUILD_PARALLEL_LEVEL "${!CCACHE_@}" "${@:3}"; do
+# `kernelyard build` makes this folder, for the compiler wrappers to keep their outputs in.
+if [ -d "$root/.kernelyard/outputs" ]; then kept+=("KERNELYARD_OUTPUTS=$root/.kernelyard/outputs"); fi
+network=(http_proxy https_proxy no_proxy HTTP_PROXY HTTPS_PROXY NO_PROXY SSL_CERT_FILE)
+for name in HOME TMPDIR SOURCE_DATE_EPOCH CMAKE_BUILD_PARALLEL_LEVEL "${!CCACHE_@}" "${network[@]}" "${@:3}"; do
   if [ -n "${!name:-}" ]; then kept+=("$name=${!name}"); fi
 done
 

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from tests.support.commands import CHECKOUT, kernelyard
 from tests.support.container import container_environment
+from tests.support.project import TinyProject
 from tests.support.tiny import Tiny
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -18,7 +19,7 @@ QUICK = (
     *("tests/test_artifact", "tests/test_layers", "tests/test_sizes", "tests/cli/test_help"),
     *("tests/recipe/", "tests/render/test_render", "tests/fetch/", "tests/manual/test_pages"),
     *("tests/authoring/test_headers", "tests/authoring/test_survey", "tests/ci/test_matrix"),
-    *("tests/runtime/test_cuda_selection", "tests/audit/test_tables"),
+    *("tests/runtime/test_cuda_selection", "tests/audit/test_tables", "tests/test_secrets"),
 )
 
 
@@ -62,6 +63,19 @@ def _built_tiny(tmp_path_factory):
 def built_tiny(_built_tiny, tmp_path):
     """A private copy of the tiny repository, with its wheels built and smoke-tested."""
     return Tiny(shutil.copytree(_built_tiny.root, tmp_path / "my recipes"))
+
+
+@pytest.fixture(scope="session")
+def _drafted_project(tmp_path_factory):
+    drafted = TinyProject.create(tmp_path_factory.mktemp("project"))
+    drafted.new()
+    return drafted
+
+
+@pytest.fixture
+def tiny_project(_drafted_project, tmp_path):
+    """A private copy of the setuptools project, with its recipe and no git repository."""
+    return TinyProject(shutil.copytree(_drafted_project.root, tmp_path / "tiny ops"))
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""What the first release stored still works: its recipes, its dist folders and its sites."""
+"""What earlier releases stored still works: their recipes, dist folders and sites."""
 
 import io
 import shutil
@@ -13,9 +13,10 @@ import pytest
 from kernelyard.plumbing import files
 from tests.publish.support import PUBLISH, answer, edit_json, install, listed
 from tests.support.commands import CHECKOUT, kernelyard, run
+from tests.support.git import commit_all
 from tests.support.tiny import Tiny
 
-RELEASE = "adcfc72"
+FIRST, LATEST = "adcfc72", "8f4797b"
 SOURCE = {
     "CMakeLists.txt": b"cmake_minimum_required(VERSION 3.20)\n"
     b"project(tiny VERSION 1.0 LANGUAGES C)\n"
@@ -26,12 +27,17 @@ SOURCE = {
 }
 
 
+def released_tool(commit, folder):
+    archive = subprocess.check_output(["git", "archive", commit], cwd=CHECKOUT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
+        tar.extractall(folder, filter="data")
+    return folder
+
+
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    tool, folder = tmp_path_factory.mktemp("tool"), tmp_path_factory.mktemp("stored")
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=CHECKOUT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as tar:
-        tar.extractall(tool, filter="data")
+    tool = released_tool(FIRST, tmp_path_factory.mktemp("tool"))
+    folder = tmp_path_factory.mktemp("stored")
     run(sys.executable, "-m", "pip", "install", "--target", tool / "src", "zstandard")
     files.write_tree(folder / "upstream", SOURCE)
     (folder / "work").mkdir()
@@ -90,3 +96,28 @@ def test_its_site_is_whole_and_a_lost_record_of_it_is_restored(work):
     edit_json(work / "site/catalogue.json", lambda record: record.update(entries=[]))
     kernelyard("verify", "site", "--repair", cwd=work)
     assert listed(work / "site") == before
+
+
+@pytest.fixture(scope="module")
+def latest(tmp_path_factory):
+    return released_tool(LATEST, tmp_path_factory.mktemp("latest"))
+
+
+def test_a_project_of_the_latest_release_goes_on_from_its_site(latest, tiny_project):
+    project, release = tiny_project, ("release", "tiny-ops", "--format", "wheel", "--to", "site")
+    project.write({".github/workflows/ci.yml": "name: CI"})
+    commit_all(project.root)
+    project.kernelyard(*release, env={"PYTHONPATH": latest / "src"})
+    assert list(project.site.glob("sources/*"))
+    assert "0 added, 1 already published" in project.kernelyard(*PUBLISH).stdout
+    assert "0 added, 1 already published" in project.kernelyard(*release).stdout
+    project.edit(project.recipe, "[package]", "[package]\nbuild-number = 1")
+    assert "1 added" in project.kernelyard(*release).stdout
+    project.kernelyard("verify", "site")
+
+
+def test_a_copy_of_the_latest_releases_cmake_still_builds(latest, tiny):
+    shutil.copytree(latest / "cmake", tiny.root / "cmake")
+    said = tiny.kernelyard("release", "tiny", "--format", "wheel", "--to", "site")
+    assert "Not checked: that this build linked each binary" in said.stderr
+    assert "3 added" in said.stdout

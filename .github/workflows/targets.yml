@@ -112,6 +112,7 @@ jobs:
           folder: ${{ inputs.folder }}
           site: ${{ inputs.release }}
           locks: true
+          history: true # A project's backend may take its version from the tags.
       - &packages
         if: matrix.packages != ''
         run: sudo apt-get update && xargs sudo apt-get install --yes <<<"$PACKAGES"

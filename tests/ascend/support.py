@@ -16,7 +16,7 @@ from kernelyard.fetch.source import fetch_source
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from kernelyard.runtime import npu_torch
 from kernelyard.runtime.cann import STAND_IN, Toolkit
 from tests.ascend import cann_stand_in

@@ -12,7 +12,7 @@ from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from kernelyard.runtime import npu_torch
 from kernelyard.smoke import environments
 from tests.ascend import cann_stand_in, support

@@ -9,7 +9,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from kernelyard.audit import audit
-from kernelyard.build import build_cell
+from kernelyard.build.run import build_cell
 from kernelyard.fetch.download import download
 from kernelyard.model.artifact import artifacts_in
 from kernelyard.model.formats import CONDA, WHEEL

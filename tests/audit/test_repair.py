@@ -44,7 +44,7 @@ def test_everything_that_can_be_mended_is(kit):
         edit=lambda record: record.replace("sha256=", "sha256=x", 1),
     )
     dependency, before = kit.wheel({"q/lib/libfar.so": theirs}, name="q"), wheel.read_bytes()
-    command = ("repair", wheel, "--with", dependency, "--json", "-w")
+    command = ("repair", wheel, "--with", dependency, "--clear-exec-stack", "--json", "-w")
     said, again = (json.loads(kernelyard(*command, kit.fresh("out")).stdout) for _ in range(2))
     assert {each["rule"] for each in said["changes"]} == set(verdict(wheel, with_=[dependency]))
     assert said["artifacts"][0]["findings"] == []
@@ -136,7 +136,8 @@ def released(kit, requirement):
 @pytest.mark.slow
 def test_ctranslate2_loads_without_making_the_stack_executable(kit):
     wheel = released(kit, "ctranslate2==4.5.0")
-    done = mended(kit, wheel)
+    assert not mended(kit, wheel).report.ok
+    done = mended(kit, wheel, clears_stack=True)
     assert done.report.ok
     code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); print(open('/proc/self/maps').read())"
 

@@ -1,7 +1,7 @@
 import pytest
 
-from kernelyard.authoring import survey
 from kernelyard.errors import InputError
+from kernelyard.fetch import survey
 from kernelyard.plumbing import files
 from tests.support.commands import CHECKOUT
 

@@ -1,5 +1,6 @@
 from kernelyard.authoring import targets
-from kernelyard.recipe import Recipe, Repository
+from kernelyard.recipe import Recipe
+from kernelyard.repository import Repository
 from tests.support.commands import CHECKOUT
 
 

@@ -1,16 +1,19 @@
 import os
 import re
+import shutil
 import signal
 import subprocess
 import threading
 import time
 import zipfile
+from functools import partial
 
+import psutil
 import pytest
 
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.files import sha256_file
-from tests.support.commands import KERNELYARD
+from tests.support.commands import CHECKOUT, KERNELYARD
 
 COMPILED = "Build tiny-cpu"
 BUILD = (*KERNELYARD, "build", "tiny", "--format", "wheel")
@@ -92,3 +95,31 @@ def test_an_object_is_kept_though_its_headers_are_linked_as_it_compiles(tiny, tm
         done.set()
     calls = [call for call in (tmp_path / "stats").read_text().split("# ") if "/tiny.c" in call]
     assert ["direct_cache_hit" in call for call in calls] == [False, True]
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_a_signal_to_the_tool_alone_stops_the_compilers(tiny, number):
+    os.mkfifo(never := tiny.root / "never.h")
+    tiny.edit("upstream/tiny.c", "int helper", f'#include "{never}"\nint helper')
+    # As in a terminal, whatever the test runner's own parent ignores.
+    heeded = partial(signal.signal, number, signal.SIG_DFL)
+    with subprocess.Popen(BUILD, cwd=tiny.root, stderr=subprocess.PIPE, preexec_fn=heeded) as tool:
+        with never.open("w"):  # It opens once the compiler waits at the other end.
+            started = psutil.Process(tool.pid).children(recursive=True)
+            assert "cc1" in [process.name() for process in started]
+            tool.send_signal(number)
+            assert b"interrupted" in tool.communicate()[1]
+            alive = psutil.wait_procs(started, 5)[1]
+            assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+        assert tool.returncode == 130
+
+
+def test_a_changed_audit_runs_on_a_cached_build_and_compiles_nothing(built_tiny, tmp_path):
+    tool = tmp_path / "tool"
+    for part in ("src", "cmake", "recipes"):
+        shutil.copytree(CHECKOUT / part, tool / part)
+    with (tool / "src/kernelyard/audit/__init__.py").open("a") as code:
+        code.write("\ndef audit(*_, **__):\n    raise OSError('the new audit ran')\n")
+    said = built_tiny.build_wheel(env={"PYTHONPATH": tool / "src"}, code=1).stderr
+    assert "the new audit ran" in said
+    assert COMPILED not in said

@@ -56,7 +56,7 @@ def test_generic_hip_code_is_built_and_read(tmp_path):
         project(k C)
         set(KY_DEVICES gfx1100 gfx10-3-generic gfx11-generic)
         set(KY_CPU_LEVEL x86-64-v3)
-        set(KY_CCACHE sh -c [[shift 2 && exec "$@"]])
+        set(KY_LAUNCHER sh -c [[shift 3 && exec "$@"]])
         include("{CHECKOUT}/cmake/KernelyardHip.cmake")
         add_library(k SHARED empty.c)
         kernelyard_hip(k SOURCES "{tmp_path}/k.cu")"""

@@ -90,5 +90,7 @@ def test_both_conda_builders_give_the_same_files(tiny):
         assert payload(one.path) == payload(other.path)
         needs = [{spec.split()[0] for spec in conda_index(a)["depends"]} for a in (one, other)]
         assert needs[0] == needs[1]
-        assert one.member("info/recipe/rendered_recipe.yaml")
-        assert not other.member("info/recipe/rendered_recipe.yaml")
+        by_conda_build = [
+            b"conda_build_version" in a.member("info/about.json") for a in (one, other)
+        ]
+        assert by_conda_build == [False, True]

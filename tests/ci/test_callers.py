@@ -7,7 +7,7 @@ import pytest
 from kernelyard.ci import callers, checkout, runners
 from kernelyard.errors import InputError
 from kernelyard.plumbing import files
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from tests.ci.actions import PIN, workflow
 from tests.ci.support import actionlint, commit, moved_into, zizmor
 from tests.support.git import git

@@ -10,8 +10,8 @@ from kernelyard.cli.dispatch import make_parser
 from kernelyard.cli.options import cells_here
 from kernelyard.model.platforms import PLATFORMS, can_build
 from kernelyard.plumbing import files
-from kernelyard.recipe import Repository
 from kernelyard.recipe.matrix import one_for_each_id
+from kernelyard.repository import Repository
 from kernelyard.toolchain.requests import is_locked, is_stale
 from tests.ci.actions import commands, workflow
 from tests.ci.support import commit, moved_into

@@ -15,6 +15,7 @@ def test_a_tag_publishes_it_and_a_pull_request_tests_its_change(container, tmp_p
     top = TinyProject.create(tmp_path / "remote")
     top.kernelyard("new", "tiny-ops", "--project", "--path", ".", "--repo", "tools/packages")
     recipes = TinyProject(top.root / "tools/packages")
+    recipes.edit(recipes.recipe, "[source]", "[source]\npublish = true")
     with (recipes.root / "wheels/tiny-ops/smoke/test_installed.py").open("a") as tests:
         tests.write(COMPUTES)
     with hosted(tmp_path, recipes, container) as hub:

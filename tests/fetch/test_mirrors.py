@@ -29,7 +29,7 @@ download(Cache.default(), sys.argv[1], lambda: index.locate("tiny", "1.0", sys.a
 TOOLCHAIN = """
 from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.install import environment, install
-from kernelyard.toolchain.lock import Pin
+from kernelyard.model.toolchain import Pin
 from kernelyard.toolchain.solve import solve
 cache = Cache.default()
 (found,) = solve(cache, "linux-64", ["only-on-the-mirror"])

@@ -2,19 +2,15 @@ import json
 import shlex
 import shutil
 import tomllib
-from base64 import b64encode
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 
 from kernelyard import runtime
 from kernelyard.fetch.conda_settings import channel_url
+from kernelyard.kinds.library.pure import front_files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.files import read_tree, sha256_file, symlink
-from kernelyard.recipe import Repository
-from kernelyard.render.pure import front_files
+from kernelyard.repository import Repository
 from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, failure, kernelyard, run
 from tests.support.conda import micromamba
@@ -49,7 +45,7 @@ def catalogue(tmp_path_factory):
         for target in library.cells():
             if target.name != "gk-hip" and target.platform.has_glibc:
                 tag = f"py3-none-manylinux_2_28_{target.platform.machine}"
-                make_wheel(folder, target.distribution, library.wheel_version, tag=tag)
+                make_wheel(folder, target.names.distribution, library.wheel_version, tag=tag)
     write_index(folder)
     return folder
 
@@ -173,22 +169,11 @@ def test_an_index_must_answer_and_give_digests(built_tiny, environment):
 
 
 def test_a_login_in_the_url_serves_the_files_too_and_is_not_shown(catalogue, environment):
-    class Guarded(SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if self.headers["Authorization"] == f"Basic {b64encode(b'me:secret').decode()}":
-                super().do_GET()
-            else:
-                self.send_error(401)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Guarded, directory=catalogue)) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        host = f"127.0.0.1:{server.server_port}"
+    with serve(catalogue, login="me:secret") as url:
+        host = url.removeprefix("http://")
         call = ("install", "gk[cpu]", "--python", environment, "--dry-run", "--index")
-        try:
-            command = inline(*call, f"http://me:secret@{host}")
-            refusal = inline(*call, f"http://{host}", code=2)
-        finally:
-            server.shutdown()
+        command = inline(*call, f"http://me:secret@{host}")
+        refusal = inline(*call, url, code=2)
     assert f"@ http://***@{host}/kernelyard_gk_cpu" in command
     assert "accepts your login" in refusal
 

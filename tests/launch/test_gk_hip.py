@@ -6,7 +6,7 @@ import pytest
 
 from kernelyard.fetch.source import fetch_source
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from tests.launch import gk_cases
 from tests.launch.recorder import SOURCE, Record, stand_in
 from tests.support.commands import CHECKOUT, program, run

@@ -13,13 +13,13 @@ from kernelyard.build.run import build_cell
 from kernelyard.model.formats import WHEEL
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.model.receipt import receipts_in
+from kernelyard.model.toolchain import Pin
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from kernelyard.smoke import wine
 from kernelyard.toolchain import compilers
 from kernelyard.toolchain.install import install, local_channel
-from kernelyard.toolchain.lock import Pin
 from kernelyard.toolchain.solve import solve
 from tests.libraries.test_gk_cpu import HAS_V4
 from tests.support.commands import CHECKOUT, failure, kernelyard, program, run

@@ -7,7 +7,7 @@ import pytest
 
 from kernelyard.manual.pages import stale
 from kernelyard.manual.schema import schema
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from tests.support.commands import CHECKOUT
 
 WORDS = ("front", "target", "cell", "receipt")

@@ -9,6 +9,7 @@ from tests.support.tiny import Tiny
 @pytest.fixture(scope="session")
 def _upgraded(_built_tiny, tmp_path_factory):
     tiny = Tiny(shutil.copytree(_built_tiny.root, tmp_path_factory.mktemp("next") / "recipes"))
+    tiny.edit(tiny.recipe, "[source]", "[source]\npublish = true")
     tiny.kernelyard(*PUBLISH)
     shutil.copytree(tiny.dist, tiny.root / "dist-1.2")
     tiny.edit("upstream/tiny.c", "int helper", "int tiny_new(void) { return 1; }\nint helper")

@@ -6,13 +6,15 @@ import zipfile
 
 import pytest
 
-from kernelyard.build import build_pure
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA
+from kernelyard.model.names import RUNTIME
 from kernelyard.model.receipt import Evidence, receipts_in
+from kernelyard.model.toolchain import Builders
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import evidence
 from kernelyard.publish.published import PublishedFile, predecessor
+from kernelyard.repository import Repository
 from tests.publish.support import (
     CPU_WHEEL,
     PUBLISH,
@@ -323,7 +325,9 @@ def test_a_conda_package_rebuilt_unchanged_keeps_the_published_file(gk_release, 
             return Cache(tmp_path).folder(name) if name == "artifacts" else super().folder(name)
 
     site = shutil.copytree(gk_release.site, tmp_path / "site")
-    (rebuilt,) = build_pure(WithoutArtifacts(Cache.default().root), None, CONDA, tmp_path / "dist")
+    cache, library = WithoutArtifacts(Cache.default().root), Repository.find().libraries[0]
+    (built,) = library.kind.build_companion(cache, library, RUNTIME, CONDA, Builders())
+    rebuilt = built.copied(tmp_path / "dist")
     assert rebuilt.sha256 != Artifact(site / rebuilt.location).sha256
     before = state(site)
     assert "0 added, 1 already published" in kernelyard(*PUBLISH, cwd=tmp_path).stdout

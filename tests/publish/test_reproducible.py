@@ -7,14 +7,15 @@ import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 
-from kernelyard.build import Builders, build_cell
+from kernelyard.build.run import build_cell
 from kernelyard.model.artifact import Artifact, artifacts_in
 from kernelyard.model.formats import FORMATS
 from kernelyard.model.platforms import host_platform
+from kernelyard.model.toolchain import Builders
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish.contents import content_digest
-from kernelyard.recipe import Repository
 from kernelyard.render.sbom import sbom
+from kernelyard.repository import Repository
 from tests.support import tiny as recipes
 from tests.support.commands import CHECKOUT
 

@@ -3,7 +3,7 @@
 import pytest
 
 from kernelyard.errors import InputError
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from tests.support.commands import CHECKOUT
 from tests.support.tiny import TinyCuda
 

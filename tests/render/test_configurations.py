@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from kernelyard.fetch.conda_settings import channel_url
+from kernelyard.kinds.library.names import conda_recipe, wheel_project
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from kernelyard.toolchain.install import index_folder
 from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, run
@@ -42,14 +43,16 @@ print(json.dumps(found))
 @pytest.fixture(scope="module")
 def rendered():
     """Each target's index entry and build requirements, as conda-build sees them."""
-    cells = [(t.project, t.conda_recipe, t.platform.subdir) for t in TARGETS]
+    cells = [(wheel_project(t), conda_recipe(t), t.platform.subdir) for t in TARGETS]
     python = tools(Cache.default()) / "bin/python"
     said = run(python, "-c", CONDA_BUILD, json.dumps(cells), cwd=CHECKOUT).stdout
     return list(zip(TARGETS, json.loads(said.splitlines()[-1]), strict=True))
 
 
 def test_cibuildwheel_finds_one_build_for_each_cell():
-    cells = [(t.project, *t.platform.name.split("-")) for t in TARGETS if t.platform.system.builds]
+    cells = [
+        (wheel_project(t), *t.platform.name.split("-")) for t in TARGETS if t.platform.system.builds
+    ]
     said = run(sys.executable, "-c", CIBUILDWHEEL, json.dumps(cells), cwd=CHECKOUT).stdout
     kinds = {"linux": "manylinux", "macos": "macosx"}
     assert said.split() == [f"cp311-{kinds[system]}_{machine}" for _, system, machine in cells]

@@ -9,7 +9,7 @@ from kernelyard.install.choose import Search, Wanted
 from kernelyard.install.site import IndexFile
 from kernelyard.model.formats import WHEEL
 from kernelyard.model.platforms import PLATFORMS
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from kernelyard.runtime import hip, vulkan
 from tests.support.commands import CHECKOUT, program, run
 

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kernelyard.kinds.library.pure import front_files
 from kernelyard.plumbing import files
-from kernelyard.recipe import Repository
-from kernelyard.render.pure import front_files
+from kernelyard.repository import Repository
 from kernelyard.runtime.jsonfile import read_json
 from tests.support.commands import CHECKOUT, run
 from tests.support.layout import lay_out_front

@@ -1,10 +1,11 @@
 """A real front and the runtime, laid out around small libraries, for tests of selection."""
 
+from kernelyard.kinds.library.names import wheel_folder
 from kernelyard.model.platforms import host_platform
+from kernelyard.model.toolchain import Toolchain
 from kernelyard.plumbing import files
-from kernelyard.recipe import Repository
 from kernelyard.render.manifest import manifest
-from kernelyard.toolchain.compilers import Toolchain
+from kernelyard.repository import Repository
 from tests.support.commands import CHECKOUT, program, run
 
 
@@ -19,7 +20,7 @@ def lay_out_target(site, name, source, *flags):
     """A target's folder, with the recipe's manifest and a library made from C++ `source`."""
     (target,) = Repository(CHECKOUT).select([name], host_platform())
     described = manifest(target, Toolchain()).model_dump() | {"from_dependencies": {}}
-    folder = site / target.module
+    folder = site / wheel_folder(target)
     files.write_tree(
         folder, {"manifest.json": files.json_bytes(described), "a.cc": source.encode()}
     )

@@ -1,10 +1,14 @@
 """Tiny, real Python projects with native code, one for each kind of backend."""
 
+import sys
+import tempfile
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
+from zipfile import ZipFile
 
+from kernelyard.model.artifact import Artifact
 from tests.support.commands import failure, kernelyard, run
 
 _COMMON = {
@@ -249,6 +253,33 @@ class TinyProject:
 
     def kernelyard(self, *arguments, **options):
         return kernelyard(*arguments, cwd=self.root, **options)
+
+    def write(self, files):
+        TinyProject.create(self.root, files)
+
+    def build_wheel(self, *arguments, **options):
+        return self.kernelyard("build", "tiny-ops", "--format", "wheel", *arguments, **options)
+
+    def refusal(self, *arguments, code=1, **options):
+        """The message of a wheel's build that must fail, and deliver nothing."""
+        call = ("build", "tiny-ops", "--format", "wheel", *arguments)
+        message = self.failure(*call, code=code, **options)
+        assert not list(self.dist.glob("*.whl"))
+        return message
+
+    def wheel(self):
+        (path,) = self.dist.glob("*.whl")
+        return path
+
+    def members(self):
+        return Artifact(self.wheel()).members(bool)
+
+    def run_in_wheel(self, expression):
+        """What the built module gives, from the unpacked wheel."""
+        with tempfile.TemporaryDirectory() as folder:
+            ZipFile(self.wheel()).extractall(folder)
+            code = f"import tinyops; print(tinyops.{expression})"
+            return run(sys.executable, "-c", code, cwd=folder).stdout.strip()
 
     def install(self, environment, *arguments, **options):
         where = ("--index", self.site, "--python", environment)

@@ -7,7 +7,7 @@ from textwrap import dedent
 
 from kernelyard.authoring.locks import lock_new
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 from tests.support.commands import failure, kernelyard
 
 FILES = {

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from kernelyard.kinds.library.names import conda_recipe
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.lock import read_lock
@@ -50,7 +51,7 @@ def test_a_macs_lock_has_what_its_conda_recipe_asks_for(tiny, channel, tmp_path)
     for pin in (pin for each in requests(cell, MAC) for pin in lock.pins(each)):
         write_channel(tmp_path / "locked", MAC.subdir, " ".join(pin.parts[:2]))
     said = run(
-        *(tools(Cache.default()) / "bin/rattler-build", "build", "--recipe", cell.conda_recipe),
+        *(tools(Cache.default()) / "bin/rattler-build", "build", "--recipe", conda_recipe(cell)),
         *(
             "--output-dir",
             tmp_path,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelyard.audit import AbiDiff, abi_diff
-from kernelyard.build import build_cell
+from kernelyard.build.run import build_cell
 from kernelyard.install.site import Site
 from kernelyard.model.formats import WHEEL
 from kernelyard.plumbing.cache import Cache
@@ -26,8 +26,10 @@ def abi_changes(
 ) -> Iterator[AbiComparison]:
     for cell in cells:
         machine = f"_{cell.platform.tag_machine}.whl"
-        published = [w for w in site.wheels(cell.distribution) if w.filename.endswith(machine)]
-        if cell.library.is_project:
+        published = [
+            w for w in site.wheels(cell.names.distribution) if w.filename.endswith(machine)
+        ]
+        if not cell.kind.HAS_ABI:
             yield AbiComparison(cell, "only its own Python code calls a project's binaries")
         elif not published:
             yield AbiComparison(cell, f"{site} has no wheel of it")

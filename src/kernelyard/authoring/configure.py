@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from kernelyard.authoring.headers import Header
-from kernelyard.build.place import place
+from kernelyard.build.sandbox import Sandbox
 from kernelyard.errors import InputError
+from kernelyard.kinds.library.place import place
+from kernelyard.kinds.library.render import render_package
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Cell
-from kernelyard.render import render_package
 
 _API = ".cmake/api/v1"
 
@@ -51,8 +52,10 @@ def project(cache: Cache, cell: Cell, cmake: Path, wrapper: bytes) -> Project:
         command: list[str | Path] = [tools / "cmake", "-GNinja", "-S", source, "-B", build]
         command += [f"-DCMAKE_MAKE_PROGRAM={tools / 'ninja'}", f"-DKY_TARGET={cell.name}"]
         with step(cache, f"Configure {cell.library.name}") as current:
-            current.run(
+            Sandbox(cache, current, root, cell.settings.network).run(
                 [*command, "-DKY_FORMAT=wheel", f"-DKY_PLATFORM={cell.platform.name}"],
+                cwd=root,
+                env={},
                 remedy="Set upstream's options with --define, add the conda-forge packages that "
                 "it needs with --link, or name another --subdir.",
             )

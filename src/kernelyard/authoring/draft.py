@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from kernelyard.authoring import survey, targets
+from kernelyard.authoring import targets
 from kernelyard.errors import InputError
+from kernelyard.fetch import survey
 from kernelyard.plumbing import strict
 from kernelyard.plumbing.steps import logger
 from kernelyard.recipe import LibrarySpec, Recipe
+from kernelyard.repository import library_at
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class NewOptions:
     sms: list[str]
     """For CUDA targets, which in a library take the place of the CPU's."""
     cudas: list[str]
+    network: str | None = None
     pythons: list[str] = field(default_factory=list)
     """This and the rest are for a project."""
     torches: list[str] = field(default_factory=list)
@@ -39,7 +42,7 @@ class NewOptions:
 
 def drafted(root: Path, data: dict[str, Any]) -> LibrarySpec:
     remedy = "Correct the call; `kernelyard new --help` describes it."
-    return LibrarySpec(root, strict.validate(Recipe, data, "the new recipe", remedy=remedy))
+    return library_at(root, strict.validate(Recipe, data, "the new recipe", remedy=remedy))
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ def recipe_data(given: NewOptions, source: Mapping[str, Any], facts: Facts) -> d
         "libraries": list(dict.fromkeys([*given.link, *facts.libraries])),
         "defines": {**facts.defines, **given.defines},
         "dispatches": facts.dispatches,
+        "network": given.network,
     }
     return {
         "format": 1,

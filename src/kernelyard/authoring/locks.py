@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelyard.model.platforms import host_platform
+from kernelyard.model.toolchain import Pin
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Cell, LibrarySpec, Repository
-from kernelyard.recipe.repository import bundled_root
-from kernelyard.toolchain.lock import Pin, read_lock, write_lock
+from kernelyard.recipe import Cell, LibrarySpec
+from kernelyard.recipe.folders import bundled_root
+from kernelyard.repository import Repository
+from kernelyard.toolchain.lock import read_lock, write_lock
 from kernelyard.toolchain.requests import all_requests, lock_path, requests_on
 from kernelyard.toolchain.solve import update_lock
 

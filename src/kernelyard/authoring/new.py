@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelyard.authoring import configure, headers, survey, templates
+from kernelyard.authoring import configure, headers, templates
 from kernelyard.authoring.configure import CMakeLibrary, Project
 from kernelyard.authoring.draft import Facts, NewOptions, drafted, read_facts, recipe_data
 from kernelyard.authoring.locks import lock_new
 from kernelyard.authoring.upstream import Release
 from kernelyard.errors import InputError
+from kernelyard.fetch import local, survey
 from kernelyard.fetch.source import fetch_source
 from kernelyard.manual.schema import SCHEMA_FILE, schema_bytes
 from kernelyard.model.names import OURS, RUNTIME
@@ -18,8 +19,7 @@ from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import logger
 from kernelyard.recipe import LibrarySpec
-from kernelyard.recipe.repository import shared_cmake
-from kernelyard.render import render
+from kernelyard.recipe.folders import shared_cmake
 
 _NOT_SOURCE = {"recipes", "wheels", "dist", "site"}
 
@@ -85,7 +85,7 @@ def new_library(cache: Cache, root: Path, release: Release, given: NewOptions) -
         f"wheels/{name}/CMakeLists.txt": (head + tail).encode(),
         **templates.python_files(library, functions, cuda=cuda),
     }
-    put_in_place(root, lock | render(library) | own)
+    put_in_place(root, lock | library.kind.render(library) | own)
     return list(own)
 
 
@@ -99,6 +99,11 @@ def _source(root: Path, release: Release) -> dict[str, Any]:
     source: dict[str, Any] = dict(release.source)
     if "path" in source and root.is_relative_to(folder := Path(source["path"])):
         ours = _NOT_SOURCE if root == folder else {root.relative_to(folder).parts[0]}
-        names = sorted(each.name for each in folder.iterdir())
-        source["include"] = [each for each in names if each not in ours and each[0] != "."]
+        # To name a file in `include` is to vouch for it, so only what is public is named.
+        listed = local.listed(folder, never={folder / name for name in ours})
+        public = listed.keys() - local.private(folder, (), listed) or listed.keys()
+        tops = {name.partition("/")[0] for name in public}
+        source["include"] = sorted(top for top in tops if top[0] != ".")
+        if left := sorted({n.partition("/")[0] for n in listed if n[0] != "."} - tops):
+            logger.info("Left out of `include`, since git does not track them: %s", ", ".join(left))
     return source

@@ -14,18 +14,19 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from kernelyard.authoring import hooks, survey, targets, templates, upstream
+from kernelyard.authoring import targets, templates, upstream
 from kernelyard.authoring.draft import NewOptions, drafted
 from kernelyard.authoring.locks import lock_new
 from kernelyard.authoring.new import put_in_place
-from kernelyard.authoring.pyproject import Declared, declared
 from kernelyard.authoring.upstream import Release
 from kernelyard.errors import InputError
-from kernelyard.fetch import index
+from kernelyard.fetch import index, survey
 from kernelyard.fetch.source import fetch_source
+from kernelyard.kinds.project.metadata import ask
+from kernelyard.kinds.project.pyproject import Declared, declared
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import logger
-from kernelyard.recipe import LibrarySpec, ProjectCell
+from kernelyard.recipe import LibrarySpec
 from kernelyard.runtime.versions import is_below
 from kernelyard.toolchain.wheels import NoTorchError
 
@@ -60,7 +61,7 @@ def new_project(cache: Cache, root: Path, release: Release, given: NewOptions) -
         data["project"] = _project(found, given)
         matrix = _matrix(given, given.torches or ([_newest_torch()] if found.uses_torch else []))
         data = {key: data[key] for key in ("format", "package", "source", "project")} | matrix
-        about = _metadata(cache, root, data)
+        about = _metadata(cache, root, data, reads_tags=version is None)
         data["package"] |= _package(about, tree, given)
         library = drafted(root, data)
         lock = (library.recipe_dir / "toolchain.lock").read_bytes()
@@ -90,6 +91,7 @@ def _matrix(given: NewOptions, torches: list[str]) -> Data:
         "libraries": given.link,
         "defines": given.defines,
         "environment": given.environment,
+        "network": given.network,
     }
     tables = {
         "toolchain": {key: value for key, value in toolchain.items() if value},
@@ -119,13 +121,11 @@ def _newest_torch() -> str:
     return minor
 
 
-def _metadata(cache: Cache, root: Path, data: Data) -> PackageMetadata:
+def _metadata(cache: Cache, root: Path, data: Data, *, reads_tags: bool) -> PackageMetadata:
     """It locks the recipe, and adds to `data` whatever that and the backend show to be needed."""
     while True:
-        library = _locked(cache, root, data)
-        cell = min(library.cells(), key=lambda each: bool(each.cuda))
-        assert isinstance(cell, ProjectCell)
-        answer, requires = hooks.ask(cache, cell), data["project"]["build-requires"]
+        answer = ask(cache, _locked(cache, root, data), reads_tags=reads_tags)
+        requires = data["project"]["build-requires"]
         if answer.metadata:
             return answer.metadata
         if not (more := [each for each in answer.unmet if each not in requires]):
@@ -164,7 +164,10 @@ def _package(about: PackageMetadata, tree: Path, given: NewOptions) -> Data:
             f"Run `kernelyard new {own} --project` with the same source.",
         )
     if (version := Version(about["Version"]).public) == _NO_VERSION:
-        raise InputError("the project takes its version from git", "Pass --version.")
+        raise InputError(
+            "the project takes its version from git, which has no tag for it",
+            "Tag the release, or pass --version.",
+        )
     if given.version and Version(given.version) != Version(version):
         raise InputError(f"the project's version is {version}", "Leave out --version.")
     texts, licence = survey.licence_files(tree, tree), given.license

@@ -3,20 +3,20 @@
 import codecs
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from kernelyard.authoring import hooks, locks, survey, upstream
-from kernelyard.authoring.pyproject import declared
+from kernelyard.authoring import locks, upstream
 from kernelyard.authoring.upstream import Release
 from kernelyard.errors import InputError
 from kernelyard.fetch.source import fetch_source
 from kernelyard.plumbing import files, strict
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe import Cell, LibrarySpec, ProjectCell, Recipe
+from kernelyard.recipe import Cell, LibrarySpec, Recipe
 from kernelyard.render import write
 from kernelyard.toolchain.requests import lock_path
 
@@ -43,11 +43,8 @@ def next_release(
         found = upstream.from_git(cache, source.git, ref, version, pre=pre)
     elif source.url:
         found = _archive(cache, source.url, current, version, pre)
-    elif library.is_project:
-        found = Release(_project_version(cache, library), {})
     else:
-        project = survey.cmake_project(fetch_source(cache, library, source), None)
-        found = Release(survey.project_version(project), {})
+        found = Release(library.kind.source_version(cache, library, pre=pre), {})
     number = version or found.version
     if number is None:
         raise InputError(
@@ -60,16 +57,6 @@ def next_release(
     else:
         wanted = Version(number) > Version(current)
     return Release(number, found.source) if wanted else None
-
-
-def _project_version(cache: Cache, library: LibrarySpec) -> str | None:
-    """That of a folder, from its backend unless its pyproject.toml says."""
-    if version := declared(fetch_source(cache, library, library.recipe.source)).version:
-        return version
-    cell = min(library.cells(), key=lambda each: bool(each.cuda))
-    assert isinstance(cell, ProjectCell)
-    about = hooks.ask(cache, cell).metadata
-    return Version(about["Version"]).public if about else None
 
 
 def _archive(cache: Cache, url: str, current: str, version: str | None, pre: bool) -> Release:
@@ -101,14 +88,15 @@ def move(cache: Cache, cells: Sequence[Cell], release: Release, keep_lock: bool)
 
     def parsed() -> LibrarySpec:
         recipe = strict.parse(Recipe, content, str(path), remedy="Correct --version.")
-        return LibrarySpec(old.root, recipe)
+        return replace(old, recipe=recipe)
 
     library = parsed()
     tree = fetch_source(cache, library, library.recipe.source)
-    if library.is_project:
-        content = _with_requirements(content, fetch_source(cache, old, old.recipe.source), tree)
-        library = parsed()
-        cells = [each for each in library.cells() if each.id in {cell.id for cell in cells}]
+    requires = library.kind.declared_build_requires
+    before, after = requires(fetch_source(cache, old, old.recipe.source)), requires(tree)
+    content = _with_requirements(content, before, after)
+    library = parsed()
+    cells = [each for each in library.cells() if each.id in {cell.id for cell in cells}]
     changes = {path: content}
     if not keep_lock and lock.exists():
         with cache.scratch("update") as scratch:
@@ -121,11 +109,10 @@ def move(cache: Cache, cells: Sequence[Cell], release: Release, keep_lock: bool)
     return [each.relative_to(old.root).as_posix() for each in changed] + write(library)
 
 
-def _with_requirements(content: bytes, before: Path, after: Path) -> bytes:
+def _with_requirements(content: bytes, old: list[str], new: list[str]) -> bytes:
     """`build-requires` follows the project's own list, and keeps what the packager has added."""
     document = tomlkit.parse(content.decode("utf-8-sig"))
-    old, new = declared(before).build_requires, declared(after).build_requires
-    own = [str(Requirement(each)) for each in document["project"].get("build-requires", ())]
+    own = [str(Requirement(each)) for each in document.get("project", {}).get("build-requires", ())]
     wanted = [each for each in own if each in new or each not in old]
     if (wanted := list(dict.fromkeys([*wanted, *new]))) != own:
         document["project"]["build-requires"] = wanted

@@ -16,7 +16,8 @@ from kernelyard.fetch.source import GIT_ENVIRONMENT
 from kernelyard.model.axes import Python
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import redact, step
+from kernelyard.plumbing.secrets import redact
+from kernelyard.plumbing.steps import step
 
 _VERSION = r"\d+(?:\.\d+)*(?:[-.]?(?:alpha|beta|rc|dev|a|b)\.?\d*)?"
 _TAG = re.compile(rf"(?:[a-z][\w-]*[-_])?v?({_VERSION})", re.I)

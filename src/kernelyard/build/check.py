@@ -1,46 +1,44 @@
-"""What every binary artifact must satisfy before it leaves the build."""
+"""What every binary artifact must satisfy before it leaves the cache for the dist folder."""
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from kernelyard.audit import RULES, Report, audit
+from kernelyard.audit.report import LOADER_RULES
+from kernelyard.build.once import audit_code_digest
 from kernelyard.errors import KernelyardError, listing
-from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import WHEEL
-
-if TYPE_CHECKING:
-    from kernelyard.audit import Report
-
-
-def check_all(folder: Path) -> None:
-    from kernelyard.audit import audit
-
-    for artifact in artifacts_in(folder):
-        check(artifact, audit([artifact.path]))
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.toolchain.wheels import built_against
 
 
-def check(artifact: Artifact, audited: "Report") -> None:
-    if problems := _problems(artifact, audited):
-        own = "the project" if artifact.is_project else "the wrapper's CMakeLists.txt"
-        raise KernelyardError(
-            listing(f"{artifact.path.name} failed its audit:", problems, 6),
-            f"Correct {own} or the recipe; docs/audit.md explains each rule.",
-        )
+def require_sound(cache: Cache, artifact: Artifact) -> None:
+    """A pass is remembered for these bytes and this audit, since torch takes long to read."""
+
+    def check(_verdict: Path) -> None:
+        report = audit([artifact.path], with_=built_against(cache, artifact))
+        if problems := _problems(artifact, report):
+            raise KernelyardError(
+                listing(f"{artifact.path.name} failed its audit:", problems, 6),
+                "Correct the source, its build files or the recipe; "
+                "docs/audit.md explains each rule.",
+            )
+
+    key = files.digest(artifact.location, artifact.sha256, audit_code_digest())
+    cache.entry("audits", key, check)
 
 
-def _problems(artifact: Artifact, audited: "Report") -> list[str]:
-    from kernelyard.audit import RULES
-    from kernelyard.audit.report import LOADER_RULES
-
+def _problems(artifact: Artifact, audited: Report) -> list[str]:
     manifest = artifact.manifest
     if manifest is None:
         return ["it has no manifest: the wrapper must call kernelyard_package()"]
     (report,) = audited.artifacts
-    named = [] if manifest.project else [binary.file for binary in manifest.binaries]
     problems = [
         f"it lacks {promised}"
-        for promised in (*named, *manifest.opens)
-        if not any(f"/{each.file}".endswith(f"/{promised}") for each in report.binaries)
+        for promised in manifest.promised_files
+        if not any(f"/{binary.file}".endswith(f"/{promised}") for binary in report.binaries)
     ]
     if artifact.format is WHEEL and manifest.glibc:
         tags = re.findall(r"manylinux_2_(\d+)", artifact.path.name)
@@ -52,7 +50,7 @@ def _problems(artifact: Artifact, audited: "Report") -> list[str]:
         elif rule not in RULES:
             problems.append(f"the recipe waives {rule}, which is no rule")
     return problems + [
-        f"{each.rule}: {each.file}: {each.message}. {each.fix}"
-        for each in report.findings
-        if each.fails
+        f"{finding.rule}: {finding.file}: {finding.message}. {finding.fix}"
+        for finding in report.findings
+        if finding.fails
     ]

@@ -7,10 +7,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from kernelyard.ci.checkout import git, local_sources, top_of
+from kernelyard.ci.checkout import local_sources
 from kernelyard.errors import InputError
 from kernelyard.fetch import local
-from kernelyard.recipe import Cell, LibrarySpec, Repository
+from kernelyard.kinds.library.names import conda_recipe, wheel_project
+from kernelyard.plumbing.git import git, top_of
+from kernelyard.recipe import Cell, LibrarySpec
+from kernelyard.repository import Repository
 
 # Any other file of a recipe repository that no recipe owns affects every cell.
 _NO_TARGET = (
@@ -70,7 +73,10 @@ def affected(repository: Repository, cells: Sequence[Cell], since: str) -> list[
         rendered_for = {
             each.name
             for each in library.cells()
-            if any(path.is_relative_to(root / part) for part in (each.project, each.conda_recipe))
+            if any(
+                path.is_relative_to(root / part)
+                for part in (wheel_project(each), conda_recipe(each))
+            )
         }
         return not rendered_for or cell.name in rendered_for
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from kernelyard.ci import checkout, runners
 from kernelyard.errors import InputError, listing
 from kernelyard.plumbing import files
-from kernelyard.recipe import Repository
-from kernelyard.recipe.repository import bundled_root
+from kernelyard.plumbing.git import top_of
+from kernelyard.recipe.folders import bundled_root
+from kernelyard.repository import Repository
 
 _CALLERS = [f".github/workflows/kernelyard-{name}.yml" for name in ("ci", "release", "yank")]
 _PIN = re.compile(r"(\w[\w-]{0,38}/[\w.-]{1,100})@(?!refs/)(\w[\w./+-]{0,254})", re.ASCII)
@@ -29,7 +30,7 @@ def plan(repository: Repository, pin: str, branch: str | None) -> dict[Path, str
             f"--from is {pin!r:.200}, which is not OWNER/REPO@REF",
             "Name kernelyard's repository on GitHub, and after the @ a commit, a tag or a branch.",
         )
-    if (top := checkout.top_of(repository.root)) is None:
+    if (top := top_of(repository.root)) is None:
         raise InputError(
             f"{repository.root} is not in a git repository",
             "Run `git init` in the folder that you will push to GitHub.",

@@ -1,21 +1,12 @@
 """The git checkout around a recipe repository, which is all that a workflow gets to see."""
 
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 from kernelyard.plumbing.files import NOT_CONTENT
-from kernelyard.recipe import LibrarySpec, Repository
-
-
-def git(folder: Path, *words: str | Path) -> "subprocess.CompletedProcess[str]":
-    return subprocess.run(
-        ["git", *words], cwd=folder, capture_output=True, encoding="utf-8", errors="surrogateescape"
-    )
-
-
-def top_of(folder: Path) -> Path | None:
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+from kernelyard.plumbing.git import git, top_of
+from kernelyard.recipe import LibrarySpec
+from kernelyard.repository import Repository
 
 
 def default_branch(top: Path) -> str:
@@ -26,7 +17,7 @@ def default_branch(top: Path) -> str:
 
 def local_sources(library: LibrarySpec) -> Iterator[tuple[Path, list[str]]]:
     """The folder of each `path` source, with its `include`."""
-    for source in (library.recipe.source, *library.recipe.headers.values()):
+    for source in library.recipe.sources:
         if source.path:
             yield (library.recipe_dir / source.path).resolve(), source.include
 

@@ -10,7 +10,7 @@ from kernelyard.plumbing import files
 from kernelyard.publish import names
 from kernelyard.publish.batch import FROM_SITE
 from kernelyard.publish.reading import SiteReader
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 
 
 def collect(repository: Repository, built: Path, dist: Path) -> None:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from kernelyard.build import Builder
 from kernelyard.ci import runners
 from kernelyard.ci.runners import Runner, Runners
 from kernelyard.model.platforms import PLATFORMS, WINDOWS, Platform
 from kernelyard.model.receipt import Depth
+from kernelyard.model.toolchain import Builder
 from kernelyard.recipe import Cell
 from kernelyard.smoke.image import image_of
 from kernelyard.toolchain.requests import is_locked, is_stale

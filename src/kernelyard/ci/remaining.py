@@ -7,13 +7,12 @@ from pathlib import Path
 from packaging.version import Version
 
 from kernelyard.ci.plan import Job
+from kernelyard.kinds.library import pure
 from kernelyard.model.formats import CONDA, FORMATS, WHEEL
 from kernelyard.model.names import upstream_of
-from kernelyard.plumbing import files
 from kernelyard.publish import front, names, sameness
 from kernelyard.publish.published import PublishedFile
 from kernelyard.recipe import Cell, LibrarySpec
-from kernelyard.render import pure
 from kernelyard.smoke.artifacts import front_code
 
 
@@ -29,9 +28,7 @@ def remaining(jobs: Sequence[Job], present: Sequence[PublishedFile], scratch: Pa
     found = Remaining([], [], {})
     has_runtime = all(names.published_runtime(form, present) for form in FORMATS.values())
     for library in {job.cell.library.name: job.cell.library for job in jobs}.values():
-        has_front, front_fault = (
-            (True, None) if library.is_project else _front(library, present, scratch)
-        )
+        has_front, front_fault = _front(library, present, scratch)
         if front_fault:
             found.unnumbered[library.front] = front_fault
         wanted: list[Job] = []
@@ -81,6 +78,8 @@ def _front(
     library: LibrarySpec, present: Sequence[PublishedFile], scratch: Path
 ) -> tuple[bool, str | None]:
     """The same for a library's front."""
+    if not library.companions:
+        return True, None
     package, project = library.recipe.package, pure.front_package(library).project
     release = upstream_of(Version(library.front_version))
     own = [each for each in present if each.identity.name == library.front]
@@ -93,8 +92,8 @@ def _front(
     before = front_code(published := last.opened(scratch))
     if front.revision(published, before) < package.front_revision:
         return False, None
-    tree = files.read_tree(library.root / project, project) | pure.front_files(library)
-    now = {name.removeprefix(f"{project}/"): content for name, content in tree.items()}
+    rendered = pure.front_files(library).items()
+    now = pure.front_tree(library) | {n.removeprefix(f"{project}/"): c for n, c in rendered}
     # A wheel that offers other targets gets its own .postN. A conda package has only the one name.
     wanted = (CONDA, Version(library.front_version), package.build_number)
     has_conda = any((e.identity.format, *e.identity.order) == wanted for e in own)

@@ -8,12 +8,13 @@ from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
-from kernelyard.ci.checkout import top_of
 from kernelyard.errors import InputError
 from kernelyard.model.platforms import Platform
 from kernelyard.plumbing import strict
-from kernelyard.recipe import Cell, Repository
+from kernelyard.plumbing.git import top_of
+from kernelyard.recipe import Cell
 from kernelyard.recipe.values import matching
+from kernelyard.repository import Repository
 
 FILE = ".github/runners.toml"
 STARTER = """\

@@ -100,7 +100,8 @@ def build_selected(
     forms: Sequence["Format"],
     published: Mapping[tuple[str, "Format"], "Artifact"],
 ) -> list["Artifact"]:
-    from kernelyard.build import Builders, build_all
+    from kernelyard.build.run import build_all
+    from kernelyard.model.toolchain import Builders
 
     cells = shared.cells_here(options)
     offered = dict.fromkeys(device for cell in cells for device in cell.settings.devices)
@@ -194,12 +195,11 @@ def _published(
 
 def conditions_after_build(options: Options, cell: "Cell") -> "Conditions":
     """What was built in a vendor's image is tested there, unless this machine has its device."""
-    from kernelyard.render.manifest import planned
+    from kernelyard.model.toolchain import Toolchain
     from kernelyard.runtime import hardware
     from kernelyard.smoke.image import image_of
     from kernelyard.smoke.run import Conditions
-    from kernelyard.toolchain.compilers import Toolchain
 
     image = image_of(cell) if options.builder == "cibuildwheel" else None
-    lacks_device = image and hardware.incompatibility(planned(cell, Toolchain()).needs())
+    lacks_device = image and hardware.incompatibility(cell.kind.planned(cell, Toolchain()).needs())
     return Conditions(image=image if lacks_device else None)

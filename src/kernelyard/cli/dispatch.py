@@ -73,8 +73,10 @@ def run(arguments: Sequence[str]) -> int:
 
         autocomplete(parser)
     options = parser.parse_args(arguments)
-    # Leave through the `finally` blocks, which remove what is half made.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+        # Windows has no SIGHUP, and nohup ignores it.
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
+            signal.signal(getattr(signal, name), _interrupt)
     try:
         with ExitStack() as stack:
             if not is_auditing:
@@ -96,6 +98,16 @@ def run(arguments: Sequence[str]) -> int:
         return 130
 
 
+def _interrupt(_signal: int, _frame: object) -> None:
+    """Stop the compilers, and then leave through the `finally` blocks, which remove their files."""
+    from kernelyard.plumbing.containers import remove_ours
+    from kernelyard.plumbing.processes import stop_descendants
+
+    stop_descendants()
+    remove_ours()
+    raise KeyboardInterrupt
+
+
 def _prepare(stack: ExitStack, *, holds_cache: bool) -> None:
     from kernelyard.cli.progress import show_progress
     from kernelyard.plumbing.cache import Cache
@@ -110,7 +122,8 @@ def _report(error: KernelyardError) -> int:
     import traceback
 
     from kernelyard.plumbing.cache import Cache
-    from kernelyard.plumbing.steps import new_log, redact
+    from kernelyard.plumbing.secrets import redact
+    from kernelyard.plumbing.steps import new_log
 
     print(redact(f"error: {error.cause}\nfix: {error.remedy}"), file=sys.stderr)
     with suppress(OSError, KernelyardError):

@@ -13,8 +13,9 @@ from kernelyard.cli import machine
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
 from kernelyard.errors import InputError, KernelyardError
+from kernelyard.plumbing import secrets
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import redact, shell_line
+from kernelyard.plumbing.steps import shell_line
 
 if TYPE_CHECKING:
     from kernelyard.install.choose import Plan, Wanted
@@ -55,15 +56,34 @@ def install(options: Options) -> None:
         print(f"not {target}: {reason}", file=sys.stderr)
     print(f"{plan.target} {plan.version} is chosen", file=sys.stderr)
     for command in plan.commands:
-        shown = redact(shell_line(command, plan.variables))
+        shown = secrets.redact(shell_line(command, plan.variables))
         print(shown, file=sys.stdout if options.dry_run else sys.stderr, flush=True)
         if options.dry_run:
             continue
-        if status := subprocess.run(command, env=os.environ | plan.variables).returncode:
+        if status := _run_installer(command, os.environ | plan.variables, options.index):
             raise KernelyardError(
                 f"installing {plan.target} failed (exit {status})",
                 "The installer's own message is above. Mend that, and run this again.",
             )
+
+
+def _run_installer(command: list[str], env: dict[str, str], index: str) -> int:
+    """pip repeats the addresses that it is given, so one with a secret costs it the terminal."""
+    line = " ".join(command)
+    if secrets.masked_urls(line) == line:
+        return subprocess.run(command, env=env).returncode
+    hidden = [*secrets.in_url(shared.as_url(index)), *secrets.in_variables(env)]
+    with subprocess.Popen(
+        command,
+        env=env | secrets.UNWRAPPED,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+    ) as process:
+        for said in process.stdout or ():
+            print(secrets.redact(said, hidden), end="", flush=True)
+    return process.returncode
 
 
 def _wanted(options: Options) -> "Wanted":

@@ -77,6 +77,8 @@ def register(commands: Commands) -> None:
     group.add_argument(
         "--link", action="append", default=[], metavar="PACKAGE", help="a conda-forge library"
     )
+    meaning = "let its build reach the network, for this reason"
+    parser.add_argument("--network", metavar="REASON", help=meaning)
     _add_project_arguments(parser)
 
 
@@ -147,6 +149,7 @@ def new(options: Options) -> None:
         cpu_levels=options.cpu_levels or [],
         sms=options.sm or [],
         cudas=options.cuda or [],
+        network=options.network,
         pythons=options.python or [],
         torches=options.torch or [],
         torch_indexes={kind: shared.as_url(url) for kind, url in options.torch_index or ()},
@@ -174,7 +177,7 @@ def _require_consistent(options: Options) -> None:
 
 
 def _new_root(options: Options) -> Path:
-    from kernelyard.recipe.repository import Repository, named_root
+    from kernelyard.repository import Repository, named_root
 
     if chosen := named_root(options.repo):
         return chosen.resolve()

@@ -13,11 +13,13 @@ from urllib.parse import urlsplit
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.plumbing import sizes
+from kernelyard.plumbing.secrets import with_quoted_password
 
 if TYPE_CHECKING:
     from kernelyard.model.formats import Format
     from kernelyard.plumbing.cache import Cache
-    from kernelyard.recipe import Cell, Repository
+    from kernelyard.recipe import Cell
+    from kernelyard.repository import Repository
 
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Options: TypeAlias = argparse.Namespace
@@ -124,11 +126,12 @@ def size(*, bare: int | None) -> Callable[[str], int]:
 def as_url(text: str) -> str:
     """The URL of what the user named by a URL, an scp-style git address or a local path."""
     if "://" in text:
+        text = with_quoted_password(text.strip())
         try:
             _ = urlsplit(text).port
         except ValueError as error:
             raise InputError(f"{text} is not a URL: {error}", "Correct it.") from error
-        return text.strip()
+        return text
     if Path(text).exists():
         return Path(text).resolve().as_uri()
     if scp := re.fullmatch(r"([\w.-]+@[\w.-]+):(.+)", text):
@@ -147,7 +150,7 @@ def formats(options: Options, default: str | None = None) -> Sequence["Format"]:
 
 
 def repository(options: Options) -> "Repository":
-    from kernelyard.recipe import Repository
+    from kernelyard.repository import Repository
 
     return Repository.find(getattr(options, "repo", None))
 
@@ -161,7 +164,7 @@ def cache(options: Options) -> "Cache":
 
 def own_repository(options: Options) -> "Repository":
     """The repository that a command may rewrite: never the bundled one, unless it is named."""
-    from kernelyard.recipe.repository import named_root
+    from kernelyard.repository import named_root
 
     found = repository(options)
     if not named_root(options.repo) and not Path.cwd().is_relative_to(found.root):

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from kernelyard.plumbing.secrets import redact
 from kernelyard.plumbing.steps import Step, logger
 
 if TYPE_CHECKING:
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
 def _line(record: logging.LogRecord) -> str:
     step: Step | None = getattr(record, "step", None)
     if step is None:
-        return record.getMessage()
+        return redact(record.getMessage())
     if getattr(record, "state", None) == "started":
-        return step.title
-    return f"{record.getMessage()} in {time.monotonic() - step.started:.1f} s"
+        return redact(step.title)
+    return f"{redact(record.getMessage())} in {time.monotonic() - step.started:.1f} s"
 
 
 class _Plain(logging.Handler):
@@ -71,7 +72,7 @@ def _status(step: Step) -> "RenderableType":
     seconds = time.monotonic() - step.started
     frame = "|/-\\"[int(seconds * 4) % 4]
     return Text.assemble(
-        (f"{frame} {step.title} ", "bold"),
+        (f"{frame} {redact(step.title)} ", "bold"),
         f"{seconds:.0f} s  ",
         (Text.from_ansi(last).plain, "dim"),
         no_wrap=True,

@@ -106,14 +106,13 @@ def lock(options: Options) -> None:
 
 def fetch(options: Options) -> None:
     """Put the pinned source and toolchain in place, for the stock builders."""
-    from kernelyard.build.place import place
-    from kernelyard.recipe.repository import shared_cmake
+    from kernelyard.recipe.folders import shared_cmake
     from kernelyard.toolchain.missing import prepare
 
     cache, root = shared.cache(options), shared.repository(options).root
     cells = shared.cells_here(options)
     for cell in cells:
         prepare(cache, cell, in_image=True)
-        print(place(cache, cell, root))
+        print(cell.kind.place(cache, cell, root))
     if (cmake := shared_cmake(root)).parent != root and any(c.library.companions for c in cells):
         logger.info("The stock tools also need a copy of %s in %s", cmake, root)

@@ -15,12 +15,14 @@ def register(commands: Commands) -> None:
     add = parser.add_argument
     add("wheel", type=Path, metavar="WHEEL", help="it is never changed")
     add("-w", "--wheel-dir", type=Path, required=True, metavar="DIR", help="where the new one goes")
+    meaning = "clear libraries' requests for an executable stack; code that uses one then crashes"
+    add("--clear-exec-stack", action="store_true", help=meaning)
     auditing.add_surroundings(parser)
     shared.add_json(parser, "print the changes and the new wheel's audit as JSON")
 
 
 def repair(options: Options) -> int:
-    """Write a wheel anew with its rpaths, stack, modes, tag and RECORD mended, and audit that."""
+    """Write a wheel anew with its rpaths, modes, tag and RECORD mended, and audit that."""
     from kernelyard.cli import audit_output
     from kernelyard.cli.audit_settings import settled
     from kernelyard.plumbing.cache import Cache
@@ -42,6 +44,7 @@ def repair(options: Options) -> int:
             extras=chosen.extras,
             waivers=chosen.waivers,
             fetch=fetcher.dependencies if fetcher else None,
+            clears_stack=options.clear_exec_stack,
         )
     if options.json:
         shared.print_json(done.to_json())

@@ -46,7 +46,7 @@ def update(options: Options) -> None:
         print(f"{library.name} {current} -> {release.version}", *changed, sep="\n  ")
     if options.index and not options.dry_run:
         _show_abi_changes(cache, options)
-    elif release and not (options.dry_run or library.is_project):
+    elif release and library.kind.HAS_ABI and not options.dry_run:
         print(f"To rebuild and compare the ABI: kernelyard update {options.library} --index SITE")
 
 

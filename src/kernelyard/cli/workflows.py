@@ -154,7 +154,7 @@ def _require_none(options: Options, left: "Remaining") -> None:
 
 
 def _warn(title: str, text: str) -> None:
-    from kernelyard.plumbing.steps import redact
+    from kernelyard.plumbing.secrets import redact
 
     line = " ".join(redact(text).split())
     if os.environ.get("GITHUB_ACTIONS") == "true":  # It then shows on the pull request.

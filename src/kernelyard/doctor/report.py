@@ -14,7 +14,7 @@ from kernelyard.model import host
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS, module_of
 from kernelyard.model.platforms import host_platform
-from kernelyard.plumbing.steps import redact
+from kernelyard.plumbing.secrets import redact
 from kernelyard.runtime import hardware
 from kernelyard.runtime.installed import Installed, LoadError, read_json
 

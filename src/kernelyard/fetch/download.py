@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelyard.errors import KernelyardError
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.files import sha256_file
-from kernelyard.plumbing.steps import redact
+from kernelyard.plumbing.secrets import redact
 
 NETWORK_REMEDY = (
     "Check the network, the proxy and the configured index or channel, then run it again."

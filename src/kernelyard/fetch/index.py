@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch.download import NETWORK_REMEDY, PAUSES
 from kernelyard.fetch.pip_settings import index_urls as index_urls
-from kernelyard.plumbing.steps import redact
+from kernelyard.plumbing.secrets import redact
 
 if TYPE_CHECKING:
     from unearth import Link, Package

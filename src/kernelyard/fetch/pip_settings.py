@@ -6,6 +6,8 @@ import os
 import subprocess
 import sys
 
+from kernelyard.plumbing.secrets import with_quoted_password
+
 
 def setting(name: str) -> str:
     """One of pip's options, from its variables and files, by its own rules. Empty if not set."""
@@ -32,7 +34,7 @@ def index_urls() -> list[str]:
         or setting("index-url")
         or _public_index()
     )
-    return [first, *setting("extra-index-url").split()]
+    return [with_quoted_password(url) for url in (first, *setting("extra-index-url").split())]
 
 
 def _public_index() -> str:

@@ -1,13 +1,16 @@
 """Unpacked, patched source trees, one cache entry for each pin."""
 
+import os
 import re
 import shutil
 import tarfile
 import zipfile
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.fetch import index, local
+from kernelyard.fetch import history, index, local
 from kernelyard.fetch.download import NETWORK_REMEDY, download
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
@@ -19,33 +22,49 @@ MAX_UNPACKED_BYTES = 16 << 30
 GIT_ENVIRONMENT = {"GIT_TERMINAL_PROMPT": "0"}
 
 
-def source_key(library: LibrarySpec, source: Source, copy: Path | None = None) -> str:
-    """Changes whenever the tree that `fetch_source` gives would. `copy` is a `path` source's."""
+def source_key(library: LibrarySpec, source: Source) -> str:
+    """Stands for the contents of the source's files. A release whose key changes is a new one."""
+    paths = {
+        name: path
+        for name, path in local_files(library, source).items()
+        if name.partition("/")[0] not in library.kind.HOUSEKEEPING
+    }
+    return _content_key(library, source, paths)
+
+
+def tree_key(library: LibrarySpec, source: Source) -> str:
+    """Changes whenever the tree that `fetch_source` gives would, if only in a file's mode."""
+    return _tree_key(library, source, local_files(library, source))
+
+
+def _content_key(library: LibrarySpec, source: Source, paths: Mapping[str, Path]) -> str:
     patches = [_beside(library, name).read_bytes() for name in source.patches]
-    paths = {}
-    if copy:
-        paths = {path.relative_to(copy).as_posix(): path for path in files.walk(copy)}
-    elif source.path:
-        paths = _listed(library, source.path, source.include)
     digests = {name: files.sha256_file(path) for name, path in paths.items()}
     return files.digest(source.sha256, source.commit, digests, source.include, patches)
 
 
+def _tree_key(library: LibrarySpec, source: Source, paths: Mapping[str, Path]) -> str:
+    programs = [name for name, path in paths.items() if path.stat().st_mode & 0o100]
+    has_history = bool(source.git) and library.kind.READS_GIT
+    return files.digest(_content_key(library, source, paths), programs, has_history)
+
+
 def fetch_source(cache: Cache, library: LibrarySpec, source: Source) -> Path:
     """The pinned tree. It is checked at every use, since `kernelyard fetch` links to it."""
-    key, name = source_key(library, source), source.pypi or library.name
+    paths, name = local_files(library, source), source.pypi or library.name
+    key = _tree_key(library, source, paths)
 
     def make(folder: Path) -> None:
         with step(cache, f"Fetch {name}") as current, cache.scratch("source") as scratch:
-            tree = _obtain(cache, current, library, source, scratch / "tree")
-            copied = source_key(library, source, tree if source.path else None)
-            for part in source.include or [each.name for each in tree.iterdir()]:
-                if not (tree / part).exists():
-                    raise InputError(
-                        f"the source of {name} has no {part}", "Correct `include` in the recipe."
-                    )
-                (folder / part).parent.mkdir(parents=True, exist_ok=True)
-                (tree / part).rename(folder / part)
+            if source.path:
+                _require_parts(name, _beside(library, source.path), source.include)
+                copies = _copy_files(paths, folder)
+            else:
+                tree = _obtain(cache, current, library, source, scratch / "tree")
+                _require_parts(name, tree, source.include)
+                _move_parts(tree, source.include, folder)
+                copies = {}
+            copied = _tree_key(library, source, copies)
             for patch in source.patches:
                 current.run(
                     ["git", "apply", "--verbose", "--ignore-whitespace", _beside(library, patch)],
@@ -53,7 +72,9 @@ def fetch_source(cache: Cache, library: LibrarySpec, source: Source) -> Path:
                     env={"GIT_CEILING_DIRECTORIES": folder.parent},
                     remedy=f"Bring {patch} up to date with this source.",
                 )
-            if not key == copied == source_key(library, source):
+            if source.git and library.kind.READS_GIT:
+                history.copy_history(tree, folder)
+            if not key == copied == tree_key(library, source):
                 raise KernelyardError(
                     f"the source of {name} changed as it was read", "Run it again."
                 )
@@ -61,12 +82,20 @@ def fetch_source(cache: Cache, library: LibrarySpec, source: Source) -> Path:
     return cache.sealed_entry("sources", key, make)
 
 
-def _listed(library: LibrarySpec, path: str, include: list[str]) -> dict[str, Path]:
-    folder = _beside(library, path)
-    if not library.is_project:
-        return local.listed(folder, include)
-    folder = folder.resolve()
-    return local.listed(folder, include, local.not_of_project(folder, library.root.resolve()))
+def local_folder(library: LibrarySpec, source: Source) -> Path | None:
+    """The folder of a `path` source."""
+    return _beside(library, source.path).resolve() if source.path else None
+
+
+def local_files(library: LibrarySpec, source: Source) -> dict[str, Path]:
+    """The files of a `path` source, by relative path. A pinned source has none."""
+    folder, repository = local_folder(library, source), library.root.resolve()
+    if folder is None:
+        return {}
+    # A recipe may keep its source in its own folder, which is then no reason to leave it out.
+    never = local.of_recipes(folder, repository) - {folder, *folder.parents}
+    leftovers = local.left_by_releases(folder, repository) | library.kind.left_by_builds(folder)
+    return local.listed(folder, source.include, never, leftovers)
 
 
 def _beside(library: LibrarySpec, name: str) -> Path:
@@ -76,15 +105,46 @@ def _beside(library: LibrarySpec, name: str) -> Path:
     return path
 
 
+def _require_parts(name: str, tree: Path, include: list[str]) -> None:
+    for part in include:
+        if not (tree / part).exists():
+            raise InputError(
+                f"the source of {name} has no {part}", "Correct `include` in the recipe."
+            )
+
+
+def _copy_files(paths: Mapping[str, Path], folder: Path) -> dict[str, Path]:
+    for name, path in paths.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(path, folder / name)
+    return {name: folder / name for name in paths}
+
+
+def _move_parts(tree: Path, include: list[str], folder: Path) -> None:
+    """git's own files stay behind: they hold the repository's address, with any login in it."""
+    for part in include or ["."]:
+        if any(part != other and _within(part, other) for other in include):
+            continue
+        (folder / part).parent.mkdir(parents=True, exist_ok=True)
+        if (tree / part).is_dir() and not (tree / part).is_symlink():
+            shutil.copytree(
+                tree / part,
+                folder / part,
+                symlinks=True,
+                ignore=shutil.ignore_patterns(".git"),
+                copy_function=os.rename,
+                dirs_exist_ok=True,
+            )
+        else:
+            shutil.copy2(tree / part, folder / part, follow_symlinks=False)
+
+
 def _obtain(cache: Cache, current: Step, library: LibrarySpec, source: Source, tree: Path) -> Path:
     tree.mkdir()
-    if source.path:
-        for name, path in _listed(library, source.path, source.include).items():
-            (tree / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, tree / name)
-        return tree
     if source.git and source.commit:
-        _check_out(current, source.git, source.commit, source.include, tree)
+        checkout = _Checkout(current, tree)
+        checkout.fetch(source.git, source.commit, with_tags=library.kind.READS_GIT)
+        checkout.add_submodules(source.git, source.include)
         return tree
     sha256, version = source.sha256 or "", source.version or library.recipe.package.version
     archive = download(
@@ -97,33 +157,46 @@ def _obtain(cache: Cache, current: Step, library: LibrarySpec, source: Source, t
     return top[0] if has_own_folder and not named else tree
 
 
-def _check_out(current: Step, url: str, commit: str, include: list[str], tree: Path) -> None:
-    """The commit, and those of the submodules that it pins which reach into `include`."""
+@dataclass(frozen=True)
+class _Checkout:
+    step: Step
+    tree: Path
 
-    def git(*words: str) -> str:
-        return current.run(["git", *words], cwd=tree, env=GIT_ENVIRONMENT, remedy=NETWORK_REMEDY)
+    def fetch(self, url: str, commit: str, *, with_tags: bool) -> None:
+        self._git("init", "--quiet")
+        self._git("remote", "add", "origin", "--", url)
+        wanted = ["--depth=1", "origin", commit]
+        if with_tags:
+            # An annotated tag is listed twice. The second line, with ^{}, gives its commit.
+            listing = self._git("ls-remote", "--tags", "origin")
+            tags = re.findall(rf"^{commit}\t([^\s^]+)", listing, re.M)
+            wanted += [f"{tag}:{tag}" for tag in tags]
+            if listing and not tags:  # Only the whole history shows which tag is the nearest.
+                wanted = ["--tags", "origin", commit]
+        self._git("fetch", *wanted)
+        self._git("checkout", "--quiet", commit)
 
-    git("init", "--quiet")
-    git("remote", "add", "origin", "--", url)
-    git("fetch", "--depth=1", "origin", commit)
-    git("checkout", "--quiet", commit)
-    linked = re.findall(r"(?:^|\0)160000 [^\t]+\t([^\0]+)", git("ls-files", "--stage", "-z"))
-    wanted = [
-        path
-        for path in linked
-        if not include or any(_within(path, part) or _within(part, path) for part in include)
-    ]
-    if wanted and (tree / ".gitmodules").is_file():
-        # Only a repository that is on this machine may name others that are.
-        local = ["-c", "protocol.file.allow=always"] if url.startswith("file:") else []
-        git(*local, "submodule", "update", "--init", "--recursive", "--depth=1", "--", *wanted)
-    shutil.rmtree(tree / ".git")
-    for link in list(tree.rglob(".git")):
-        link.unlink()
+    def add_submodules(self, url: str, include: list[str]) -> None:
+        """Those that the commit pins, and that reach into `include`."""
+        staged = self._git("ls-files", "--stage", "-z")
+        wanted = [
+            path
+            for path in re.findall(r"(?:^|\0)160000 [^\t]+\t([^\0]+)", staged)
+            if not include or any(_within(path, part) or _within(part, path) for part in include)
+        ]
+        if wanted and (self.tree / ".gitmodules").is_file():
+            # Only a repository that is on this machine may name others that are.
+            allowed = ["-c", "protocol.file.allow=always"] if url.startswith("file:") else []
+            update = ("submodule", "update", "--init", "--recursive", "--depth=1")
+            self._git(*allowed, *update, "--", *wanted)
+
+    def _git(self, *words: str) -> str:
+        command = ["git", *words]
+        return self.step.run(command, cwd=self.tree, env=GIT_ENVIRONMENT, remedy=NETWORK_REMEDY)
 
 
 def _within(path: str, folder: str) -> bool:
-    return f"{path}/".startswith(f"{folder}/")
+    return folder == "." or f"{path}/".startswith(f"{folder}/")
 
 
 def _unpack(archive: Path, tree: Path, include: list[str]) -> None:

@@ -22,7 +22,7 @@ def published_files(
     None if the site has no such package. Another version may not suit the recipe's tests.
     """
     release, listed = Version(cell.recipe.package.version), _LISTERS[form]
-    own = {WHEEL: cell.distribution, CONDA: cell.conda_name}[form]
+    own = {WHEEL: cell.names.distribution, CONDA: cell.names.conda_name}[form]
 
     def saved(name: str) -> Iterator[Artifact]:
         found = dict(listed(cache, site, cell, name))
@@ -44,13 +44,13 @@ def published_files(
 
 def _wheels(_: Cache, site: Site, cell: Cell, name: str) -> Iterator[tuple[str, IndexFile]]:
     """Of a project, only the cell's own combination, since each candidate is downloaded."""
-    local = Version(cell.wheel_version).local
+    local = Version(cell.names.wheel_version).local
     return ((e.filename, e) for e in site.wheels(name) if Version(e.version).local == local)
 
 
 def _packages(cache: Cache, site: Site, cell: Cell, name: str) -> Iterator[tuple[str, IndexFile]]:
     for each in site.conda_packages(cache, cell.platform.subdir, name)[1]:
-        is_own = each.subdir == "noarch" or str(each.build).startswith(f"{cell.conda_stem}_")
+        is_own = each.subdir == "noarch" or str(each.build).startswith(f"{cell.names.conda_stem}_")
         if each.name.normalized == name and is_own:
             sha256 = (each.sha256 or b"").hex()
             file = site.published(each.file_name, str(each.version), each.url, sha256)

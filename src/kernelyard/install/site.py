@@ -21,7 +21,7 @@ from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import redact
+from kernelyard.plumbing.secrets import redact
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord

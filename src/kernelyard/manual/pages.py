@@ -4,7 +4,7 @@ from kernelyard.manual.evidence import recorded
 from kernelyard.manual.keys import key_reference
 from kernelyard.manual.schema import SCHEMA_FILE, schema_bytes
 from kernelyard.manual.support import support_table
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 
 _SUPPORT, _RECIPES = "docs/support.md", "docs/recipes.md"
 _BEGIN = "<!-- From here to the end, `kernelyard docs` writes this page. -->\n"

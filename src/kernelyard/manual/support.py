@@ -8,12 +8,11 @@ from kernelyard.manual.evidence import HostNeeds, Run
 from kernelyard.model.formats import FORMATS
 from kernelyard.model.host import hardware_name
 from kernelyard.model.receipt import Evidence
+from kernelyard.model.toolchain import Toolchain
 from kernelyard.plumbing.markdown import plain, table
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.matrix import one_for_each_id
-from kernelyard.render.manifest import planned
 from kernelyard.runtime.devices import family
-from kernelyard.toolchain.compilers import Toolchain
 
 _HEAD = ("Target", "Platform", "Needs", "Wheel", "Conda package")
 
@@ -61,7 +60,7 @@ def _shown_once(run: Run) -> str:
 def _needs(cell: Cell, runs: Sequence[Run]) -> str:
     """What the tested files hold. The recipe speaks only of what has not been built."""
     if not runs:
-        intended = HostNeeds.of(planned(cell, Toolchain()))
+        intended = HostNeeds.of(cell.kind.planned(cell, Toolchain()))
         return ": ".join(filter(None, ["planned", _spelled(intended, cell.settings.pythons)]))
     known = [(run, run.needs) for run in runs if run.needs]
     if not known:  # The first release recorded no manifest. Only a wheel's name still speaks.

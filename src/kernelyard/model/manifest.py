@@ -36,6 +36,13 @@ class ProjectBuild(Model):
     """Where its torch is, if the recipe names an index for that."""
 
 
+class FileChange(Model):
+    """One way in which a project's package differs from the wheel that its backend built."""
+
+    file: str
+    change: str
+
+
 class Manifest(Model):
     format: Literal[1]
     library: str
@@ -88,6 +95,15 @@ class Manifest(Model):
     torch: str | None = None
     """The minor release of torch that it was built with, and that it needs."""
     project: ProjectBuild | None = None
+    network: str | None = None
+    """The recipe's reason, if its build could reach the network."""
+    changes: list[FileChange] = Field(default=[])
+
+    @property
+    def promised_files(self) -> list[str]:
+        """The binaries that it names. A project's promise is about all of its own together."""
+        named = [] if self.project else [binary.file for binary in self.binaries]
+        return [*named, *self.opens]
 
     @property
     def combination(self) -> str | None:

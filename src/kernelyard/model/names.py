@@ -2,7 +2,7 @@
 
 import re
 
-from packaging.version import Version
+from packaging.version import InvalidVersion, Version
 
 OURS = "kernelyard-"
 """What every one of our packages' names starts with."""
@@ -24,6 +24,18 @@ def manylinux_tag(glibc: str) -> str:
     return "manylinux_" + glibc.replace(".", "_")
 
 
+def conda_stem(labels: list[str], key: str) -> str:
+    """The start of a build string. The labels lead, since `cuda_*` must not match cu12."""
+    return "_".join([*labels, key.replace("-", "_")])
+
+
+def conda_build_string(stem: str, python: str | None, build_number: int) -> str:
+    """`python` is such as 312, or a template expression for that."""
+    if python:
+        return f"{stem}_py{python}_{build_number}"
+    return f"{stem}_{build_number}"
+
+
 def conda_builds(package: str, stem: str) -> str:
     """The spec that matches every build of one cell, in a conda package that others may share."""
     return f"{package}=*={stem.replace('-', '_')}_*"
@@ -36,6 +48,15 @@ def spec_name(spec: str) -> str:
 
 def with_post(version: str, post: int) -> str:
     return f"{version}.post{post}" if post else version
+
+
+def version_in_tag(tag: str, project: str) -> str | None:
+    """Of a tag such as v1.2 or NAME-1.2. Another project's tag in the repository has none."""
+    prefix = re.sub(r"[-_.]", "[-_.]", project)
+    try:
+        return str(Version(re.sub(rf"(?i)^{prefix}[-_/]", "", tag)))
+    except InvalidVersion:
+        return None
 
 
 def covers(wanted: Version, version: Version) -> bool:

@@ -18,26 +18,24 @@ from pathlib import Path
 
 from kernelyard.errors import KernelyardError
 from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.secrets import in_variables, redact
 
 logger = logging.getLogger("kernelyard")
 
-# What a child inherits: how to reach the network, never how to compile or where to find libraries.
-_INHERITED = re.compile(
-    r"PATH|HOME|USER|LOGNAME|TMPDIR|XDG_\w+|(?i:\w+_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SS\w+"
-    r"|SSH_AUTH_SOCK|NETRC|PIP_(?!TARGET|PREFIX|USER|REQUIRE_\w+)\w+|DOCKER_\w+|CONTAINERS?_\w+"
-    r"|CCACHE_(DISABLE|MAXSIZE|STATSLOG)|CMAKE_BUILD_PARALLEL_LEVEL"
+# What every child inherits: never how to compile, or where to find libraries.
+_BASIC = re.compile(
+    r"PATH|USER|LOGNAME|TMPDIR|CCACHE_(DISABLE|MAXSIZE|STATSLOG)|CMAKE_BUILD_PARALLEL_LEVEL"
     # On Windows, programs need these to start, to open a socket and to know the machine.
     r"|SYSTEM(ROOT|DRIVE)|WINDIR|COMSPEC|PATHEXT|TE?MP|USER(PROFILE|NAME)|(LOCAL)?APPDATA"
     r"|PROGRAMDATA|PROCESSOR_\w+|NUMBER_OF_PROCESSORS"
 )
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]+@|(?<=/t/)[\w-]{16,}(?=/)")
+# How to reach the network, and the logins for it. A build step is given none of these.
+_NETWORK = re.compile(
+    r"HOME|XDG_\w+|(?i:\w+_proxy)|SSL_CERT_\w+|\w+_CA_BUNDLE|GIT_SS\w+|SSH_AUTH_SOCK|NETRC"
+    r"|PIP_(?!TARGET|PREFIX|USER|REQUIRE_\w+)\w+|DOCKER_\w+|CONTAINERS?_\w+"
+)
 _ERROR_LINE = re.compile(r"\berror\b ?[:(]|\wError\b|^CMake Error|undefined reference", re.I)
 _EXCERPT_LINES = 5
-
-
-def redact(text: str) -> str:
-    """`text` without the passwords and tokens that URLs carry."""
-    return _CREDENTIALS.sub(lambda found: "***@" if found[0].endswith("@") else "***", text)
 
 
 def shell_line(words: Sequence[str], variables: Mapping[str, str]) -> str:
@@ -47,9 +45,14 @@ def shell_line(words: Sequence[str], variables: Mapping[str, str]) -> str:
     return " ".join([*settings, command])
 
 
-def clean_environment() -> dict[str, str]:
-    kept = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+def build_environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if _BASIC.fullmatch(name)}
     return kept | {"LC_ALL": "C.UTF-8", "PYTHONNOUSERSITE": "1", "PYTHONUNBUFFERED": "1"}
+
+
+def clean_environment() -> dict[str, str]:
+    network = {name: value for name, value in os.environ.items() if _NETWORK.fullmatch(name)}
+    return build_environment() | network
 
 
 def new_log(cache: Cache, title: str) -> Path:
@@ -74,16 +77,21 @@ class Step:
         remedy: str,
         cwd: Path | None = None,
         env: Mapping[str, str | Path] | None = None,
+        inherited: Mapping[str, str] | None = None,
     ) -> str:
-        """Run `command` in a clean environment plus `env`, and return what it printed."""
+        """Run `command` with `env` added to `inherited`, and return what it printed.
+
+        By default it inherits the clean environment.
+        """
         words = [str(word) for word in command]
         added = {name: str(value) for name, value in (env or {}).items()}
-        self.note(f"$ cd {cwd or Path.cwd()}\n$ {shell_line(words, added)}")
+        secrets = in_variables(os.environ | added)
+        self.note(redact(f"$ cd {cwd or Path.cwd()}\n$ {shell_line(words, added)}", secrets))
         try:
             process = subprocess.Popen(
                 words,
                 cwd=cwd,
-                env=clean_environment() | added,
+                env={**(inherited or clean_environment()), **added},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -96,9 +104,9 @@ class Step:
         lines = []
         with process, self.log.open("a", buffering=1, encoding="utf-8") as log:
             try:
-                for line in map(redact, process.stdout or ()):
-                    log.write(line)
-                    lines.append(line)
+                for line in process.stdout or ():
+                    lines.append(redact(line, secrets))
+                    log.write(lines[-1])
             except BaseException:
                 process.terminate()
                 raise

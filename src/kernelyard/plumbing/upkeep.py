@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 KINDS = {
     "artifacts": "built packages",
+    "audits": "audits that packages have passed",
     "ccache": "compiled objects",
     "channels": "locked conda packages",
     "changed": "edits to fetched sources",

@@ -7,19 +7,21 @@ from functools import cached_property
 from pathlib import Path
 
 from kernelyard.errors import KernelyardError
+from kernelyard.kinds.library.pure import front_tree
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.model.receipt import Receipt, receipts_for, receipts_in
+from kernelyard.model.toolchain import Toolchain
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import evidence
 from kernelyard.publish.published import PublishedFile
 from kernelyard.publish.retest import retest
-from kernelyard.recipe import Cell, LibrarySpec, Repository
+from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render.inputs import change_since, tests_key
 from kernelyard.render.manifest import manifest
+from kernelyard.repository import Repository
 from kernelyard.smoke.artifacts import front_code
-from kernelyard.toolchain.compilers import Toolchain
 
 FROM_SITE = "published.sha256"
 """In a dist folder, the digests of the files that were taken from a site."""
@@ -81,7 +83,7 @@ class Batch:
                 raise KernelyardError(reason, _BUILD)
         elif library := self._library(artifact):
             packages = (library.front_module, *library.recipe.package.imports)
-            built, now = front_code(artifact), files.read_tree(library.wrapper_dir / "front")
+            built, now = front_code(artifact), front_tree(library)
             for name in sorted(built.keys() | now.keys()):
                 is_code = name.partition("/")[0] in packages and name.endswith(".py")
                 if is_code and built.get(name) != now.get(name):

@@ -87,9 +87,9 @@ def about(library: LibrarySpec, earlier: About | None) -> About:
     for cells in library.packages().values():
         first = cells[0]
         offers[first.name] = Offer(
-            extra=first.extra,
-            conda=first.conda_name,
-            conda_stem=first.conda_stem,
+            extra=first.names.extra,
+            conda=first.names.conda_name,
+            conda_stem=first.names.conda_stem,
             hardware=first.settings.hardware,
             devices=first.settings.devices,
             cuda=first.axes["cuda"],

@@ -12,7 +12,7 @@ from kernelyard.model.formats import WHEEL
 from kernelyard.model.names import RUNTIME
 from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing.cache import Cache
-from kernelyard.publish import contents, front, names
+from kernelyard.publish import contents, front, names, privacy
 from kernelyard.publish.batch import Batch
 from kernelyard.publish.published import PublishedFile, predecessor
 from kernelyard.recipe import Cell
@@ -97,9 +97,9 @@ class Gate:
         of_libraries = [each.path for each in artifacts if not each.is_project]
         yield settled_audit(cache, of_libraries, limit, receipts)
         for each in artifacts:
-            if (built := each.manifest and each.manifest.project) and each.format is WHEEL:
-                yield audit([each.path], with_=built_against(cache, built), size_limit=limit)
-            elif built:
+            if each.is_project and each.format is WHEEL:
+                yield audit([each.path], with_=built_against(cache, each), size_limit=limit)
+            elif each.is_project:
                 yield settled_audit(cache, [each.path], limit, receipts)
 
     def _each(
@@ -143,7 +143,9 @@ class Gate:
         receipts, waiver = self.batch.evidence(self.cache, artifact, built, present, self.scratch)
         self.batch.require_current(built)
         reason = cell.recipe.package.abi_break if cell else None
-        if cell and not cell.library.is_project:  # Only its own Python code calls a project's.
+        if cell:
+            privacy.require_no_private_file(cell, artifact)
+        if cell and cell.kind.HAS_ABI:
             self._require_abi(artifact, reason, present)
         content = None if artifact.format.is_reproducible else contents.content_digest(artifact)
         return Admitted(artifact, cell, receipts, waiver, content, reason, artifact is not built)

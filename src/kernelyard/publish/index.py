@@ -4,7 +4,7 @@ import base64
 import os
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -21,6 +21,7 @@ from kernelyard.publish.batch import Batch
 from kernelyard.publish.gate import Gate, Outcome
 from kernelyard.publish.listing import AGAIN, LOGIN, Listing
 from kernelyard.publish.published import PublishedFile
+from kernelyard.recipe import Cell
 
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
 # Seconds between looks at the listing after an upload. PyPI's is served through a cache.
@@ -54,6 +55,9 @@ class PackageIndex:
             else each
             for each in found
         ]
+
+    def require_publishable(self, cells: Sequence[Cell]) -> None:
+        """An index is given no source."""
 
     def publish(self, batch: Batch, size_limit: int | None) -> Outcome:
         """Upload the wheels that the index lacks, each after those that it needs."""

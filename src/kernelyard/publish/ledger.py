@@ -60,6 +60,7 @@ class ManifestSummary(Model):
     torch: str | None = None
     combination: str | None = None
     """A project's local version, which also names its index."""
+    network: str | None = None
 
 
 class SiteFile(Model):

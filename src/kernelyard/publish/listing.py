@@ -20,7 +20,7 @@ from kernelyard.fetch.download import PAUSES
 from kernelyard.fetch.index import is_cut_short, listed_sha256
 from kernelyard.model.formats import identity
 from kernelyard.plumbing import files
-from kernelyard.plumbing.steps import redact
+from kernelyard.plumbing.secrets import redact
 from kernelyard.publish.published import PublishedFile
 
 AGAIN = "Run the same command again once the index is back; it uploads only what is missing."

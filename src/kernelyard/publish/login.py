@@ -7,15 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from kernelyard.errors import KernelyardError
-from kernelyard.plumbing.steps import Step, redact
+from kernelyard.plumbing.secrets import UNWRAPPED, in_variables, redact
+from kernelyard.plumbing.steps import Step
 
 _SECONDS = 3600
-
-
-def mask(text: str, secrets: Iterable[str]) -> str:
-    for secret in sorted(filter(None, secrets), key=len, reverse=True):
-        text = text.replace(secret, "***")
-    return redact(text)
 
 
 def run(
@@ -30,13 +25,13 @@ def run(
     Unlike `Step.run`, this passes on the whole environment, where keyrings and a CI job's
     identity are, and logs none of it.
     """
+    hidden = [*secrets, *in_variables(os.environ)]
     words = [str(word) for word in command]
     step.note(f"$ {shlex.join(words)}")
     try:
         result = subprocess.run(
             words,
-            # Wide, since a secret that is wrapped over two lines would not be masked.
-            env={**os.environ, "COLUMNS": "100000", **(env or {})},
+            env={**os.environ, **UNWRAPPED, **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -49,6 +44,6 @@ def run(
         raise KernelyardError(f"{words[0]} is not on PATH", "Install it.") from None
     except subprocess.TimeoutExpired:
         raise KernelyardError(f"{step.title} took over {_SECONDS} s", "Run it again.") from None
-    said = [line.strip() for line in mask(result.stdout, secrets).splitlines() if line.strip()]
+    said = [line.strip() for line in redact(result.stdout, hidden).splitlines() if line.strip()]
     step.note("\n".join(said))
     return result.returncode, said

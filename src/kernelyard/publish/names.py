@@ -11,12 +11,12 @@ from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL, Format
 from kernelyard.model.names import RUNTIME, upstream_of
+from kernelyard.model.toolchain import Toolchain
 from kernelyard.publish import contents, sameness
 from kernelyard.publish.published import PublishedFile
 from kernelyard.recipe import Cell
 from kernelyard.render.inputs import change_since
 from kernelyard.render.manifest import manifest
-from kernelyard.toolchain.compilers import Toolchain
 
 RAISE = "To publish a rebuild, raise `build-number` in the recipe; for a front, `front-revision`."
 
@@ -27,16 +27,16 @@ def published_as(
     """The file that has the cell's name and, if it was made from other inputs, what has changed."""
     library, package = cell.library, cell.recipe.package
     name, version = (
-        (cell.distribution, cell.wheel_version)
+        (cell.names.distribution, cell.names.wheel_version)
         if form is WHEEL
-        else (cell.conda_name, library.binary_version)
+        else (cell.names.conda_name, library.binary_version)
     )
     wanted = (form, name, Version(version), package.build_number, cell.platform)
     for each in present:
         named = each.identity
         if (named.format, named.name, named.version, named.build, named.platform) != wanted:
             continue
-        if form is CONDA and not named.series[-1].startswith(f"{cell.conda_stem}_"):
+        if form is CONDA and not named.series[-1].startswith(f"{cell.names.conda_stem}_"):
             continue  # Another target's build of the same package, which need not be read.
         built = each.manifest(scratch)
         if built and (built.target, built.python) == (cell.name, cell.axes["python"]):

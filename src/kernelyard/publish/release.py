@@ -12,7 +12,8 @@ from kernelyard.publish import names
 from kernelyard.publish.batch import Batch, batch_of
 from kernelyard.publish.gate import Gate, Outcome
 from kernelyard.publish.published import PublishedFile
-from kernelyard.recipe import Cell, Repository
+from kernelyard.recipe import Cell
+from kernelyard.repository import Repository
 from kernelyard.smoke.run import Conditions, smoke_runs
 
 
@@ -21,6 +22,9 @@ class Destination(Protocol):
 
     def published(self, names: Iterable[str], scratch: Path, /) -> list[PublishedFile]:
         """At least the files of the named projects."""
+
+    def require_publishable(self, cells: Sequence[Cell]) -> None:
+        """Raise for a source that the destination would be given, and must not be."""
 
     def publish(self, batch: Batch, size_limit: int | None) -> Outcome: ...
 
@@ -39,7 +43,8 @@ def release(
     size_limit: int | None,
 ) -> Outcome:
     projects = {name for cell in cells for name in cell.library.companions}
-    projects |= {each.distribution for cell in cells for each in cell.library.cells()}
+    projects |= {each.names.distribution for cell in cells for each in cell.library.cells()}
+    destination.require_publishable(cells)
     with cache.scratch("release") as scratch:
         present = destination.published(projects, scratch)
         built = build(names.reusable(cells, forms, present, scratch, refuses_changed=True))

@@ -5,7 +5,7 @@ whenever it stops, every page lists only whole files, and running it again finis
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -24,6 +24,7 @@ from kernelyard.publish import (
     drift,
     later,
     ledger,
+    privacy,
     simple,
     sources,
     variants,
@@ -33,6 +34,7 @@ from kernelyard.publish.gate import Admitted, Gate, Outcome
 from kernelyard.publish.ledger import Ledger, SiteFile
 from kernelyard.publish.published import PublishedFile
 from kernelyard.publish.reading import SiteReader
+from kernelyard.recipe import Cell
 
 ASSET_LIMIT = (2 << 30) - 1
 """The largest file that a GitHub release takes."""
@@ -54,6 +56,11 @@ class SiteFolder:
         with locked(self._path):
             return self._published(self._open())
 
+    def require_publishable(self, cells: Sequence[Cell]) -> None:
+        for library in {cell.library.name: cell.library for cell in cells}.values():
+            for source in library.recipe.sources:
+                privacy.require_public(library, source)
+
     def publish(self, batch: Batch, size_limit: int | None) -> Outcome:
         """Add the batch: all of it, or none."""
         cache, site = self._cache, self._path
@@ -67,6 +74,7 @@ class SiteFolder:
             limit = size_limit or (ASSET_LIMIT if before.assets_url else None)
             present = self._published(before)
             outcome = Gate(cache, batch, present, scratch, limit).admit()
+            self.require_publishable([each.cell for each in outcome.added if each.cell])
             # "Already published" must be true of the bytes, and not only of the record.
             kept = {each.location for each in outcome.kept}
             for each in before.entries:

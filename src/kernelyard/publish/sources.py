@@ -2,12 +2,14 @@
 
 import gzip
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 from kernelyard.fetch.source import fetch_source, source_key
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.platforms import PLATFORMS
-from kernelyard.plumbing import files
+from kernelyard.model.toolchain import Request
+from kernelyard.plumbing import files, secrets
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.model import Source
@@ -17,17 +19,22 @@ from kernelyard.toolchain.tools import locked_tools, tools_request
 
 
 def archives(manifest: Manifest, cell: Cell) -> dict[str, Source]:
-    """The target's sources by their archives' names, which change whenever the trees do."""
+    """The sources that the recipe publishes, by their archives' names, which follow the trees."""
     library, recipe = cell.library, cell.recipe
     release = f"{library.name}-{recipe.package.version}"
     named: dict[str, Source]
     if manifest.repackaged:
-        wheel = Source(pypi=str(manifest.source["pypi"]), sha256=str(manifest.source["sha256"]))
+        pypi, sha256 = str(manifest.source["pypi"]), str(manifest.source["sha256"])
+        wheel = Source(pypi=pypi, sha256=sha256, publish=recipe.source.publish)
         named = {f"{release}-upstream-wheel": wheel}
     else:
         named = {f"{library.name}-{name}-headers": each for name, each in recipe.headers.items()}
         named = {release: recipe.source} | named
-    return {f"{name}-{source_key(library, each)[:12]}.tar.gz": each for name, each in named.items()}
+    return {
+        f"{name}-{source_key(library, source)[:12]}.tar.gz": source
+        for name, source in named.items()
+        if source.publish
+    }
 
 
 def write(cache: Cache, library: LibrarySpec, source: Source, path: Path) -> None:
@@ -41,7 +48,10 @@ def write(cache: Cache, library: LibrarySpec, source: Source, path: Path) -> Non
         tar.add(tree, path.name.removesuffix(".tar.gz"), filter=_anonymous)
 
 
-def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
+def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """The history that a backend was shown is left out: it holds more than the pinned commit."""
+    if member.name.endswith("/.git"):
+        return None
     mode = files.plain_mode(member.mode)
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
@@ -55,4 +65,8 @@ def keep_lock(cell: Cell, site: Path) -> None:
     found |= {tools_request(machine): locked_tools(library.root, machine) for machine in machines}
     path = site / "locks" / f"{cell.id}-{library.wheel_version}.lock"
     if not path.exists():
-        write_lock(path, {request: pins for request, pins in found.items() if pins is not None})
+        write_lock(path, {_public(r): pins for r, pins in found.items() if pins is not None})
+
+
+def _public(request: Request) -> Request:
+    return replace(request, specs=tuple(map(secrets.masked_urls, request.specs)))

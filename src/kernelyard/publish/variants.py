@@ -103,7 +103,7 @@ def _planned(record: Ledger, library: LibrarySpec, now: str) -> Iterator[Variant
         if not (promise and cell) or (properties := _properties(cell, promise)) is None:
             continue
         fronts = [e for e in live if e.identity.name == library.front and leads_to(e, binary)]
-        for original in [binary] if library.is_project else fronts[-1:]:
+        for original in fronts[-1:] if library.companions else [binary]:
             index, name = index_for(promise.torch), original.file_name.partition("-")[0]
             words = [cell.target.key.replace("-", "_"), *([cell.cuda.tag] if cell.cuda else [])]
             label = "_".join(words) if properties else "null"

@@ -20,7 +20,7 @@ from kernelyard.publish.ledger import Ledger, SiteFile, VariantFile
 from kernelyard.publish.published import PublishedFile
 from kernelyard.publish.reading import SiteReader
 from kernelyard.publish.site import commit, existing, pages
-from kernelyard.recipe import Repository
+from kernelyard.repository import Repository
 
 
 @dataclass(frozen=True)

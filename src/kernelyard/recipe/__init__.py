@@ -1,9 +1,6 @@
-"""Recipes, the repository that holds them, and the matrix that they describe."""
+"""Recipes, and the matrix that they describe."""
 
-from kernelyard.recipe.cell import Cell
-from kernelyard.recipe.matrix import LibrarySpec, Target
+from kernelyard.recipe.matrix import Cell, Kind, LibrarySpec, Target
 from kernelyard.recipe.model import Recipe
-from kernelyard.recipe.project_cell import ProjectCell
-from kernelyard.recipe.repository import Repository
 
-__all__ = ["Cell", "LibrarySpec", "ProjectCell", "Recipe", "Repository", "Target"]
+__all__ = ["Cell", "Kind", "LibrarySpec", "Recipe", "Target"]

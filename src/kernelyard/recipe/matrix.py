@@ -1,28 +1,117 @@
-"""A library, its targets, and their expansion into cells."""
+"""A recipe's matrix: its targets, their cells, and the protocol of the kinds that build them."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
+from typing import Any, Literal, Protocol
 
 from packaging.version import Version
 
 from kernelyard.model import names
+from kernelyard.model.artifact import Artifact
 from kernelyard.model.axes import Cuda, Python, Torch
-from kernelyard.model.platforms import PLATFORMS
-from kernelyard.recipe.cell import Cell
+from kernelyard.model.formats import Format
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.platforms import PLATFORMS, Platform
+from kernelyard.model.toolchain import Builders, Pin, Request, Toolchain
+from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe.model import Recipe, TargetSettings
-from kernelyard.recipe.project_cell import ProjectCell
+from kernelyard.runtime.cpu import LEVELS
+from kernelyard.runtime.versions import is_below
+
+PythonAbi = Literal["cpython", "abi3", "none"]
+
+
+@dataclass(frozen=True)
+class CellNames:
+    extra: str
+    """What follows the recipe's name in the cell's, such as `sm90-cu12`."""
+    groups: tuple[str, ...]
+    """The wider names by which a command takes the cell too."""
+    distribution: str
+    wheel_version: str
+    conda_name: str
+    conda_stem: str
+    """The start of the conda build string."""
+
+
+@dataclass(frozen=True)
+class SmokeFacts:
+    own_tests: list[str] | None
+    """Tests to take from the source, or None for a kind that cannot name any."""
+    pip_brings_dependencies: bool
+    """Whether a wheel's dependencies come from pip even where its Python comes from conda."""
+
+
+class Kind(Protocol):
+    """All that differs between a library and a Python project. `kernelyard.kinds` has both."""
+
+    HAS_ABI: bool
+    """Whether other people's programs link to its binaries."""
+    READS_GIT: bool
+    """Whether its build is shown the source's git tags and tracked files."""
+    HOUSEKEEPING: tuple[str, ...]
+    """The names, at the top of a `path` source, under which an edit makes no new release."""
+
+    def names(self, cell: Cell) -> CellNames: ...
+
+    def conda_build_number(self, cell: Cell) -> int: ...
+
+    def python_abi(self, cell: Cell) -> PythonAbi: ...
+
+    def implied_settings(self, cell: Cell) -> dict[str, list[str]]:
+        """What the cell adds to the recipe's lists, by their keys."""
+
+    def companions(self, library: LibrarySpec) -> tuple[str, ...]:
+        """The pure packages that are installed with each binary one."""
+
+    def left_by_builds(self, folder: Path) -> set[Path]:
+        """What the user's own builds have left in a source folder."""
+
+    def source_version(self, cache: Cache, library: LibrarySpec, *, pre: bool) -> str | None:
+        """The version that a `path` source says that it is."""
+
+    def declared_build_requires(self, tree: Path) -> list[str]: ...
+
+    def is_built_on(self, cell: Cell, machine: Platform) -> bool: ...
+
+    def requests(self, cell: Cell, machine: Platform) -> dict[str, Request]:
+        """What to solve to build on `machine`, by the field of `Toolchain` that each fills."""
+
+    def planned(self, cell: Cell, toolchain: Toolchain) -> Manifest:
+        """The manifest, less what cannot be known without reading the source."""
+
+    def inputs(self, cell: Cell, pins: list[Pin]) -> dict[str, str]:
+        """Digests of what makes the package, besides its source."""
+
+    def render(self, library: LibrarySpec) -> dict[str, bytes]:
+        """The files that follow from the recipe, by path in the repository."""
+
+    def place(self, cache: Cache, cell: Cell, root: Path) -> Path:
+        """Lay out the source and the toolchain under `root`, for the stock builders."""
+
+    def build(self, cache: Cache, cell: Cell, form: Format, builders: Builders) -> list[Artifact]:
+        """The cell's package, in the cache and not yet audited."""
+
+    def build_companion(
+        self, cache: Cache, library: LibrarySpec, name: str, form: Format, builders: Builders
+    ) -> list[Artifact]: ...
+
+    def smoke_facts(self, library: LibrarySpec) -> SmokeFacts: ...
 
 
 @dataclass(frozen=True)
 class LibrarySpec:
-    """A library as a repository describes it: its recipe, and the folders beside that."""
+    """A recipe as a repository holds it, with the folders beside it."""
 
     root: Path
     """The repository that holds it."""
     recipe: Recipe
+    kind: Kind
 
     @property
     def name(self) -> str:
@@ -37,13 +126,8 @@ class LibrarySpec:
         return self.root / "wheels" / self.name
 
     @property
-    def is_project(self) -> bool:
-        return self.recipe.project is not None
-
-    @property
     def companions(self) -> tuple[str, ...]:
-        """The pure packages that are installed with each of its binary ones."""
-        return () if self.is_project else (self.front, names.RUNTIME)
+        return self.kind.companions(self)
 
     @property
     def front(self) -> str:
@@ -74,7 +158,7 @@ class LibrarySpec:
         package = self.recipe.package
         return names.with_post(package.version, package.front_revision + package.build_number)
 
-    def targets(self) -> list["Target"]:
+    def targets(self) -> list[Target]:
         return [Target(self, key) for key in self.recipe.targets]
 
     def cells(self) -> list[Cell]:
@@ -101,25 +185,169 @@ class Target:
         return self.library.recipe.settings(self.key)
 
     def cells(self) -> list[Cell]:
-        settings, recipe = self.settings, self.library.recipe
+        cells = [cell for cell in self._combinations() if not self._excludes(cell)]
+        # One wheel serves all the Pythons that share an ABI, and the oldest of them builds it.
+        sharing = [cell for cell in cells if cell.python and not cell.only_python]
+        sharing.sort(key=lambda cell: Version(cell.axes["python"] or "0"))
+        oldest = one_for_each_id(sharing)
+        return [cell for cell in cells if cell not in sharing or cell in oldest]
+
+    def _combinations(self) -> list[Cell]:
+        settings, toolchain = self.settings, self.library.recipe.toolchain
         cudas: list[Cuda | None] = [None]
         if settings.hardware == "cuda":
-            every = recipe.toolchain.cudas
-            cudas = [cuda for cuda in every if any(map(cuda.compiles_for, settings.devices))]
+            cudas = [
+                cuda for cuda in toolchain.cudas if any(map(cuda.compiles_for, settings.devices))
+            ]
         platforms = [PLATFORMS[name] for name in dict.fromkeys(settings.platforms)]
         pythons: list[Python | None] = [*map(Python, settings.pythons)] or [None]
-        torches: list[Torch | None] = [*recipe.toolchain.torches] or [None]
-        kind = ProjectCell if recipe.project else Cell
-        every_cell = (
-            kind(self, platform, cuda, python, torch)
+        torches: list[Torch | None] = [*toolchain.torches] or [None]
+        return [
+            Cell(self, platform, cuda, python, torch)
             for cuda, torch, platform, python in product(cudas, torches, platforms, pythons)
+        ]
+
+    def _excludes(self, cell: Cell) -> bool:
+        return any(
+            combination.model_dump(exclude_none=True).items() <= cell.axes.items()
+            for combination in self.settings.exclude
         )
-        left_out = [each.model_dump(exclude_none=True).items() for each in settings.exclude]
-        cells = [c for c in every_cell if not any(each <= c.axes.items() for each in left_out)]
-        # One wheel serves all the Pythons that share an ABI, and the oldest builds it.
-        shared = (cell for cell in cells if cell.python and not cell.only_python)
-        oldest = one_for_each_id(sorted(shared, key=lambda c: Version(c.axes["python"] or "0")))
-        return [c for c in cells if c.only_python or not c.python or any(c is o for o in oldest)]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Coordinates: a target on a platform, with a value for each of its axes.
+
+    The recipe's kind says what the cell's packages are called, and builds them.
+    """
+
+    target: Target
+    platform: Platform
+    cuda: Cuda | None = None
+    python: Python | None = None
+    torch: Torch | None = None
+    only_devices: tuple[str, ...] = ()
+    """What `--device` has kept of its devices."""
+
+    def __str__(self) -> str:
+        python = f", Python {self.python.version}" if self.python else ""
+        return f"{self.name} ({self.platform.name}{python})"
+
+    @property
+    def library(self) -> LibrarySpec:
+        return self.target.library
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.library.recipe
+
+    @property
+    def kind(self) -> Kind:
+        return self.library.kind
+
+    @cached_property
+    def names(self) -> CellNames:
+        return self.kind.names(self)
+
+    @property
+    def name(self) -> str:
+        return f"{self.library.name}-{self.names.extra}"
+
+    @property
+    def id(self) -> str:
+        """Its name in a workflow and in the runners file."""
+        return f"{self.name}.{self.platform.name}"
+
+    @property
+    def selectors(self) -> tuple[str, ...]:
+        """The names by which a command takes it."""
+        return self.name, *self.names.groups
+
+    @property
+    def axes(self) -> dict[str, str | None]:
+        values = {"cuda": self.cuda, "python": self.python, "torch": self.torch}
+        return {name: value.version if value else None for name, value in values.items()}
+
+    def is_built_on(self, machine: Platform) -> bool:
+        return self.kind.is_built_on(self, machine)
+
+    @property
+    def only_python(self) -> str | None:
+        """The one CPython that can load it, if no other can."""
+        return self.axes["python"] if self.kind.python_abi(self) == "cpython" else None
+
+    def loads_in(self, python: str) -> bool:
+        if self.python and self.kind.python_abi(self) == "abi3":
+            return not is_below(python, self.python.version)
+        return self.only_python in (None, python)
+
+    def for_each_python(self) -> list[Cell]:
+        """The cells that share its `id`, and so its job in a workflow."""
+        return [cell for cell in self.library.cells() if cell.id == self.id]
+
+    def narrowed(self, devices: Sequence[str]) -> Cell:
+        """The same cell, with code for only those of its devices that are named."""
+        return replace(self, only_devices=tuple(d for d in self.settings.devices if d in devices))
+
+    @cached_property
+    def settings(self) -> TargetSettings:
+        """The target's, as they are for this cell's axes."""
+        data = self.target.settings.model_dump(by_alias=True)
+        for key, implied in self.kind.implied_settings(self).items():
+            data[key] += implied
+        cuda = self.cuda or self.recipe.toolchain.cudas[0]
+        data = _filled(data, cuda.fill)
+        if self.torch:
+            data = _filled(data, self.torch.fill)
+            data["wheel-requires"].append(self.torch.wheel_requirement)
+            data["conda-requires"].append(self.torch.conda_requirement(for_cuda=bool(self.cuda)))
+            # Upstream built its own wheels with one torch, and their waiver speaks of them alone.
+            if data["upstream-wheels"] and not self.torch.is_first:
+                data |= {"upstream-wheels": None, "waiver": None}
+        if self.cuda:
+            data["devices"] = list(filter(cuda.compiles_for, data["devices"]))
+            for key in ("wheel-requires", "smoke-requires", "device-requires"):
+                data[key] = list(map(cuda.wheel_requirement, data[key]))
+            folders = data["from-dependencies"]
+            data["from-dependencies"] = {s: cuda.wheel_folder(s, f) for s, f in folders.items()}
+        if self.only_devices:
+            data["devices"] = list(self.only_devices)
+        return TargetSettings.model_validate(data)
+
+    @property
+    def libraries(self) -> list[str]:
+        """The conda packages that it links against, beyond the compiler's own."""
+        cuda = ["cuda-cudart-dev", f"cuda-version {self.cuda.version}.*"] if self.cuda else []
+        return [*cuda, *self.settings.libraries]
+
+    @property
+    def uses_cann(self) -> bool:
+        return self.settings.hardware == "ascend" and self.settings.vendor is not None
+
+    @property
+    def cpu_levels(self) -> list[str]:
+        """The x86-64 levels to build, lowest first; none on other machines."""
+        if self.platform.machine != "x86_64":
+            return []
+        return [level for level in LEVELS if level in (self.settings.cpu_levels or LEVELS[:1])]
+
+    @property
+    def runner(self) -> str:
+        """The kind of machine that tests it: a hosted runner, or a name for its hardware."""
+        settings = self.settings
+        if settings.hardware == "cpu":
+            return self.platform.runner
+        only = settings.devices if len(settings.devices) == 1 else []
+        return "-".join([self.platform.name, settings.hardware, *only])
+
+    @property
+    def glibc(self) -> str:
+        vendor = self.settings.vendor
+        return (vendor and vendor.glibc) or self.recipe.toolchain.glibc
+
+    @property
+    def manylinux(self) -> str:
+        return names.manylinux_tag(self.glibc)
 
 
 def one_for_each_id(cells: Iterable[Cell]) -> list[Cell]:
@@ -128,3 +356,11 @@ def one_for_each_id(cells: Iterable[Cell]) -> list[Cell]:
     for cell in cells:
         firsts.setdefault(cell.id, cell)
     return list(firsts.values())
+
+
+def _filled(value: Any, fill: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {_filled(key, fill): _filled(inner, fill) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_filled(inner, fill) for inner in value]
+    return fill(value) if isinstance(value, str) else value

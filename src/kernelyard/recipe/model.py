@@ -34,7 +34,7 @@ class Package(TomlModel):
     """An SPDX expression for everything compiled in."""
     license_files: list[v.InnerPath] = Field(default=[])
     """Licence texts to ship, as paths in the source."""
-    homepage: v.Url | None = None
+    homepage: v.PublicUrl | None = None
     """Upstream's home page."""
     index: v.Url | None = None
     """The simple index that it is published on, for the commands in the front's errors to name."""
@@ -74,9 +74,11 @@ class Source(TomlModel):
     commit: v.Commit | None = None
     """The commit to take from `git`, with its submodules."""
     include: list[v.InnerPath] = Field(default=[])
-    """The parts of the source to keep; all of it by default."""
+    """The parts of the source to keep, where `.` is all of it, the default."""
     patches: list[v.InnerPath] = Field(default=[])
     """Patches beside the recipe, applied in order with `git apply`."""
+    publish: bool = False
+    """Whether a site gets an archive of this source."""
 
     @model_validator(mode="after")
     def _is_pinned(self) -> Self:
@@ -176,6 +178,8 @@ class Settings(TomlModel):
     """CMake cache variables."""
     environment: dict[v.Variable, str] = Field(default={})
     """For a project, the environment variables that its build is given."""
+    network: v.Line | None = None
+    """Why the build must reach the network, which it otherwise cannot. The package shows this."""
     exclude: list[Combination] = Field(default=[])
     """The combinations of axes to leave out."""
     cpu_levels: list[v.CpuLevel] = Field(default=[])
@@ -242,6 +246,10 @@ class Recipe(TomlModel):
     toolchain: ToolchainVersions = Field(default_factory=ToolchainVersions)
     build: Settings = Field(default_factory=Settings)
     targets: dict[v.Name, TargetSettings] = Field(min_length=1)
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self.source, *self.headers.values()]
 
     def settings(self, variant: str) -> TargetSettings:
         """`[targets.<variant>]` laid over `[build]`."""

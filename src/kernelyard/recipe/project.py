@@ -25,6 +25,8 @@ class PythonProject(TomlModel):
     """Where a torch is that pip's own indexes lack, for `cpu` or for a CUDA, such as `cu12`."""
     conda_names: dict[v.FileName, str] = Field(default={})
     """The conda package for a dependency whose name differs there. An empty name drops it."""
+    clear_exec_stack: bool = False
+    """Whether to clear a library's request for an executable stack. Code that uses one crashes."""
 
     @model_validator(mode="after")
     def _floor_is_for_abi3(self) -> Self:

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, GetJsonSchemaHandler
 
 from kernelyard.model import axes
 from kernelyard.model.platforms import PLATFORMS
+from kernelyard.plumbing import secrets
 from kernelyard.runtime import devices
 
 
@@ -66,7 +67,12 @@ Line = Annotated[str, matching(r"[^\x00-\x1f\x7f]+", "one line of text")]
 Count = Annotated[int, Field(ge=0, lt=1000)]
 Sha256 = Annotated[str, matching(r"[0-9a-fA-F]{64}", "64 hex digits"), AfterValidator(str.lower)]
 Commit = Annotated[str, matching(r"[0-9a-f]{40}", "a full commit id, 40 hex digits")]
-Url = Annotated[str, matching(r"(https?|file|ssh)://\S+", "an http, https, ssh or file URL")]
+Url = Annotated[
+    str,
+    matching(r"(https?|file|ssh)://\S+", "an http, https, ssh or file URL"),
+    AfterValidator(secrets.with_quoted_password),
+]
+PublicUrl = Annotated[Url, AfterValidator(secrets.without_login)]
 Dotted = Annotated[str, matching(r"\d+(\.\d+)*", 'a version in quotes, such as "2.28"')]
 Floor = Annotated[
     str, matching(r"\d+(\.\d+)*", 'a version in quotes, such as "8.3"', placeholders=True)

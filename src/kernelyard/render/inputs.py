@@ -3,16 +3,12 @@
 The tool's own version is not among them, so that a later one can publish what an earlier built.
 """
 
-from pathlib import Path
-
-from kernelyard.fetch.source import source_key
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.platforms import PLATFORMS
+from kernelyard.model.toolchain import Pin
 from kernelyard.plumbing import files
 from kernelyard.recipe import Cell
-from kernelyard.recipe.repository import shared_cmake
-from kernelyard.toolchain.install import pins_key
-from kernelyard.toolchain.lock import Pin, read_lock
+from kernelyard.toolchain.lock import read_lock
 from kernelyard.toolchain.requests import lock_path, requests
 
 # These say how a package is tested or offered. The manifest has `devices` and the source in full.
@@ -26,48 +22,23 @@ CMAKE, TOOLS_CMAKE = "cmake folder", "tool's cmake folder"
 """What every library shares. The tool's own is recorded only to explain a difference in bytes."""
 
 
-def wrapper_files(cell: Cell) -> dict[str, bytes]:
-    """The hand-written files of the library that its build can see, by path in the repository."""
-    library = cell.library
-    unrelated = {"front", "smoke", *library.packages()}
-    return {
-        f"wheels/{library.name}/{name}": content
-        for name, content in files.read_tree(library.wrapper_dir).items()
-        # A folder with a `target.cmake` is rendered, perhaps for a target that has since gone.
-        if (top := name.partition("/")[0]) not in unrelated
-        and not (library.wrapper_dir / top / "target.cmake").exists()
-    }
-
-
-def inputs(cell: Cell, pins: list[Pin]) -> dict[str, str]:
-    """For the manifest. With no `pins`, nothing is compiled."""
-    recipe, root = cell.recipe, cell.library.root
+def recipe_digest(cell: Cell, *own: object) -> str:
+    """Of the settings that shape the cell's package. `own` are those that only its kind has."""
+    recipe = cell.recipe
     settings = cell.settings.model_dump(exclude=_NOT_SHAPING, exclude_defaults=True)
     settings.get("vendor", {}).pop("remedy", None)
     package = recipe.package.model_dump(include=_OF_PACKAGE, exclude_defaults=True)
     versions = recipe.toolchain.model_dump(exclude={"cuda", "torch"}, exclude_defaults=True)
-    if recipe.project:
-        own = recipe.project.model_dump(exclude={"tests", "torch_indexes"}, exclude_defaults=True)
-        return {"recipe": files.digest(settings, package, versions, own), "lock": pins_key(pins)}
-    if not pins:
-        theirs = cell.settings.upstream_wheels
-        layout = theirs and theirs.model_dump(exclude={"wheels"}, exclude_defaults=True)
-        return {"recipe": files.digest(settings, package, versions, layout)}
-    headers = {name: source_key(cell.library, each) for name, each in recipe.headers.items()}
-    found = {
-        "recipe": files.digest(settings, package, versions),
-        "headers": files.digest(headers),
-        "wrapper": files.digest(wrapper_files(cell)),
-        "lock": pins_key(pins),
-    }
-    used = shared_cmake(root)
-    return found | {CMAKE if used == Path(root, "cmake") else TOOLS_CMAKE: files.tree_digest(used)}
+    return files.digest(settings, package, versions, *own)
 
 
 def tests_key(cell: Cell, tests: files.Tree) -> str:
     """For a receipt. A project's own tests are in its source, which the artifact answers for."""
-    settings, own = cell.settings, [cell.recipe.project.tests] if cell.recipe.project else []
-    return files.digest(dict(tests), settings.smoke_requires, settings.device_requires, *own)
+    parts = [dict(tests), cell.settings.smoke_requires, cell.settings.device_requires]
+    own = cell.kind.smoke_facts(cell.library).own_tests
+    if own is not None:
+        parts.append(own)
+    return files.digest(*parts)
 
 
 def change_since(
@@ -112,6 +83,6 @@ def _changed_inputs(built: Manifest, cell: Cell, ignored: set[str]) -> list[str]
     recorded = {name: digest for name, digest in built.inputs.items() if name not in ignored}
     differences = (
         [name for name, digest in recorded.items() if current.get(name) != digest]
-        for current in (inputs(cell, pins) for pins in candidates)
+        for current in (cell.kind.inputs(cell, pins) for pins in candidates)
     )
     return min(differences, key=len)

@@ -4,26 +4,33 @@ from itertools import zip_longest
 
 from kernelyard.fetch.source import source_key
 from kernelyard.model.manifest import BinaryPromise, Manifest, ProjectBuild, ToolchainPackage
-from kernelyard.plumbing import files
-from kernelyard.plumbing.steps import redact
-from kernelyard.recipe import Cell, ProjectCell
+from kernelyard.model.toolchain import Toolchain
+from kernelyard.plumbing import files, secrets
+from kernelyard.recipe import Cell
 from kernelyard.recipe.model import Source
-from kernelyard.render.inputs import inputs
 from kernelyard.render.sbom import sbom
-from kernelyard.toolchain.compilers import Toolchain
+
+_LATER_FIELDS = ("torch", "project", "network", "changes")
 
 
 def manifest(cell: Cell, toolchain: Toolchain) -> Manifest:
     """What a build with this toolchain will hold. Every other description follows from one."""
     facts = {
         "source_key": source_key(cell.library, cell.recipe.source),
-        "inputs": inputs(cell, toolchain.pins),
+        "inputs": cell.kind.inputs(cell, toolchain.pins),
     }
-    return planned(cell, toolchain).model_copy(update=facts)
+    return cell.kind.planned(cell, toolchain).model_copy(update=facts)
 
 
-def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
-    """The manifest, less what cannot be known without reading the source."""
+def from_recipe(
+    cell: Cell,
+    toolchain: Toolchain,
+    promised: list[str],
+    *,
+    cpu_probe: str | None = None,
+    project: ProjectBuild | None = None,
+) -> Manifest:
+    """For a kind's `planned`. `promised` has a binary for each CPU level."""
     settings, levels = cell.settings, cell.cpu_levels
     binaries = [
         BinaryPromise(
@@ -32,7 +39,7 @@ def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
             device_code=settings.devices,
             dispatches=settings.dispatches,
         )
-        for file, level in zip_longest(cell.binaries, levels)
+        for file, level in zip_longest(promised, levels)
     ]
     return Manifest(
         format=1,
@@ -52,7 +59,7 @@ def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
         cuda=cell.axes["cuda"],
         python=cell.axes["python"],
         torch=cell.axes["torch"],
-        project=_project(cell, toolchain) if isinstance(cell, ProjectCell) else None,
+        project=project,
         vendor=toolchain.vendor,
         external=settings.external,
         from_dependencies=settings.from_dependencies,
@@ -61,26 +68,19 @@ def planned(cell: Cell, toolchain: Toolchain) -> Manifest:
         picks_devices=settings.picks_devices,
         host_requires=settings.host_requires,
         requires=settings.wheel_requires,
-        defines=settings.defines,
+        defines={name: _shown(name, value) for name, value in settings.defines.items()},
         stand_in=toolchain.stand_in,
         audit_waivers=settings.audit_waivers,
         binaries=binaries,
-        cpu_probe=cell.cpu_probe,
-    )
-
-
-def _project(cell: ProjectCell, toolchain: Toolchain) -> ProjectBuild:
-    return ProjectBuild(
-        combination=cell.combination,
-        dependencies={pin.name: pin.sha256 for pin in toolchain.dependencies},
-        torch_index=cell.torch_index and redact(cell.torch_index).replace("***@", ""),
+        cpu_probe=cpu_probe,
+        network=settings.network,
     )
 
 
 def records(described: Manifest, cell: Cell) -> dict[str, bytes]:
     """The files in which a binary package describes itself."""
     # An earlier release's `install` and `doctor` are strict about what they do not know.
-    unused = {name for name in ("torch", "project") if getattr(described, name) is None}
+    unused = {name for name in _LATER_FIELDS if not getattr(described, name)}
     return {
         "manifest.json": files.json_bytes(described.model_dump(exclude=unused)),
         "sbom.cdx.json": sbom(described, cell.recipe.package),
@@ -88,5 +88,12 @@ def records(described: Manifest, cell: Cell) -> dict[str, bytes]:
 
 
 def _origin(source: Source) -> dict[str, str | list[str]]:
-    given = source.model_dump(exclude_defaults=True)
-    return {key: redact(value) if isinstance(value, str) else value for key, value in given.items()}
+    given = source.model_dump(exclude={"publish"}, exclude_defaults=True)
+    return given | {key: secrets.masked_urls(given[key]) for key in ("url", "git") if key in given}
+
+
+def _shown(name: str, value: str | bool | int) -> str | bool | int:
+    """A CMake variable's value, unless it is a secret or a URL that holds one."""
+    if isinstance(value, str):
+        return secrets.redact(value, secrets.in_variables({name: value}))
+    return value

@@ -35,6 +35,7 @@ def sbom(manifest: Manifest, package: Package) -> bytes:
                 "platform": manifest.platform,
                 "build-number": str(manifest.build_number),
                 "needs-from-host": manifest.external,
+                "network": manifest.network or [],
                 "stand-in": ["true"] if manifest.stand_in else [],
             }
         ),

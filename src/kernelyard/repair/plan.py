@@ -29,7 +29,8 @@ class RepairPlan:
     mends: list[Mend] = field(default_factory=list)
 
 
-def plan(subject: Subject, tag: str) -> RepairPlan:
+def plan(subject: Subject, tag: str, *, clears_stack: bool) -> RepairPlan:
+    """An executable stack is cleared only on request, since the code may really use it."""
     package, wanted = subject.package, _entries_wanted(subject)
     new_tag, rule = honest_tag(subject, tag)
     found = RepairPlan(new_tag)
@@ -39,7 +40,7 @@ def plan(subject: Subject, tag: str) -> RepairPlan:
             rpath = list(dict.fromkeys([*kept, *wanted.get(name, ())]))
             is_changed = set(rpath) != set(binary.rpath)
             # A program gets the stack that it asks for, so only a library is stopped by it.
-            clears = binary.kind == "library" and binary.stack == "executable"
+            clears = clears_stack and binary.kind == "library" and binary.stack == "executable"
             if is_changed or clears:
                 is_inherited = binary.rpath_kind != "RUNPATH"
                 change = Relinking(rpath if is_changed else None, is_inherited, (), clears)

@@ -9,7 +9,7 @@ import posixpath
 import re
 import stat
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from kernelyard.audit.read.package import Distribution
@@ -26,8 +26,12 @@ def rewrite(
     out: Path,
     scratch: Path,
     relink: Callable[[Path, Relinking], object],
+    replaced: Mapping[str, bytes],
 ) -> None:
-    """The same input gives the same bytes: order and times are the original's."""
+    """The same input gives the same bytes: order and times are the original's.
+
+    `replaced` has new contents for some of the members.
+    """
     record = package.record_name
     rows: dict[str, tuple[str, str]] = {}
     wheel_file = f"{posixpath.dirname(record)}/WHEEL"
@@ -52,6 +56,8 @@ def rewrite(
                 entry.file_size = copy.stat().st_size
                 with copy.open("rb") as mended:
                     rows[name] = _add(new, entry, chunks_of(mended))
+            elif name in replaced:
+                rows[name] = _add(new, entry, [replaced[name]])
             elif name == wheel_file:
                 rows[name] = _add(new, entry, [_retagged(b"".join(chunks), plan.tag)])
             else:

@@ -11,13 +11,14 @@ from kernelyard.audit import Report, audit
 from kernelyard.audit.dependencies import Fetch
 from kernelyard.audit.judge import subject_of
 from kernelyard.audit.read.metadata import canonical
+from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.read.paths import read_packages, refusing
 from kernelyard.audit.run import validate
 from kernelyard.errors import InputError
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
-from kernelyard.repair.plan import Mend, plan
+from kernelyard.repair.plan import Mend, RepairPlan, plan
 from kernelyard.repair.relink import Relinking, find_patchelf, relink
 from kernelyard.repair.rewrite import rewrite
 
@@ -48,20 +49,48 @@ def repair(
     extras: Sequence[str] = (),
     waivers: Mapping[str, str] | None = None,
     fetch: Fetch | None = None,
-    patchelf: Path | None = None,
+    clears_stack: bool = False,
 ) -> Repaired:
     """Write a mended copy of a wheel into a folder."""
     validate(None, (), waivers or {})
-    if wheel.suffix != ".whl" or not (named := _NAME.fullmatch(wheel.name)) or wheel.is_dir():
+    if wheel.suffix != ".whl" or not _NAME.fullmatch(wheel.name) or wheel.is_dir():
         raise InputError(f"{wheel} is not a wheel", "Name a .whl file, as its builder named it.")
     (package,), extras = read_packages([wheel]), [canonical(each) for each in extras]
     given = read_packages(with_)
     if fetch:
         fetched = fetch(package, given, extras).paths
         with_, given = [*with_, *fetched], given + read_packages(fetched)
-    with refusing(wheel):
-        changes = plan(subject_of(package, given, [], external=external, extras=extras), named[2])
-    out = folder / f"{named[1]}{changes.tag}{named[3]}"
+    changes = plan_repair(
+        package, given, external=external, extras=extras, clears_stack=clears_stack
+    )
+    out = write_repaired(cache, package, changes, folder)
+    report = audit([out], with_=with_, external=external, extras=extras, waivers=waivers)
+    return Repaired(out, changes.mends, report)
+
+
+def plan_repair(
+    package: Distribution,
+    dependencies: Sequence[Distribution],
+    *,
+    external: Sequence[str] = (),
+    extras: Sequence[str] = (),
+    clears_stack: bool,
+) -> RepairPlan:
+    with refusing(package.path):
+        subject = subject_of(package, dependencies, [], external=external, extras=extras)
+        return plan(subject, _NAME.sub(r"\2", package.path.name), clears_stack=clears_stack)
+
+
+def write_repaired(
+    cache: Cache,
+    package: Distribution,
+    changes: RepairPlan,
+    folder: Path,
+    patchelf: Path | None = None,
+    replaced: Mapping[str, bytes] | None = None,
+) -> Path:
+    wheel = package.path
+    out = folder / _NAME.sub(rf"\g<1>{changes.tag}\g<3>", wheel.name)
     if out.exists() and out.samefile(wheel):
         raise InputError(f"{out} would replace the input", "Give -w another folder.")
     program = once(lambda: patchelf or find_patchelf(cache))
@@ -71,6 +100,5 @@ def repair(
             relink(current, program, file, change, "Link it again with these settings.")
 
         with files.replacing(out) as partial, refusing(wheel, only_damage=True):
-            rewrite(package, changes, partial, scratch, edit)
-    report = audit([out], with_=with_, external=external, extras=extras, waivers=waivers)
-    return Repaired(out, changes.mends, report)
+            rewrite(package, changes, partial, scratch, edit, replaced or {})
+    return out

@@ -11,7 +11,7 @@ from kernelyard.fetch.clients import conda_client
 from kernelyard.fetch.conda_settings import channel_urls
 from kernelyard.fetch.download import NETWORK_REMEDY
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import redact
+from kernelyard.plumbing.secrets import redact
 
 # A host that is new enough for anything.
 _HOSTS = {"linux": ("__unix", "__linux", "__glibc"), "osx": ("__unix", "__osx")}

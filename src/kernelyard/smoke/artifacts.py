@@ -20,8 +20,8 @@ def binaries_of(cell: Cell, forms: Sequence[Format], dist: Path) -> list[Artifac
         for form in forms
         for artifact in artifacts_in(dist)
         if artifact.format is form
-        and artifact.name in (cell.distribution, cell.conda_name)
-        and artifact.version in (cell.library.binary_version, cell.wheel_version)
+        and artifact.name in (cell.names.distribution, cell.names.conda_name)
+        and artifact.version in (cell.library.binary_version, cell.names.wheel_version)
         and (found := artifact.manifest)
         and (found.target, found.platform, found.python, found.build_number) == wanted
     ]
@@ -41,7 +41,7 @@ def to_test(
 
 def companions(cell: Cell, form: Format, dist: Path) -> list[Artifact]:
     """The front and the runtime that are installed with the cell's binary package."""
-    if cell.library.is_project:
+    if not cell.library.companions:
         return []
     library, pure = cell.library, [each for each in artifacts_in(dist) if each.format is form]
     versions = (library.front_version, library.front_wheel_version)

@@ -21,9 +21,10 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import Cell
 from kernelyard.runtime import child
-from kernelyard.smoke import project, wine
+from kernelyard.smoke import wine
 from kernelyard.toolchain import compilers, vendor
 from kernelyard.toolchain.install import index_folder, install
+from kernelyard.toolchain.wheels import built_against
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 _PIP_REMEDY = "Check the network and the configured index, and the recipe's requirements."
@@ -134,7 +135,8 @@ def _install_wheels(
         wanted += ["pytest", *settings.smoke_requires]
     elif version and not root.exists():
         _conda_environment(cache, cell, [], root, _python_specs(cell, version, for_device))
-        wanted += settings.smoke_requires * cell.library.is_project
+        if _pip_brings_dependencies(cell):
+            wanted += settings.smoke_requires
     interpreter = Interpreter(python)
     first, *rest = _in_turn(cache, cell, wheels)
     for words in ([*first, *wanted], *rest):
@@ -147,18 +149,22 @@ def _in_turn(cache: Cache, cell: Cell, wheels: Sequence[Artifact]) -> list[list[
 
     A front would have pip ask the index for its default target, and `load()` might choose that.
     """
-    if cell.library.is_project:
-        return [[*project.with_locked_wheels(cache, wheels[0])]]
-    binary, front, runtime = (wheel.path for wheel in wheels)
+    paths = [wheel.path for wheel in wheels]
     if cell.recipe.package.default_target:
+        binary, front, runtime = paths
         return [[binary, runtime], ["--no-deps", front]]
-    return [[binary, front, runtime]]
+    # A wheel is tested with the very torch that it was built with, whatever the index has now.
+    return [[*paths, *built_against(cache, wheels[0])]]
+
+
+def _pip_brings_dependencies(cell: Cell) -> bool:
+    return cell.kind.smoke_facts(cell.library).pip_brings_dependencies
 
 
 def _python_specs(cell: Cell, version: str, for_device: bool) -> list[str]:
     """Another Python comes from conda-forge, and so does what a library's wheel depends on."""
     settings = cell.settings
-    if cell.library.is_project:
+    if _pip_brings_dependencies(cell):
         return [f"python {version}.*"]
     return [
         f"python {version}.*",
@@ -206,7 +212,7 @@ def _conda_environment(
     # A requirement that only pins one of the wheel's is met by the conda package's own.
     pinned = {Requirement(each).name for each in cell.settings.wheel_requires}
     needed = [r for r in map(Requirement, cell.settings.smoke_requires) if r.name not in pinned]
-    if cell.library.is_project and not packages:  # pip installs them, with the wheel.
+    if _pip_brings_dependencies(cell) and not packages:
         needed = []
     specs = ["python", "pytest", *more, *(f"{each.name} {each.specifier}" for each in needed)]
     with cache.scratch("channel") as channel:

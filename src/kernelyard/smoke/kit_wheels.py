@@ -32,8 +32,7 @@ class Downloader:
 
     def dependencies(self, cell: Cell, wheel: Artifact, pythons: Sequence[str]) -> dict[str, Any]:
         """Download them. A run's `wheels` has their files by Python, and `left_out` the others."""
-        assert wheel.manifest is not None
-        own = project.requirements(wheel) if wheel.is_project else wheel.manifest.requires
+        own = project.requirements(wheel)
         always = [*own, *cell.settings.smoke_requires]
         on_device = cell.settings.device_requires
         wanted = [each for each in (*always, *on_device) if not self._is_left_out(_name(each))]

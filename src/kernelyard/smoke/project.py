@@ -1,9 +1,7 @@
 """What a smoke run does differently for a project, which has no front to load it."""
 
 import re
-from collections.abc import Sequence
 from importlib.metadata import PathDistribution
-from pathlib import Path
 from zipfile import Path as ZipPath
 
 from kernelyard.errors import InputError
@@ -13,7 +11,6 @@ from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.plumbing import archive, files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import LibrarySpec
-from kernelyard.toolchain.wheels import built_against
 
 # The shared objects that are installed in site-packages, each with its path there.
 _INSIDE = r"(?P<inside>.+\.so(\.[\d.]+)?)"
@@ -25,7 +22,7 @@ _NATIVE = {
 
 def own_tests(cache: Cache, library: LibrarySpec) -> files.Tree:
     """Those that the recipe names, without the code beside them: they must import the package."""
-    named = library.recipe.project.tests if library.recipe.project else []
+    named = library.kind.smoke_facts(library).own_tests or []
     found: dict[str, bytes] = {}
     for part in named:
         path = fetch_source(cache, library, library.recipe.source) / part
@@ -37,12 +34,6 @@ def own_tests(cache: Cache, library: LibrarySpec) -> files.Tree:
         under = f"project/{part}"
         found |= files.read_tree(path, under) if path.is_dir() else {under: path.read_bytes()}
     return found
-
-
-def with_locked_wheels(cache: Cache, wheel: Artifact) -> Sequence[Path]:
-    """It is tested with the very torch that it was built with, whatever the index has now."""
-    built = wheel.manifest and wheel.manifest.project
-    return [wheel.path, *(built_against(cache, built) if built else ())]
 
 
 def requirements(wheel: Artifact) -> list[str]:

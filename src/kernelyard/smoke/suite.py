@@ -8,6 +8,7 @@ from pathlib import Path
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.secrets import is_secret_file
 from kernelyard.plumbing.steps import Step
 from kernelyard.recipe import LibrarySpec
 from kernelyard.smoke import driver, image, observed
@@ -25,7 +26,9 @@ def tests_of(library: LibrarySpec) -> files.Tree:
 
 def with_plugin(tests: files.Tree) -> files.Tree:
     plugin = Path(__file__).with_name("plugin.py").read_bytes()
-    return {"pytest.ini": b"", **tests, "kernelyard_smoke.py": plugin}
+    # A kit takes these to other people's machines.
+    public = {name: content for name, content in tests.items() if not is_secret_file(name)}
+    return {"pytest.ini": b"", **public, "kernelyard_smoke.py": plugin}
 
 
 @dataclass(frozen=True)

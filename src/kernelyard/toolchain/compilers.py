@@ -1,53 +1,24 @@
 """A target's toolchain on this machine, or why this machine cannot build it."""
 
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelyard.errors import KernelyardError
+from kernelyard.model.formats import WHEEL, Format
 from kernelyard.model.platforms import LINUX, PLATFORMS, host_platform
+from kernelyard.model.toolchain import Builders, Toolchain
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
-from kernelyard.recipe.repository import is_installed
+from kernelyard.recipe.folders import is_installed
 from kernelyard.toolchain import vendor
 from kernelyard.toolchain.install import environment
-from kernelyard.toolchain.lock import Pin, locked
-from kernelyard.toolchain.requests import is_locked, is_stale, lock_path, requests_by_role
-
-
-@dataclass(frozen=True)
-class Toolchain:
-    """With its defaults, that of a package for which nothing is compiled."""
-
-    build: list[Pin] = field(default_factory=list)
-    """Compilers and tools, which run on this machine."""
-    host: list[Pin] = field(default_factory=list)
-    """Libraries for the target's platform, to link against."""
-    python: list[Pin] = field(default_factory=list)
-    """The environment that an extension is built with."""
-    libstdcxx: list[Pin] = field(default_factory=list)
-    """For a project, the oldest libstdc++ that it must run with."""
-    backend: list[Pin] = field(default_factory=list)
-    """The wheels that build a project."""
-    dependencies: list[Pin] = field(default_factory=list)
-    """The wheels whose libraries it may link: torch's, CUDA's and the recipe's."""
-    vendor: str | None = None
-    """The version or the image of a vendor's compiler."""
-    variables: dict[str, str] = field(default_factory=dict)
-    """What that compiler needs in its environment."""
-    glibc: str | None = None
-    """The floor of what it makes, where that is not the recipe's."""
-    stand_in: bool = False
-
-    @property
-    def pins(self) -> list[Pin]:
-        of_project = (*self.libstdcxx, *self.backend, *self.dependencies)
-        return [*self.build, *self.host, *self.python, *of_project]
+from kernelyard.toolchain.lock import locked
+from kernelyard.toolchain.requests import is_locked, is_stale, lock_path
 
 
 def toolchain(cell: Cell, *, in_image: bool = False) -> Toolchain:
     """The locked packages. With `in_image`, a vendor's compiler is the one in its image."""
     path, compiler = lock_path(cell.library), vendor.find(cell)
-    wanted = requests_by_role(cell, host_platform())
+    wanted = cell.kind.requests(cell, host_platform())
     return Toolchain(
         **{role: locked(path, request) for role, request in wanted.items()},
         vendor=vendor.identity(cell, in_image=in_image),
@@ -60,6 +31,17 @@ def toolchain(cell: Cell, *, in_image: bool = False) -> Toolchain:
 def installed(cache: Cache, cell: Cell, chosen: Toolchain) -> Path:
     """The prefix that holds the compilers and the sysroot."""
     return environment(cache, f"the toolchain of {cell}", host_platform().subdir, chosen.build)
+
+
+def host_libraries(cache: Cache, cell: Cell, chosen: Toolchain) -> Path:
+    """The prefix that holds the libraries to link against."""
+    return environment(cache, f"the libraries of {cell}", cell.platform.subdir, chosen.host)
+
+
+def uses_image(cell: Cell, form: Format, builders: Builders) -> bool:
+    """A conda package needs a container only for a compiler that is in a vendor's image."""
+    is_vendors = bool(cell.settings.vendor and cell.settings.vendor.image)
+    return builders.wheel == "cibuildwheel" and (form is WHEEL or is_vendors)
 
 
 def repackages(cell: Cell, *, in_image: bool = False) -> bool:

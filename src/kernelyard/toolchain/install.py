@@ -12,10 +12,11 @@ from kernelyard.fetch.clients import conda_client
 from kernelyard.fetch.conda_settings import channel_urls
 from kernelyard.fetch.download import NETWORK_REMEDY, download
 from kernelyard.model.platforms import host_platform
+from kernelyard.model.toolchain import Pin
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import redact, step
-from kernelyard.toolchain.lock import Pin
+from kernelyard.plumbing.secrets import redact
+from kernelyard.plumbing.steps import step
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord

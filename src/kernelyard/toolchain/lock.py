@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,6 +9,7 @@ import tomlkit
 from pydantic import Field
 
 from kernelyard.errors import InputError
+from kernelyard.model.toolchain import Pin, Request
 from kernelyard.plumbing import files, strict
 from kernelyard.recipe.values import Sha256, matching
 
@@ -18,50 +18,6 @@ _REMEDY = "Run `kernelyard lock`, and commit the result."
 PackageFile = Annotated[
     str, matching(r"[\w-]+/\w[\w.+!-]*\.(conda|tar\.bz2|whl)", "a package's subdir and file name")
 ]
-WHEELS = "wheels"
-"""What stands for the subdir of a wheel."""
-
-
-@dataclass(frozen=True)
-class Request:
-    """An environment to solve, for one conda subdir."""
-
-    name: str
-    subdir: str
-    specs: tuple[str, ...]
-
-    @property
-    def key(self) -> str:
-        return f"{self.name} {self.subdir}"
-
-
-@dataclass(frozen=True)
-class WheelRequest(Request):
-    """Wheels to choose from pip's indexes. `specs` are pip's requirements."""
-
-    python: str
-    machine: str
-    cuda: int | None
-    """The CUDA that a torch among them must be built for."""
-    torch_index: str | None
-
-
-@dataclass(frozen=True)
-class Pin:
-    file: str
-    """`<subdir>/<file name>`."""
-    sha256: str
-
-    @property
-    def parts(self) -> list[str]:
-        """Name, version and build string."""
-        if self.name.endswith(".whl"):
-            return self.name.removesuffix(".whl").split("-", 2)
-        return self.name.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
-
-    @property
-    def name(self) -> str:
-        return self.file.partition("/")[2]
 
 
 class LockedEnvironment(strict.TomlModel):

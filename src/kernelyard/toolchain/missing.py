@@ -5,7 +5,7 @@ from pathlib import Path
 from kernelyard.model.platforms import Platform, host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
-from kernelyard.recipe.repository import is_installed
+from kernelyard.recipe.folders import is_installed
 from kernelyard.toolchain.compilers import repackages, require_buildable
 from kernelyard.toolchain.lock import read_lock
 from kernelyard.toolchain.requests import all_requests, lock_path, requests

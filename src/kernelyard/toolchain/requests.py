@@ -1,16 +1,15 @@
 """The environments that a target is built with, and their place in its recipe's lock."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from kernelyard.model.axes import Python
 from kernelyard.model.platforms import MACOS, PLATFORMS, WINDOWS, Platform
-from kernelyard.recipe import Cell, LibrarySpec, ProjectCell
-from kernelyard.toolchain.lock import Request, WheelRequest, read_lock
-from kernelyard.toolchain.tools import BACKEND
+from kernelyard.model.toolchain import Request
+from kernelyard.recipe import Cell, LibrarySpec
+from kernelyard.toolchain.lock import read_lock
 
 _BUILD_TOOLS = ("cmake", "ninja", "ccache")
-# The newest whose every symbol manylinux_2_28 allows. build/project/compilers.py says why.
-_OLDEST_LIBSTDCXX = "libstdcxx-ng 7.5.*"
 
 
 def lock_path(library: LibrarySpec) -> Path:
@@ -19,11 +18,18 @@ def lock_path(library: LibrarySpec) -> Path:
 
 def requests(cell: Cell, machine: Platform) -> tuple[Request, ...]:
     """What to solve to build the cell on `machine`."""
-    return tuple(requests_by_role(cell, machine).values())
+    return tuple(cell.kind.requests(cell, machine).values())
 
 
-def requests_by_role(cell: Cell, machine: Platform) -> dict[str, Request]:
-    """Each under the field of `Toolchain` that it fills."""
+def request_name(cell: Cell) -> str:
+    """What the names of the cell's lock entries start with."""
+    return f"{cell.name} {cell.platform.name}"
+
+
+def compiler_requests(
+    cell: Cell, machine: Platform, more: Sequence[str] = ()
+) -> dict[str, Request]:
+    """The compilers, with `more` beside them, and the libraries to link. Every kind needs both."""
     chosen, subdir = cell.recipe.toolchain, cell.platform.subdir
     build, host = list(_BUILD_TOOLS), cell.libraries
     if cell.platform.system.has_locked_compilers:
@@ -42,38 +48,16 @@ def requests_by_role(cell: Cell, machine: Platform) -> dict[str, Request]:
     if cell.cuda:
         build += [f"cuda-nvcc_{subdir}", f"cuda-version {cell.cuda.version}.*"]
     build += [spec.replace("{subdir}", subdir) for spec in cell.settings.tools]
-    if cell.cuda and cell.library.is_project:
-        build += cell.settings.libraries  # A backend looks for CUDA's libraries beside nvcc.
-    name = f"{cell.name} {cell.platform.name}"
-    wanted = {
-        "build": Request(f"{name} build", machine.subdir, tuple(build)),
+    name = request_name(cell)
+    return {
+        "build": Request(f"{name} build", machine.subdir, (*build, *more)),
         "host": Request(f"{name} host", subdir, tuple(host)),
     }
-    if isinstance(cell, ProjectCell):
-        return wanted | _of_project(cell, name)
-    if cell.python and cell.platform == machine:
-        version = cell.python.version
-        wanted["python"] = Request(f"{name} python{version}", subdir, _python_specs(cell, version))
-    return wanted
 
 
-def _of_project(cell: ProjectCell, name: str) -> dict[str, Request]:
-    subdir, python, needs = cell.platform.subdir, cell.interpreter.version, cell.settings
-    kind = (python, cell.platform.machine, cell.cuda.major if cell.cuda else None, cell.torch_index)
-    backend = ("build", *cell.options.build_requires, *needs.wheel_requires)
-    return {
-        "python": Request(f"{name} python{python}", subdir, (f"python {python}.*",)),
-        "libstdcxx": Request(f"{name} libstdcxx", subdir, (_OLDEST_LIBSTDCXX,)),
-        "backend": WheelRequest(f"{name} backend{python}", subdir, backend, *kind),
-        "dependencies": WheelRequest(
-            f"{name} dependencies{python}", subdir, tuple(needs.wheel_requires), *kind
-        ),
-    }
-
-
-def _python_specs(cell: Cell, python: str) -> tuple[str, ...]:
-    backend = BACKEND.replace("==", " ==")
-    return (f"python {python}.*", "python-build", backend, *cell.settings.python_libraries)
+def python_request(cell: Cell, python: Python, more: Sequence[str] = ()) -> Request:
+    name = f"{request_name(cell)} python{python.version}"
+    return Request(name, cell.platform.subdir, (f"python {python.version}.*", *more))
 
 
 def requests_on(machine: Platform, cells: Iterable[Cell]) -> list[Request]:

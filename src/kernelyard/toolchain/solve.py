@@ -12,9 +12,11 @@ from kernelyard.errors import KernelyardError
 from kernelyard.fetch.clients import conda_client
 from kernelyard.fetch.conda_settings import channel_urls
 from kernelyard.fetch.download import NETWORK_REMEDY
+from kernelyard.model.toolchain import Pin, Request, WheelRequest
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import redact, step
-from kernelyard.toolchain.lock import Pin, Request, WheelRequest, read_lock, write_lock
+from kernelyard.plumbing.secrets import redact
+from kernelyard.plumbing.steps import step
+from kernelyard.toolchain.lock import read_lock, write_lock
 
 # The oldest machines that a locked environment must run on.
 _BUILD_MACHINES = {

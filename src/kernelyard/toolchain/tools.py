@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelyard.model.platforms import PLATFORMS, Platform, host_platform
+from kernelyard.model.toolchain import Pin, Request
 from kernelyard.plumbing.cache import Cache
-from kernelyard.recipe.repository import bundled_root
+from kernelyard.recipe.folders import bundled_root
 from kernelyard.toolchain.install import environment
-from kernelyard.toolchain.lock import Pin, Request, locked, read_lock
+from kernelyard.toolchain.lock import locked, read_lock
 
 BACKEND = "scikit-build-core==1.1.1"
 """The rendered projects ask for exactly this, so every machine's lock must have it."""

@@ -3,7 +3,7 @@
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,8 +15,10 @@ from packaging.utils import canonicalize_name
 from kernelyard.errors import KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.download import download
-from kernelyard.model.manifest import ProjectBuild
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import WHEEL
 from kernelyard.model.platforms import host_platform
+from kernelyard.model.toolchain import WHEELS, Pin, WheelRequest
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
@@ -24,7 +26,6 @@ from kernelyard.resolve.offers import OfferedWheel, Offers
 from kernelyard.resolve.target import WheelTarget
 from kernelyard.resolve.wheels import WheelChooser, usable
 from kernelyard.toolchain.install import install, locked_records, pins_key
-from kernelyard.toolchain.lock import WHEELS, Pin, WheelRequest
 
 if TYPE_CHECKING:
     from unearth import Package
@@ -124,13 +125,13 @@ def wheelhouse(cache: Cache, pins: Sequence[Pin], torch_index: str | None) -> li
     return sorted(cache.entry("wheels", pins_key(pins), make).iterdir()) if pins else []
 
 
-def built_against(cache: Cache, built: ProjectBuild) -> list[Path]:
-    """The very wheels that a project's package was linked against."""
-    return wheelhouse(cache, _as_pins(built.dependencies), built.torch_index)
-
-
-def _as_pins(digests: Mapping[str, str]) -> list[Pin]:
-    return [Pin(f"{WHEELS}/{name}", sha256) for name, sha256 in digests.items()]
+def built_against(cache: Cache, package: Artifact) -> list[Path]:
+    """The very wheels that a project's wheel was linked against. Other packages have none."""
+    built = package.manifest and package.manifest.project
+    if not built or package.format is not WHEEL:
+        return []
+    pins = [Pin(f"{WHEELS}/{name}", sha256) for name, sha256 in built.dependencies.items()]
+    return wheelhouse(cache, pins, built.torch_index)
 
 
 def _locate(cache: Cache, scratch: Path, pin: Pin, torch_index: str | None) -> str:

@@ -38,6 +38,8 @@ def _facts(ledger: Ledger, entry: SiteFile, hardware: str) -> Iterator[tuple[str
         yield "Tests", ["Its code ran in its targets' smoke tests."]
     if entry.waiver:
         yield "Waiver", [entry.waiver]
+    if entry.promise and entry.promise.network:
+        yield "Built with the network", [entry.promise.network]
     if entry.abi_break:
         yield "ABI break", [entry.abi_break]
     yield "Audit", _audit(entry)

@@ -1,0 +1,112 @@
+"""Runs a build with no network, and notes what it tries to reach.
+
+    offline.py REPORT COMMAND...   run the command
+    offline.py REPORT              only serve, in the background of a container with no network
+
+The command gets a network namespace of its own, where the system grants one. It is also told to
+use a proxy, which is ours: the proxy refuses every request, and adds its address to
+`REPORT/refused`. `REPORT/uncut` is made if there is no namespace.
+
+This is a script, which runs on the standard library alone.
+"""
+
+import ctypes
+import os
+import socket
+import socketserver
+import struct
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+CONTAINER_PORT = 3128
+REFUSED, UNCUT = "refused", "uncut"
+
+_CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_ANSWER = (
+    b"HTTP/1.1 403 Build steps have no network\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+)
+
+
+def proxy_variables(port: int) -> dict[str, str]:
+    names = ("http_proxy", "https_proxy", "ftp_proxy", "HTTP_PROXY", "HTTPS_PROXY")
+    return dict.fromkeys(names, f"http://127.0.0.1:{port}")
+
+
+def _refusing_proxy(report: Path, port: int) -> socketserver.TCPServer:
+    class Refuser(socketserver.StreamRequestHandler):
+        def handle(self) -> None:
+            # The second word is a URL or, for https, a host and its port.
+            words = self.rfile.readline(4096).split()
+            if len(words) == 3:
+                with (report / REFUSED).open("ab") as refused:
+                    refused.write(words[1] + b"\n")
+            # Closing with the headers unread would reset the connection before the answer is read.
+            while self.rfile.readline(4096).strip():
+                pass
+            self.wfile.write(_ANSWER)
+
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", port), Refuser)
+    server.daemon_threads = True
+    return server
+
+
+def _unshare(flags: int) -> None:
+    import fcntl  # Windows has none, and must still import this module.
+
+    user, group = os.getuid(), os.getgid()
+    if ctypes.CDLL(None, use_errno=True).unshare(flags):
+        raise OSError(ctypes.get_errno(), "unshare")
+    if flags & _CLONE_NEWUSER:
+        Path("/proc/self/setgroups").write_text("deny")
+        Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+        Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+    # The namespace's loopback starts out down. The proxy needs it, and so do some builds' tests.
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+
+
+def _is_granted(flags: int) -> bool:
+    """Tried in a child: Ubuntu lets a user enter a namespace, and then do nothing there."""
+    child = os.fork()
+    if child == 0:
+        try:
+            _unshare(flags)
+        except OSError:
+            os._exit(1)
+        os._exit(0)
+    return os.waitpid(child, 0)[1] == 0
+
+
+def _cut_network() -> bool:
+    if sys.platform != "linux":
+        return False
+    # Root needs no user namespace, and would lose its access to other users' files in one.
+    for flags in (_CLONE_NEWNET, _CLONE_NEWNET | _CLONE_NEWUSER):
+        if _is_granted(flags):
+            _unshare(flags)
+            return True
+    return False
+
+
+def _run(report: Path, command: list[str]) -> int:
+    if not _cut_network():
+        (report / UNCUT).touch()
+    proxy = _refusing_proxy(report, 0)
+    threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    return subprocess.call(command, env=os.environ | proxy_variables(proxy.server_address[1]))
+
+
+def _serve_in_background(report: Path) -> int:
+    proxy = _refusing_proxy(report, CONTAINER_PORT)
+    if os.fork() == 0:
+        os.closerange(0, 3)
+        proxy.serve_forever()
+    return 0
+
+
+if __name__ == "__main__":
+    folder, words = Path(sys.argv[1]), sys.argv[2:]
+    os._exit(_run(folder, words) if words else _serve_in_background(folder))

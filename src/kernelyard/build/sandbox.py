@@ -1,0 +1,154 @@
+"""Where upstream's build code runs: with no network, no logins and none of the user's caches."""
+
+import functools
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelyard.build import offline
+from kernelyard.errors import KernelyardError
+from kernelyard.plumbing import containers, files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.secrets import redact
+from kernelyard.plumbing.steps import Step, build_environment, logger
+from kernelyard.recipe import Cell
+
+# The earliest date that a zip file can hold. Builds at different times then give the same bytes.
+EPOCH = {"SOURCE_DATE_EPOCH": "315532800"}
+
+_NO_NETWORK = (
+    "Build steps have no network. Turn the download off, as with a switch in `environment` or "
+    "`defines`, or pin what it fetches in the recipe. If the build must reach the network, give "
+    'the reason as network = "REASON" under [build], or with `new --network`.'
+)
+
+
+def place_of(root: Path, cell: Cell) -> Path:
+    """Where a cell's source and toolchain are laid out."""
+    return root / ".kernelyard" / cell.name / cell.platform.name
+
+
+def search_path(*prefixes: Path) -> str:
+    inherited = os.environ.get("PATH", os.defpath)
+    return os.pathsep.join([*(str(prefix / "bin") for prefix in prefixes), inherited])
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """It keeps an honest build from mistakes. It is no defence against a hostile one."""
+
+    cache: Cache
+    step: Step
+    root: Path
+    """The build's scratch folder."""
+    network: str | None
+    """The recipe's reason for letting the build reach the network, if it gives one."""
+
+    @property
+    def outputs(self) -> Path:
+        """Where the compiler wrappers copy what they make. cmake/conda-build.sh knows this name."""
+        return self._folder("outputs")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"KERNELYARD_OUTPUTS": str(self.outputs)}
+
+    def run(
+        self,
+        command: Sequence[str | Path],
+        *,
+        cwd: Path,
+        env: Mapping[str, str | Path],
+        remedy: str,
+    ) -> None:
+        # A compiler cache that the build finds by itself must start empty, or it may be stale.
+        caches = dict.fromkeys(("CCACHE_DIR", "SCCACHE_DIR"), self._folder("other-caches"))
+        env = {**self.variables, **caches, **env}
+        if self.network:
+            self.step.run(command, cwd=cwd, env=env, remedy=remedy)
+            return
+        with self.reporting():
+            self.step.run(
+                [sys.executable, "-I", "-S", offline.__file__, self._report, *command],
+                cwd=cwd,
+                env={"HOME": self._folder("home"), **env},
+                inherited=build_environment(),
+                remedy=remedy,
+            )
+
+    def run_in_image(
+        self,
+        image: str,
+        python: Path,
+        command: Sequence[str | Path],
+        *,
+        cwd: Path,
+        env: Mapping[str, str | Path],
+        remedy: str,
+    ) -> None:
+        """`python` is one in the cache, since an image need not have any."""
+        options = self.container_options()
+        inside = containers.launcher(self.cache, image, self.root, cwd, env, options)
+        if not self.network:
+            command = [python, "-I", "-S", self._script(), self._report, *command]
+        with self.reporting(is_cut=True):
+            remedy = f"{containers.REMEDY} If it got as far as compiling: {remedy}"
+            self.step.run([*inside, *command], remedy=remedy)
+
+    def container_options(self) -> list[str]:
+        options, variables = [], self.variables
+        if not self.network:
+            options.append("--network=none")
+            variables |= offline.proxy_variables(offline.CONTAINER_PORT)
+        return [*options, *(f"--env={name}={value}" for name, value in variables.items())]
+
+    def container_proxy(self) -> str | None:
+        """The shell command that starts the proxy which `container_options` names."""
+        return None if self.network else f"python -I -S {self._script()} {self._report}"
+
+    @contextmanager
+    def reporting(self, *, is_cut: bool = False) -> Iterator[None]:
+        """Say what the commands in the block tried to reach, whether they failed or not."""
+        try:
+            yield
+        except KernelyardError as error:
+            if refused := self._refused():
+                cause = f"the build tried to reach {refused}, and was refused. {error.cause}"
+                raise KernelyardError(cause, _NO_NETWORK) from error
+            raise
+        if refused := self._refused():
+            logger.info("The build tried to reach %s, was refused, and did without", refused)
+        if not is_cut and (self._report / offline.UNCUT).exists():
+            self.warn_of_network()
+
+    def warn_of_network(self) -> None:
+        if not self.network:
+            _warn_once()
+
+    def _refused(self) -> str:
+        path = self._report / offline.REFUSED
+        addresses = path.read_text(errors="replace").split() if path.exists() else []
+        return redact(", ".join(list(dict.fromkeys(addresses))[:5]))
+
+    @property
+    def _report(self) -> Path:
+        return self._folder("network")
+
+    def _script(self) -> Path:
+        """A copy of the launcher in the cache, which is all that a container shares with us."""
+        copy = self._folder("launcher") / "offline.py"
+        files.copy(Path(offline.__file__), copy)
+        return copy
+
+    def _folder(self, name: str) -> Path:
+        folder = self.root / ".kernelyard" / name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+
+@functools.cache
+def _warn_once() -> None:
+    logger.info("This system does not let a build's network be cut, so only its result is checked")

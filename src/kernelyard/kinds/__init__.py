@@ -1,0 +1,1 @@
+"""The two kinds of recipe. Each has a module `kind`, which implements `recipe.Kind`."""

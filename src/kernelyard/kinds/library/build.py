@@ -1,0 +1,157 @@
+"""What a library's build is made from, and which tool turns that into each kind of package."""
+
+from pathlib import Path
+
+from kernelyard.build import cibuildwheel
+from kernelyard.build.once import audit_code_digest, build_once, require_unchanged
+from kernelyard.build.provenance import require_own_binaries
+from kernelyard.build.sandbox import Sandbox
+from kernelyard.errors import InputError
+from kernelyard.fetch.source import tree_key
+from kernelyard.kinds.library import pure, wheel
+from kernelyard.kinds.library.conda import CondaBuild, build_conda
+from kernelyard.kinds.library.debug import keep_debug_files
+from kernelyard.kinds.library.names import conda_recipe
+from kernelyard.kinds.library.place import place, placed_trees
+from kernelyard.kinds.library.render import render_package
+from kernelyard.kinds.library.render_conda import GLIBC
+from kernelyard.kinds.library.repackage import repackage
+from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.formats import CONDA, WHEEL, Format
+from kernelyard.model.names import RUNTIME
+from kernelyard.model.toolchain import Builders, Toolchain
+from kernelyard.plumbing import containers, files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import logger, step
+from kernelyard.recipe import Cell, LibrarySpec
+from kernelyard.recipe.folders import shared_cmake
+from kernelyard.render.manifest import manifest, records
+from kernelyard.toolchain.compilers import repackages, toolchain, uses_image
+from kernelyard.toolchain.tools import tools, tools_pins
+
+
+def build(cache: Cache, cell: Cell, form: Format, builders: Builders) -> list[Artifact]:
+    in_image = uses_image(cell, form, builders)
+    if repackages(cell, in_image=in_image):
+        return _repackaged(cache, cell, form)
+    _require(cell.library.wrapper_dir / "CMakeLists.txt")
+    locked = toolchain(cell, in_image=in_image)
+    described = manifest(cell, locked)
+    tree = files.read_tree(shared_cmake(cell.library.root), "cmake")
+    tree |= wrapper_files(cell) | render_package(cell)
+
+    def make(root: Path, out: Path) -> None:
+        files.write_tree(root, tree)
+        placed = place(cache, cell, root, locked)
+        require_unchanged(cell, locked, described)
+        with step(cache, f"Build {cell} {form}") as current:
+            sandbox = Sandbox(cache, current, root, cell.settings.network)
+            if form is CONDA:
+                build_conda(sandbox, _conda_build(cell, locked, builders, root), out)
+            elif in_image or not cell.platform.system.has_locked_compilers:
+                wheel.build_with_cibuildwheel(sandbox, cell, out)
+            else:
+                wheel.build_native(sandbox, cell, locked, out)
+            _check_provenance(sandbox, cell, placed, out)
+            keep_debug_files(cache, out)
+
+    inputs = (
+        tree,
+        tree_key(cell.library, cell.recipe.source),
+        _route(form, builders),
+        records(described, cell),
+        locked.variables,
+        cibuildwheel.user_settings() if in_image else None,
+    )
+    return build_once(cache, inputs, make)
+
+
+def wrapper_files(cell: Cell) -> dict[str, bytes]:
+    """The hand-written files of the library that its build can see, by path in the repository."""
+    library = cell.library
+    unrelated = {"front", "smoke", *library.packages()}
+    found = {}
+    for name, content in files.read_tree(library.wrapper_dir).items():
+        top = name.partition("/")[0]
+        # A folder with a `target.cmake` is rendered, perhaps for a target that has since gone.
+        if top not in unrelated and not (library.wrapper_dir / top / "target.cmake").exists():
+            found[f"wheels/{library.name}/{name}"] = content
+    return found
+
+
+def _conda_build(cell: Cell, locked: Toolchain, builders: Builders, root: Path) -> CondaBuild:
+    env, image = {GLIBC: locked.glibc or cell.glibc}, None
+    if uses_image(cell, CONDA, builders):
+        image = containers.chosen(str(locked.vendor), cell.platform.machine)
+    else:
+        env |= locked.variables
+    return CondaBuild(
+        root / conda_recipe(cell),
+        locked.build + locked.host,
+        builders.conda,
+        cell.platform.subdir,
+        variant={"cpython": cell.python.version} if cell.python else {},
+        env=env,
+        image=image,
+    )
+
+
+def _check_provenance(sandbox: Sandbox, cell: Cell, placed: Path, out: Path) -> None:
+    """A binary can be traced to this build only if the linker ran through our wrappers."""
+    if cell.uses_cann:
+        reason = "CANN links with compilers of its own"
+    elif not any(sandbox.outputs.iterdir()):
+        reason = "the repository's cmake/ names other compilers than the tool's does"
+    else:
+        for artifact in artifacts_in(out):
+            require_own_binaries(sandbox, artifact.path, placed_trees(placed))
+        return
+    logger.info("Not checked: that this build linked each binary of %s, since %s", cell, reason)
+
+
+def _route(form: Format, builders: Builders) -> str:
+    return builders.conda if form is CONDA else form.name
+
+
+def _repackaged(cache: Cache, cell: Cell, form: Format) -> list[Artifact]:
+    def make(root: Path, out: Path) -> None:
+        repackage(cache, cell, form, root, out)
+
+    described = manifest(cell, Toolchain()).model_dump()
+    # The audit's reader finds the glibc floor of upstream's binaries.
+    inputs = (form.name, described, cell.recipe.model_dump(), audit_code_digest())
+    return build_once(cache, inputs, make)
+
+
+def build_companion(
+    cache: Cache, library: LibrarySpec, name: str, form: Format, builders: Builders
+) -> list[Artifact]:
+    """Build the library's front, or the runtime."""
+    if name == RUNTIME:
+        package, tree = pure.runtime_package(), pure.runtime_files()
+    else:
+        package = pure.front_package(library)
+        _require(library.root / package.project / package.module / "__init__.py")
+        own = pure.front_tree(library)
+        tree = {f"{package.project}/{path}": content for path, content in own.items()}
+        tree |= pure.front_files(library)
+
+    def make(root: Path, out: Path) -> None:
+        files.write_tree(root, tree)
+        python = tools(cache) / "bin/python"
+        with step(cache, f"Build {package.name} {form}") as current:
+            sandbox = Sandbox(cache, current, root, network=None)
+            if form is WHEEL:
+                wheel.run_backend(sandbox, python, root / package.project, out, {})
+            else:
+                recipe, env = root / package.conda_recipe, {pure.BUILD_PYTHON: str(python)}
+                build_conda(
+                    sandbox, CondaBuild(recipe, tools_pins(cache), builders.conda, env=env), out
+                )
+
+    return build_once(cache, (tree, _route(form, builders)), make)
+
+
+def _require(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"{path} does not exist", "docs/recipes.md lists a library's files.")

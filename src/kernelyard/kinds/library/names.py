@@ -1,0 +1,71 @@
+"""What a library's packages are called, and where their files and rendered projects lie."""
+
+from kernelyard.model.names import OURS, conda_stem, module_of
+from kernelyard.model.platforms import WINDOWS
+from kernelyard.recipe import Cell
+from kernelyard.recipe.matrix import CellNames
+
+
+def names(cell: Cell) -> CellNames:
+    library, key = cell.library, cell.target.key
+    labels = [axis.label for axis in (cell.cuda, cell.torch) if axis and axis.label]
+    extra = "-".join([key, *labels])
+    return CellNames(
+        extra=extra,
+        groups=(library.name,),
+        distribution=f"{OURS}{library.name}-{extra}",
+        wheel_version=library.wheel_version,
+        # A target's CUDAs are builds of one conda package, so that the solver chooses among them.
+        conda_name=cell.recipe.package.conda_name or f"{library.front}-{key}",
+        conda_stem=conda_stem(labels, key),
+    )
+
+
+def conda_build_number(cell: Cell) -> int:
+    """The solver prefers a higher number: priority counts, then a newer CUDA, then rebuilds."""
+    number = cell.recipe.package.build_number
+    if cell.cuda:
+        number += cell.cuda.rank * 300
+    # The solver sees no hardware but the CPU and CUDA, so it must not prefer a build for any other.
+    if cell.settings.hardware in ("cpu", "cuda"):
+        number += cell.settings.priority * 1000
+    return number
+
+
+def wheel_folder(cell: Cell) -> str:
+    """The wheel's own folder in site-packages."""
+    return module_of(cell.names.distribution)
+
+
+def binaries(cell: Cell) -> list[str]:
+    """What the manifest makes promises about: the library, for each CPU level."""
+    top, levels = "lib", "lib/glibc-hwcaps"
+    if cell.platform.system is WINDOWS:
+        top = levels = "Library/bin"
+    folders = [top, *(f"{levels}/{level}" for level in cell.cpu_levels[1:])]
+    return [f"{folder}/{_library_file(cell)}" for folder in folders]
+
+
+def _library_file(cell: Cell) -> str:
+    """Recipes spell the file's name as on Linux."""
+    name, suffix = cell.settings.library or "", cell.platform.system.library_suffix
+    if cell.platform.system is WINDOWS:
+        name = name.removeprefix("lib")
+    return name if suffix in name else name.removesuffix(".so") + suffix
+
+
+def cpu_probe(cell: Cell) -> str | None:
+    if not cell.cpu_levels:
+        return None
+    system = cell.platform.system
+    return f"{system.native_folder}lib/kernelyard/{cell.name}/cpu_probe{system.library_suffix}"
+
+
+def wheel_project(cell: Cell) -> str:
+    """The rendered wheel project, relative to the repository."""
+    return f"wheels/{cell.library.name}/{cell.name}"
+
+
+def conda_recipe(cell: Cell) -> str:
+    """The rendered conda recipe, relative to the repository."""
+    return f"recipes/{cell.library.name}/conda/{cell.name}"

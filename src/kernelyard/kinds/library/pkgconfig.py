@@ -1,0 +1,39 @@
+"""What a recipe puts into `cmake/library.pc.in`, whether CMake fills that in or a repackaging."""
+
+import re
+
+from kernelyard.recipe import Cell
+from kernelyard.recipe.folders import bundled_root
+
+_CANN = "/usr/local/Ascend/ascend-toolkit/latest"
+
+
+def pc_facts(cell: Cell) -> dict[str, str]:
+    settings, variables = cell.settings, ""
+    libs = [_link_flag(settings.library or "")]
+    if settings.hardware == "ascend":
+        # CANN is on no loader's path, and our rpaths cannot know its place. So the program loads
+        # its libraries itself, by an RPATH, which unlike a RUNPATH serves what they need in turn.
+        needed = [e for e in settings.external if e not in settings.optional and "*" not in e]
+        variables = f"cann={_CANN}\n"
+        libs += ["-L${cann}/lib64", "-Wl,--disable-new-dtags,-rpath,${cann}/lib64"]
+        libs += ["-Wl,--allow-shlib-undefined,--push-state,--no-as-needed"]
+        libs += [*map(_link_flag, needed), "-Wl,--pop-state"]
+    return {"KY_PC_VARIABLES": variables, "KY_PC_LIBS": " ".join(libs)}
+
+
+def pc_file(cell: Cell) -> bytes:
+    """For a package whose headers are in `include`, on Linux."""
+    facts = pc_facts(cell) | {
+        "name": cell.library.name,
+        "KY_VERSION": cell.recipe.package.version,
+        "cflags": "-I${includedir}",
+        "rpath": " -Wl,-rpath,${libdir}",
+    }
+    template = (bundled_root() / "cmake/library.pc.in").read_text()
+    return re.sub(r"@(\w+)@", lambda found: facts[found[1]], template).encode()
+
+
+def _link_flag(file: str) -> str:
+    plain = re.fullmatch(r"lib(.+)\.so", file)
+    return f"-l{plain[1]}" if plain else f"-l:{file}"

@@ -1,0 +1,197 @@
+"""The pure-Python packages: each library's front, and the runtime."""
+
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+from packaging.version import Version
+
+from kernelyard import runtime
+from kernelyard.fetch import local
+from kernelyard.kinds.library.render_conda import TO_ROOT, CondaRecipe
+from kernelyard.kinds.library.render_wheel import REQUIRES_PYTHON, build_system
+from kernelyard.model.names import RUNTIME, conda_builds, module_of, revisions_from
+from kernelyard.model.toolchain import Toolchain
+from kernelyard.plumbing import files, secrets
+from kernelyard.recipe import Cell, LibrarySpec
+from kernelyard.render.text import toml
+from kernelyard.runtime.freezing import HOOKS
+
+_RUNTIME_RANGE = f">={runtime.__version__},<{int(runtime.__version__.partition('.')[0]) + 1}"
+BUILD_PYTHON = "KY_BUILD_PYTHON"
+"""A Python like the conda recipe's own. That is newly unpacked, and takes seconds to start."""
+_INSTALL = (
+    f'python="${{{BUILD_PYTHON}:-$PYTHON}}"; "$python" -m build --wheel --no-isolation -o built && '
+    '"$python" -m installer --prefix "$PREFIX" --no-compile-bytecode built/*.whl && '
+    'for info in "$SP_DIR"/kernelyard_*.dist-info; do echo conda >"$info/INSTALLER"; done'
+)
+# PyInstaller finds its hooks by these file names, and runs them as scripts.
+_PYINSTALLER = {
+    "hook-kernelyard_runtime.py": "from kernelyard_runtime.freezing import hook\n",
+    "rthooks.dat": '{"kernelyard_runtime": ["pyi_rth_kernelyard.py"]}\n',
+    "rthooks/pyi_rth_kernelyard.py": (
+        '__import__("kernelyard_runtime.child").child.serve_in_frozen_app()\n'
+    ),
+}
+
+
+@dataclass(frozen=True)
+class PurePackage:
+    name: str
+    version: str
+    wheel_version: str
+    summary: str
+    project: str
+    """Its project's folder, relative to the repository."""
+    conda_recipe: str
+    build_number: int = 0
+    requires: list[str] = field(default_factory=list)
+    extras: dict[str, list[str]] = field(default_factory=dict)
+    conda_requires: list[str] = field(default_factory=list)
+    conda_constrains: list[str] = field(default_factory=list)
+    imports: list[str] = field(default_factory=list)
+    """More top-level packages, beside its own."""
+    commands: dict[str, str] = field(default_factory=dict)
+    entry_points: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def module(self) -> str:
+        return module_of(self.name)
+
+    def rendered(self) -> dict[str, bytes]:
+        return {
+            f"{self.project}/pyproject.toml": self._pyproject(),
+            **self._conda().files(self.conda_recipe),
+        }
+
+    def _pyproject(self) -> bytes:
+        wheel = {"cmake": False, "packages": [self.module, *self.imports], "reproducible": True}
+        project = {
+            "name": self.name,
+            "version": self.wheel_version,
+            "description": self.summary,
+            "readme": {"content-type": "text/plain", "text": self.summary},
+            "license": "MIT",
+            "requires-python": REQUIRES_PYTHON,
+            "dependencies": self.requires,
+            "optional-dependencies": self.extras,
+            "scripts": self.commands,
+        }
+        if self.entry_points:
+            project["entry-points"] = self.entry_points
+        tool = {"scikit-build": {"wheel": wheel}}
+        return toml({"build-system": build_system(), "project": project, "tool": tool})
+
+    def _conda(self) -> CondaRecipe:
+        return CondaRecipe(
+            name=self.name,
+            version=self.version,
+            number=self.build_number,
+            string=f"py_{self.build_number}",
+            script=_INSTALL,
+            passed=[BUILD_PYTHON],
+            summary=self.summary,
+            license="MIT",
+            source=f"{TO_ROOT}/{self.project}",
+            commands=[f"{name} = {call}" for name, call in self.commands.items()],
+            host=[
+                f"python {REQUIRES_PYTHON}",
+                "python-build",
+                "python-installer",
+                "scikit-build-core",
+            ],
+            run=[f"python {REQUIRES_PYTHON}", *self.conda_requires],
+            constrains=self.conda_constrains,
+        )
+
+
+def front_package(library: LibrarySpec) -> PurePackage:
+    version, wheels = library.binary_version, revisions_from(Version(library.wheel_version))
+    extras, default = {}, library.recipe.package.default_target
+    for cells in library.packages().values():
+        markers = " or ".join(dict.fromkeys(f"({cell.platform.marker})" for cell in cells))
+        extras[cells[0].names.extra] = [f"{cells[0].names.distribution}{wheels}; {markers}"]
+    binaries = sorted({f"{target.names.conda_name} =={version}" for target in library.cells()})
+    # Where targets are packages of their own, the user names the ones to install.
+    needed, optional = (binaries, []) if len(binaries) == 1 else ([], binaries)
+    return PurePackage(
+        name=library.front,
+        version=library.front_version,
+        wheel_version=library.front_wheel_version,
+        build_number=library.recipe.package.build_number,
+        summary=library.recipe.package.summary,
+        project=f"wheels/{library.name}/front",
+        conda_recipe=f"recipes/{library.name}/conda/front",
+        requires=[RUNTIME + _RUNTIME_RANGE, *extras.get(default or "", [])],
+        extras=extras,
+        conda_requires=[f"{RUNTIME} {_RUNTIME_RANGE}", *needed],
+        conda_constrains=optional,
+        imports=library.recipe.package.imports,
+        commands=dict.fromkeys(
+            library.recipe.package.commands, f"{library.front_module}.command:main"
+        ),
+    )
+
+
+def front_tree(library: LibrarySpec) -> dict[str, bytes]:
+    """The files in the front's folder, less what git ignores and any file of logins."""
+    folder = library.wrapper_dir / "front"
+    listed = local.listed(folder) if folder.is_dir() else {}
+    return {n: path.read_bytes() for n, path in listed.items() if not secrets.is_secret_file(n)}
+
+
+def front_files(library: LibrarySpec) -> dict[str, bytes]:
+    """What is rendered for the front; its Python code is written by hand."""
+    ranked = sorted(library.packages().values(), key=lambda cells: _preference(cells[0]))
+    description = {
+        "format": 1,
+        "name": library.name,
+        "version": library.recipe.package.version,
+        "revision": library.recipe.package.front_revision,
+        "targets": list(map(_listed, ranked)),
+    }
+    if index := library.recipe.package.index:
+        description["index"] = secrets.public_url(index)
+    package = front_package(library)
+    listing = f"{package.project}/{package.module}/library.json"
+    return package.rendered() | {listing: files.json_bytes(description)}
+
+
+def _preference(cell: Cell) -> tuple[int, int]:
+    return -cell.settings.priority, -(cell.cuda.major if cell.cuda else 0)
+
+
+def _listed(cells: list[Cell]) -> dict[str, object]:
+    """What to expect of a package that is not at hand. Where one is, its manifest is read."""
+    first, needs = cells[0], [cell.kind.planned(cell, Toolchain()).needs() for cell in cells]
+    merged = {key: next((n[key] for n in needs if n[key]), needs[0][key]) for key in needs[0]}
+    return {
+        "name": first.name,
+        "extra": first.names.extra,
+        **merged,
+        "platforms": list(dict.fromkeys(cell.platform.name for cell in cells)),
+        "conda": conda_builds(first.names.conda_name, first.names.conda_stem),
+        "requires": first.settings.wheel_requires,
+    }
+
+
+def runtime_package() -> PurePackage:
+    return PurePackage(
+        name=RUNTIME,
+        version=runtime.__version__,
+        wheel_version=runtime.__version__,
+        summary="Host detection and binary selection for kernelyard's packages",
+        project="wheels/runtime",
+        conda_recipe="recipes/runtime/conda/runtime",
+        entry_points={"pyinstaller40": {"hook-dirs": "kernelyard_runtime.freezing:hook_folders"}},
+    )
+
+
+def runtime_files() -> dict[str, bytes]:
+    """The runtime's whole project, made from the tool's own copy of it."""
+    package = runtime_package()
+    folder = f"{package.project}/{package.module}"
+    code = files.read_tree(Path(runtime.__file__).parent, folder)
+    code |= {f"{folder}/{HOOKS}/{name}": text.encode() for name, text in _PYINSTALLER.items()}
+    licence = metadata.distribution("kernelyard").read_text("licenses/LICENSE") or ""
+    return package.rendered() | code | {f"{package.project}/LICENSE": licence.encode()}

@@ -1,0 +1,29 @@
+"""`target.cmake`: the recipe's facts, for the wrapper."""
+
+from collections.abc import Sequence
+
+from kernelyard.kinds.library.names import wheel_folder
+from kernelyard.kinds.library.pkgconfig import pc_facts
+from kernelyard.recipe import Cell
+from kernelyard.render.text import NOTICE, cmake_string
+
+
+def target_cmake(cells: Sequence[Cell]) -> bytes:
+    cell = cells[0]
+    facts = {
+        "KY_VERSION": cell.recipe.package.version,
+        "KY_MODULE": wheel_folder(cell),
+        "KY_LIBRARY": cell.settings.library,
+        "KY_HARDWARE": cell.settings.hardware,
+        "KY_DEVICES": ";".join(cell.settings.devices),
+        "KY_DEPENDENCY_FOLDERS": ";".join(dict.fromkeys(cell.settings.from_dependencies.values())),
+        "KY_MACOS": cell.recipe.toolchain.macos,
+        "KY_CPU_LEVELS": ";".join(dict.fromkeys(n for each in cells for n in each.cpu_levels)),
+        **pc_facts(cell),
+    }
+    lines = [f"set({name} {cmake_string(value)})" for name, value in facts.items()]
+    lines += [
+        f'set({name} {cmake_string(value)} CACHE STRING "From the recipe" FORCE)'
+        for name, value in cell.settings.defines.items()
+    ]
+    return (NOTICE + "\n".join(lines) + "\n").encode()

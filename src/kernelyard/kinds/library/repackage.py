@@ -1,0 +1,150 @@
+"""Upstream's own wheels as our packages: the same machine code, laid out and described truly."""
+
+import fnmatch
+from email.parser import BytesHeaderParser
+from pathlib import Path, PurePosixPath
+
+from packaging.version import Version
+
+from kernelyard.audit.read.binary import ObjectFile as Binary
+from kernelyard.audit.read.member import read_file
+from kernelyard.errors import DamagedError, InputError
+from kernelyard.fetch.source import fetch_source
+from kernelyard.kinds.library.pack import Contents, pack_conda, pack_wheel
+from kernelyard.kinds.library.pkgconfig import pc_file
+from kernelyard.model.formats import WHEEL, Format
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.toolchain import Toolchain
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.steps import Step, step
+from kernelyard.recipe import Cell
+from kernelyard.recipe.model import Source
+from kernelyard.recipe.upstream import PinnedWheel, UpstreamWheels
+from kernelyard.render.manifest import manifest
+from kernelyard.repair.relink import Relinking, relink, rpath_entry
+from kernelyard.toolchain.tools import tools
+
+_REMEDY = "Correct `upstream-wheels` in the recipe."
+
+
+def repackage(cache: Cache, cell: Cell, form: Format, root: Path, out: Path) -> None:
+    """Make a package from the wheel that is pinned for the cell."""
+    upstream = cell.settings.upstream_wheels
+    assert upstream is not None
+    patchelf = tools(cache) / "bin/patchelf"
+    (pin,) = (
+        each for each in upstream.of(cell.platform.name) if each.python == cell.axes["python"]
+    )
+    tree = fetch_source(cache, cell.library, Source(pypi=upstream.pypi, sha256=pin.sha256))
+    info = _dist_info(cell, pin, tree)
+    with step(cache, f"Repackage {cell} {form}") as current:
+        contents = Contents(cell, root / pin.sha256, _licences(info))
+        _lay_out(upstream, tree, contents.folder)
+        pc = contents.folder / f"lib/pkgconfig/{cell.library.name}.pc"
+        if (contents.folder / "include").is_dir() and not pc.exists():
+            files.write(pc, pc_file(cell))
+        floors = [cell.recipe.toolchain.glibc]
+        for path, binary in _binaries(contents.folder):
+            path.chmod(0o755)
+            _relink(current, patchelf, upstream, contents, form, path)
+            floors += _glibcs(binary)
+
+        def described(*more: str) -> Manifest:
+            locked = Toolchain(glibc=max([*floors, *more], key=Version))
+            return _manifest(cell, locked, upstream, pin, info)
+
+        if form is WHEEL:  # It takes libgcc from the host, where a conda package depends on one.
+            pack_wheel(cache, current, contents, described(pin.manylinux or "0"), out)
+        else:
+            pack_conda(contents, described(), out)
+
+
+def _dist_info(cell: Cell, pin: PinnedWheel, tree: Path) -> Path:
+    """The wheel's metadata folder, once that shows it to be the wheel that the recipe says."""
+    info = next(tree.glob("*.dist-info"), None)
+    if info is None:
+        raise InputError(f"the file with sha256 {pin.sha256} is not a wheel", _REMEDY)
+    version, tag = _header(info / "METADATA", "Version"), _header(info / "WHEEL", "Tag")
+    python, _, platform = tag.split("-")
+    if (
+        Version(version) != Version(cell.recipe.package.version)
+        or not platform.endswith(cell.platform.machine)
+        or python != (cell.python.tag if cell.python else "py3")
+    ):
+        raise InputError(
+            f"the wheel pinned for {pin.platform} and Python {pin.python or 3} is version "
+            f"{version}, for {tag}; the recipe's version is {cell.recipe.package.version}",
+            _REMEDY,
+        )
+    return info
+
+
+def _header(path: Path, name: str) -> str:
+    return str(BytesHeaderParser().parsebytes(path.read_bytes())[name])
+
+
+def _licences(info: Path) -> dict[str, bytes]:
+    found = files.read_tree(info / "licenses")
+    found |= {path.name: path.read_bytes() for path in info.glob("LICEN[CS]E*")}
+    if not found:
+        raise InputError(f"{info.name} holds no licence to pass on", "Build it from source.")
+    return found
+
+
+def _lay_out(upstream: UpstreamWheels, tree: Path, folder: Path) -> None:
+    """Copy each file by the longest rule that covers it. A file that none covers is left out."""
+    rules: dict[str, str | None] = {**upstream.layout, **dict.fromkeys(upstream.leave_out)}
+    if absent := [name for name in rules if not (tree / name).exists()]:
+        raise InputError(f"upstream's wheel has no {absent[0]}", _REMEDY)
+    for path in files.walk(tree):
+        name = PurePosixPath(path.relative_to(tree))
+        rule = next((str(each) for each in (name, *name.parents) if str(each) in rules), "")
+        if destination := rules.get(rule):
+            files.copy(path, folder / destination / name.relative_to(rule))
+
+
+def _binaries(folder: Path) -> list[tuple[Path, Binary]]:
+    """The libraries and programs that run on the host."""
+    try:
+        read = [(path, read_file(path, path.name)) for path in files.walk(folder)]
+    except DamagedError as error:
+        raise InputError(f"upstream's wheel is damaged: {error}", _REMEDY) from error
+    return [(path, b) for path, member in read for b in member.binaries if b.kind != "device"]
+
+
+def _relink(
+    current: Step,
+    patchelf: Path,
+    upstream: UpstreamWheels,
+    contents: Contents,
+    form: Format,
+    binary: Path,
+) -> None:
+    """Give it an rpath to the package's libraries and its dependencies', and what it forgot."""
+    python, site = contents.cell.python, contents.root if form is WHEEL else None
+    if python and site is None:
+        site = contents.folder / f"lib/python{python.version}/site-packages"
+    dependencies = dict.fromkeys(contents.cell.settings.from_dependencies.values())
+    reached = [contents.folder / "lib", *(site / each for each in dependencies if site)]
+    rpath = [rpath_entry(binary.parent.as_posix(), each.as_posix()) for each in reached]
+    rules = upstream.add_needed.items()
+    added = [
+        name for glob, names in rules if fnmatch.fnmatchcase(binary.name, glob) for name in names
+    ]
+    relink(current, lambda: patchelf, binary, Relinking(rpath, needed=added), _REMEDY)
+
+
+def _glibcs(binary: Binary) -> list[str]:
+    """The glibc releases whose symbols it uses."""
+    names = (name for versions in binary.needed_versions.values() for name in versions)
+    return [name.removeprefix("GLIBC_") for name in names if name.startswith("GLIBC_2.")]
+
+
+def _manifest(
+    cell: Cell, locked: Toolchain, upstream: UpstreamWheels, pin: PinnedWheel, info: Path
+) -> Manifest:
+    wheel = f"{info.stem}-{_header(info / 'WHEEL', 'Tag')}.whl"
+    origin = {"pypi": upstream.pypi, "wheel": wheel, "sha256": pin.sha256}
+    changes = {"source": origin, "repackaged": True, "headers": {}, "cpu_probe": None}
+    return manifest(cell, locked).model_copy(update=changes)

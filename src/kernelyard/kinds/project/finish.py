@@ -1,0 +1,134 @@
+"""From the backend's wheel to ours: its version and needs stated, and its rpaths mended."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from zipfile import ZipFile
+
+from kernelyard.audit.read.package import Distribution
+from kernelyard.audit.read.paths import read_packages
+from kernelyard.build import licences, wheels
+from kernelyard.build.provenance import require_own_binaries
+from kernelyard.build.sandbox import EPOCH, Sandbox, search_path
+from kernelyard.fetch.source import fetch_source
+from kernelyard.kinds.project import changes
+from kernelyard.kinds.project.names import options, torch_index
+from kernelyard.model.manifest import Manifest
+from kernelyard.model.names import PROJECT_MANIFEST, module_of
+from kernelyard.model.toolchain import Toolchain
+from kernelyard.plumbing import files
+from kernelyard.plumbing.cache import Cache
+from kernelyard.recipe import Cell
+from kernelyard.render.manifest import records
+from kernelyard.repair.run import plan_repair, write_repaired
+from kernelyard.toolchain.compilers import host_libraries, installed
+from kernelyard.toolchain.install import local_channel
+from kernelyard.toolchain.tools import tools
+from kernelyard.toolchain.wheels import wheelhouse
+
+_LIBRARY = re.compile(r"[^/]*\.so(\.[\d.]+)?$")
+# auditwheel is never to copy these in, even where the recipe forgot the wheel that has them.
+_NEVER_BUNDLED = (
+    *("libc10*", "libtorch*", "libcudart.so*", "libcublas*", "libcudnn*", "libcufft*"),
+    *("libcurand*", "libcusolver*", "libcusparse*", "libnccl*", "libnvrtc*", "libnvJitLink*"),
+)
+
+
+def finish(
+    sandbox: Sandbox, cell: Cell, locked: Toolchain, described: Manifest, raw: Path, out: Path
+) -> None:
+    """Write the wheel into `out`, with a manifest that lists how it differs from `raw`."""
+    cache = sandbox.cache
+    (original,) = read_packages([raw])
+    changes.require_harmless(cache, cell, original)
+    dependencies = wheelhouse(cache, locked.dependencies, torch_index(cell))
+    labelled = _labelled(sandbox, cell, locked, described, raw)
+    (grafted,) = read_packages([_grafted(sandbox, cell, locked, labelled, dependencies)])
+    _require_locked_grafts(sandbox, cell, locked, original, grafted)
+    clears_stack = options(cell.recipe).clear_exec_stack
+    plan = plan_repair(grafted, read_packages(dependencies), clears_stack=clears_stack)
+    plan = changes.with_waived_rpaths(cache, cell, original, plan)
+    made = list(changes.between(cache, cell, original, grafted, plan))
+    recorded = records(described.model_copy(update={"changes": made}), cell)["manifest.json"]
+    replaced = {f"{_stem(cell)}.dist-info/{PROJECT_MANIFEST}": recorded}
+    write_repaired(cache, grafted, plan, out, tools(cache) / "bin/patchelf", replaced)
+
+
+def _stem(cell: Cell) -> str:
+    return f"{module_of(cell.names.distribution)}-{cell.names.wheel_version}"
+
+
+def _labelled(
+    sandbox: Sandbox, cell: Cell, locked: Toolchain, described: Manifest, raw: Path
+) -> Path:
+    """The wheel with our version, requirements and records. The rest is as the project wrote it."""
+    cache, root, stem = sandbox.cache, sandbox.root, _stem(cell)
+    unpacked = wheels.unpack(cache, sandbox.step, raw, root / "unpacked")
+    for suffix in (".dist-info", ".data"):
+        for folder in list(unpacked.glob(f"*{suffix}")):
+            folder.rename(unpacked / f"{stem}{suffix}")
+    info = unpacked / f"{stem}.dist-info"
+    lines = [f"Version: {cell.names.wheel_version}"]
+    lines += [f"Requires-Dist: {requirement}" for requirement in cell.settings.wheel_requires]
+    added, before = "\n".join(lines).encode(), (info / "METADATA").read_bytes()
+    (info / "METADATA").write_bytes(
+        re.sub(rb"(?m)^Version: [^\r\n]*", lambda _: added, before, count=1)
+    )
+    own, texts = records(described, cell), _licences(cache, cell, locked)
+    new = {name: text for name, text in texts.items() if not (info / name).exists()}
+    new |= {PROJECT_MANIFEST: own["manifest.json"], "sboms/sbom.cdx.json": own["sbom.cdx.json"]}
+    files.write_tree(info, new)
+    wheels.pack(cache, sandbox.step, cell, unpacked, root)
+    (labelled,) = root.glob("*.whl")
+    return labelled
+
+
+def _licences(cache: Cache, cell: Cell, locked: Toolchain) -> dict[str, bytes]:
+    source = fetch_source(cache, cell.library, cell.recipe.source)
+    texts = licences.of_source(source, cell.recipe.package.license_files, "licenses")
+    if cell.settings.libraries:
+        host = host_libraries(cache, cell, locked)
+        texts |= licences.of_libraries(cell, host, local_channel(cache, locked.host))
+    return texts
+
+
+def _grafted(
+    sandbox: Sandbox, cell: Cell, locked: Toolchain, wheel: Path, dependencies: Sequence[Path]
+) -> Path:
+    """The wheel with the libraries that auditwheel bundles, and with its manylinux tag."""
+    packaging, host = tools(sandbox.cache), host_libraries(sandbox.cache, cell, locked)
+    command: list[str | Path] = [packaging / "bin/auditwheel"]
+    command += wheels.repair_arguments(cell, cell.platform.machine)
+    # Its own libraries are left out too: where an rpath misses one, our repair adds that.
+    present = sorted(_libraries([wheel, *dependencies]))
+    command += [f"--exclude={soname}" for soname in (*_NEVER_BUNDLED, *present)]
+    # It would refuse any CPU level but the lowest. Our audit holds each binary to the cell's own.
+    command.append("--disable-isa-ext-check")
+    sandbox.step.run(
+        [*command, "-w", sandbox.root / "grafted", wheel],
+        env=EPOCH | {"PATH": search_path(packaging), "LD_LIBRARY_PATH": f"{host}/lib"},
+        remedy="List the library in the recipe: its conda package under `libraries` to bundle it, "
+        "its wheel under `wheel-requires`, or its soname under `external` if the host has it.",
+    )
+    (grafted,) = sandbox.root.glob("grafted/*.whl")
+    return grafted
+
+
+def _require_locked_grafts(
+    sandbox: Sandbox, cell: Cell, locked: Toolchain, original: Distribution, grafted: Distribution
+) -> None:
+    """auditwheel takes a library from this machine, if the locked packages lack it."""
+    cache, libs = sandbox.cache, f"{module_of(cell.names.distribution)}.libs/"
+    new = [name for name in grafted.members.keys() - original.members if name.startswith(libs)]
+    if new:
+        source = fetch_source(cache, cell.library, cell.recipe.source)
+        trees = [host_libraries(cache, cell, locked), source, installed(cache, cell, locked)]
+        require_own_binaries(sandbox, grafted.path, trees, new)
+
+
+def _libraries(wheels: Sequence[Path]) -> set[str]:
+    found = set()
+    for wheel in wheels:
+        with ZipFile(wheel) as archive:
+            found |= {match[0] for match in map(_LIBRARY.search, archive.namelist()) if match}
+    return found

@@ -1,0 +1,78 @@
+"""What a project's packages are called. All have the project's name, and differ by version."""
+
+from kernelyard.model.axes import Python
+from kernelyard.model.names import conda_build_string, conda_stem
+from kernelyard.recipe import Cell, Recipe
+from kernelyard.recipe.matrix import CellNames, PythonAbi
+from kernelyard.recipe.project import PythonProject
+from kernelyard.runtime.versions import is_below
+
+
+def options(recipe: Recipe) -> PythonProject:
+    """The recipe's `[project]` table."""
+    assert recipe.project is not None
+    return recipe.project
+
+
+def interpreter(cell: Cell) -> Python:
+    """The Python that builds the cell."""
+    assert cell.python is not None
+    return cell.python
+
+
+def python_abi(cell: Cell) -> PythonAbi:
+    """How the cell's wheel is tagged."""
+    project = options(cell.recipe)
+    if is_below(interpreter(cell).version, project.abi3_from or "0"):
+        return "cpython"
+    return project.abi
+
+
+def names(cell: Cell) -> CellNames:
+    library, key = cell.library, cell.target.key
+    # Every axis is named, so that adding or dropping a version renames nothing.
+    labels = [axis.tag for axis in (cell.cuda, cell.torch) if axis]
+    return CellNames(
+        extra="-".join([key, *labels]),
+        groups=(library.name, f"{library.name}-{key}"),
+        distribution=library.name,
+        wheel_version=f"{library.wheel_version}+{combination(cell)}",
+        conda_name=cell.recipe.package.conda_name or library.name,
+        conda_stem=conda_stem(labels, key),
+    )
+
+
+def combination(cell: Cell) -> str:
+    """The local version, and the index on a site: `cpu.torch214`, or `cu13.sm90.torch214`."""
+    key, parts = cell.target.key.replace("-", "."), []
+    if cell.cuda:
+        parts.append(cell.cuda.tag)
+    if not (cell.cuda and key == "cuda"):
+        parts.append(key)
+    if cell.torch:
+        parts.append(cell.torch.tag)
+    return ".".join(parts)
+
+
+def torch_index(cell: Cell) -> str | None:
+    if cell.torch is None:
+        return None
+    return options(cell.recipe).torch_indexes.get(cell.cuda.tag if cell.cuda else "cpu")
+
+
+def conda_build_number(cell: Cell) -> int:
+    """The solver goes by CUDA and torch. Of the rest, it must prefer what runs anywhere."""
+    if cell.cuda:
+        rank = 3 + cell.cuda.rank
+    elif cell.settings.hardware != "cpu":
+        rank = 0
+    elif cell.cpu_levels in ([], ["x86-64"]):
+        rank = 2
+    else:
+        rank = 1
+    return rank * 1000 + cell.recipe.package.build_number
+
+
+def conda_build(cell: Cell) -> str:
+    python = {"cpython": interpreter(cell).digits, "abi3": "abi3", "none": "3"}[python_abi(cell)]
+    return conda_build_string(cell.names.conda_stem, python, cell.recipe.package.build_number)
