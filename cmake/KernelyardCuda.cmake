@@ -2,6 +2,9 @@
 
 set(CMAKE_CUDA_COMPILER "${KY_WRAPPERS}/bin/nvcc")
 set(CMAKE_CUDA_HOST_COMPILER "${CMAKE_CXX_COMPILER}")
+# CMake asks nvcc for its folder without naming the host compiler, and nvcc will not answer on a
+# machine that has no `gcc`. This lasts only while CMake configures.
+set(ENV{NVCC_PREPEND_FLAGS} "-ccbin ${CMAKE_CXX_COMPILER}")
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CUDAToolkit_ROOT "${KY_TOOLCHAIN}")
 

@@ -45,7 +45,7 @@ def first(hub):
 @pytest.fixture(scope="module")
 def second(hub, first):
     """With a newer tool's linker flags."""
-    hub.tiny.edit("cmake/KernelyardToolchain.cmake", "-z,relro", "-z,relro,-z,now")
+    hub.tiny.edit("cmake/KernelyardToolchain.cmake", '--gc-sections"', '--gc-sections,-z,now"')
     commit(hub.tiny.root)
     return hub.run("second")
 

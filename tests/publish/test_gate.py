@@ -348,7 +348,7 @@ def test_a_newer_tool_blocks_nothing_and_an_empty_cache_compiles_nothing(tiny, t
     before = listed(tiny.root / "site")
     for name, old, new in (
         ("src/kernelyard/runtime/cpu.py", "LEVELS =", "# A comment\nLEVELS ="),
-        ("cmake/KernelyardToolchain.cmake", "-z,relro", "-z,relro,-z,now"),
+        ("cmake/KernelyardToolchain.cmake", '--gc-sections"', '--gc-sections,-z,now"'),
     ):
         assert old in (tool / name).read_text()
         (tool / name).write_text((tool / name).read_text().replace(old, new))

@@ -93,8 +93,9 @@ def move(cache: Cache, cells: Sequence[Cell], release: Release, keep_lock: bool)
     library = parsed()
     tree = fetch_source(cache, library, library.recipe.source)
     requires = library.kind.declared_build_requires
-    before, after = requires(fetch_source(cache, old, old.recipe.source)), requires(tree)
-    content = _with_requirements(content, before, after)
+    if after := requires(tree):
+        before = requires(fetch_source(cache, old, old.recipe.source))
+        content = _with_requirements(content, before, after)
     library = parsed()
     cells = [each for each in library.cells() if each.id in {cell.id for cell in cells}]
     changes = {path: content}
