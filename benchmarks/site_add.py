@@ -1,11 +1,11 @@
-"""Adding one artifact to a site that holds 2,000, beside indexing that site with the stock tools.
+"""Adding one package to sites of 2,000 and 20,000 files, beside indexing them with the stock tools.
 
-The 2,000 are gk-cpu's real packages and fronts, copied under 25 library names and 20 versions.
+The files are gk-cpu's real packages and fronts, copied under many library names and 20 versions.
 The peers are conda-index, without and with its cache, and hashing the wheels, which any static
-index that keeps no record must do. A last run has zeros in every other package, but for the
-one that the ABI check compares with, to show that none is read.
+index that keeps no record must do. Run it from the checkout, as `python -m benchmarks.site_add`.
 """
 
+import hashlib
 import os
 import shutil
 import statistics
@@ -17,16 +17,16 @@ import zipfile
 from pathlib import Path
 
 from kernelyard.model.artifact import artifacts_in
-from kernelyard.model.formats import identity
-from kernelyard.model.names import upstream_of
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.publish import ledger
-from kernelyard.publish.site import commit
+from kernelyard.site import writer
+from kernelyard.site.addresses import open_store
+from kernelyard.site.reader import SiteReader
+from kernelyard.site.record import Snapshot
 from kernelyard.toolchain.tools import tools
+from tests.support.s3 import s3_server
 
 CHECKOUT = Path(__file__).resolve().parents[1]
-LIBRARIES = ["gk", *(f"gk{number}" for number in range(24))]
 VERSIONS = [f"0.1.{number}" for number in range(20)]
 RUNS = 3
 
@@ -43,6 +43,10 @@ def kernelyard(*arguments):
     return timed(sys.executable, "-m", "kernelyard", *arguments)
 
 
+def ledger_of(site):
+    return SiteReader.open(Cache.default(), str(site)).ledger
+
+
 def renamed(model, old_version, library, version):
     text = model.model_dump_json().replace(old_version, version)
     for before in ('"', "-", "_", "-lib"):
@@ -51,7 +55,8 @@ def renamed(model, old_version, library, version):
 
 
 def duplicate(original, path):
-    if path.suffix == ".whl":
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix != ".conda":
         os.link(original, path)
         return
     # The archives in a conda package are named after it.
@@ -60,65 +65,87 @@ def duplicate(original, path):
             new.writestr(name.replace(original.stem, path.stem), old.read(name))
 
 
-def fill(seed, site):
-    first = ledger.read(seed)
-    originals = [entry for entry in first.entries if "gk" in entry.location]
-    current, entries = str(upstream_of(originals[0].identity.version)), []
-    for library in LIBRARIES:
-        for version in VERSIONS:
-            for original in originals:
-                entry = renamed(original, current, library, version)
-                path = site / first.place(entry)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                duplicate(seed / first.place(original), path)
-                facts = {"size": path.stat().st_size, "sha256": files.sha256_file(path)}
-                entries.append(entry.model_copy(update=facts))
-                if original.debug_sha256:
-                    debug = site / first.debug_place(entries[-1])
-                    debug.parent.mkdir(exist_ok=True)
-                    if not debug.exists():
-                        os.link(seed / first.debug_place(original), debug)
-    about = {name: renamed(first.libraries["gk"], current, name, current) for name in LIBRARIES}
-    commit(site, first.model_copy(update={"entries": entries, "libraries": about}))
-    return entries
+def copied(seed, first, site, original, library, version):
+    entry = renamed(original, str(original.release), library, version)
+    path = site / first.place(entry)
+    duplicate(seed / first.place(original), path)
+    # The ABI check reads only gk's, so the others' digests need only differ.
+    digest = hashlib.sha256(entry.location.encode()).hexdigest()
+    if library == "gk":
+        digest = files.sha256_file(path)
+    entry = entry.model_copy(update={"size": path.stat().st_size, "sha256": digest})
+    debug = site / first.debug_place(entry)
+    if library == "gk" and original.debug_sha256 and not debug.exists():
+        duplicate(seed / first.debug_place(original), debug)
+    return entry
 
 
-def add(site, dist, zeroed=()):
+def fill(seed, site, count):
+    first = ledger_of(seed)
+    originals = [entry for entry in first.entries if entry.library == "gk"]
+    others = count // len(originals) // len(VERSIONS) - 1
+    libraries = ["gk", *(f"gk{number}" for number in range(others))]
+    entries = [
+        copied(seed, first, site, original, library, version)
+        for library in libraries
+        for version in VERSIONS
+        for original in originals
+    ]
+    about = {name: renamed(first.libraries["gk"], "gk", name, "gk") for name in libraries}
+    record_in(site, first.model_copy(update={"entries": entries, "libraries": about}))
+
+
+def record_in(site, ledger):
+    change = writer.SiteChange(Snapshot(ledger=ledger))
+    writer.change(Cache.default(), open_store(str(site)), lambda _: change)
+
+
+def add(site, dist):
     copy = shutil.copytree(site, site.with_name("copy"), copy_function=os.link)
-    for place in zeroed:
-        (copy / place).unlink()  # It is a hard link to the original.
-        with (copy / place).open("wb") as file:
-            file.truncate((site / place).stat().st_size)
     seconds = kernelyard("publish", "--dist", dist, "--to", copy)
-    assert len(ledger.read(copy).entries) == 2001
+    assert len(ledger_of(copy).entries) == len(ledger_of(site).entries) + 1
     shutil.rmtree(copy)
     return seconds
 
 
-def main(root):
-    site = root / "site"
+def add_to_bucket(s3, site, dist):
+    """The bucket gets the record, the pages and gk's packages. No other package is ever read."""
+    address, ledger = f"s3://private/{site.name}", ledger_of(site)
+    bucket = open_store(address)
+    for entry in (entry for entry in ledger.entries if entry.library == "gk"):
+        for place in (place for place in ledger.files_of(entry) if (site / place).exists()):
+            bucket.put(place, site / place)
+    record_in(address, ledger)
+    before = s3.objects(address)
+    seconds = kernelyard("publish", "--dist", dist, "--to", address)
+    sent = [place for place, facts in s3.objects(address).items() if before.get(place) != facts]
+    sizes = ", ".join(f"{place[:40]} {bucket.size(place) / 1e3:.0f} kB" for place in sent)
+    print(f"  add one wheel to a bucket: {seconds:.1f} s, and {len(sent)} objects: {sizes}")
+
+
+def main(root, s3):
     kernelyard("release", "gk-cpu", "--dist", root / "dist", "--to", root / "seed")
-    entries, record = fill(root / "seed", site), ledger.read(site)
     for artifact in (each for each in artifacts_in(root / "dist") if each.manifest):
         dist = root / artifact.format.name
         files.copy(artifact.path, dist / artifact.location)
         shutil.copytree(root / "dist/receipts", dist / "receipts")
-        seconds = statistics.median(add(site, dist) for _ in range(RUNS))
-        last = [e for e in entries if e.identity.series == identity(artifact.location).series][-1]
-        add(site, dist, zeroed=[record.place(entry) for entry in entries if entry is not last])
-        print(f"add one {artifact.format.name} package: {seconds:.1f} s, with the others unread")
-
-    index = (
-        tools(Cache.default()) / "bin/python",
-        "-m",
-        "conda_index",
-        "--threads=1",
-        site / "conda",
-    )
-    print(f"conda-index: {timed(*index):.1f} s, then {timed(*index):.1f} s with its cache")
-    print(f"sha256sum of the wheels: {timed('sha256sum', *site.glob('simple/*/*.whl')):.1f} s")
+    for count in (2_000, 20_000):
+        site = root / f"site-{count}"
+        fill(root / "seed", site, count)
+        print(f"{count} files; the front page has {(site / 'index.html').stat().st_size} bytes")
+        for form in ("wheel", "conda"):
+            seconds = statistics.median(add(site, root / form) for _ in range(RUNS))
+            print(f"  add one {form} package: {seconds:.1f} s")
+        add_to_bucket(s3, site, root / "wheel")
+        index = (tools(Cache.default()) / "bin/python", "-m", "conda_index", "--threads=1")
+        cold, warm = (timed(*index, site / "conda") for _ in range(2))
+        print(f"  conda-index: {cold:.1f} s, then {warm:.1f} s with its cache")
+        hashing = timed("find", site / "simple", "-name", "*.whl", "-exec", "sha256sum", "{}", "+")
+        print(f"  sha256sum of the wheels: {hashing:.1f} s")
+        shutil.rmtree(site)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        main(Path(folder))
+    with tempfile.TemporaryDirectory() as folder, s3_server(Path(folder)) as server:
+        os.environ.update(server.env)
+        main(Path(folder), server)

@@ -62,7 +62,7 @@ if(KY_PLATFORM MATCHES "^windows-")
   set(KY_WINDOWS TRUE) # CMake's own WIN32 is not set until project().
   string(APPEND KY_PREFIX "/Library")
 endif()
-string(REGEX MATCH "^[0-9]+(\\.[0-9]+)*" KY_RELEASE "${KY_VERSION}")
+string(REGEX REPLACE "^([0-9]+!)?([0-9]+(\\.[0-9]+)*).*" "\\2" KY_RELEASE "${KY_VERSION}")
 
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardCpuLevels.cmake")
 include("${CMAKE_CURRENT_LIST_DIR}/KernelyardToolchain.cmake")

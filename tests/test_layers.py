@@ -15,7 +15,7 @@ SOURCE = CHECKOUT / "src/kernelyard"
 # A stage is a folder, or a single module. The errors come after the runtime, which has its own.
 ORDER = (
     *("runtime", "errors", "plumbing", "model", "audit", "recipe", "fetch", "resolve", "toolchain"),
-    *("render", "repair", "build", "kinds", "repository", "smoke", "publish"),
+    *("render", "repair", "build", "kinds", "repository", "smoke", "site", "publish"),
     *("ci", "install", "doctor", "manual", "authoring", "cli"),
 )
 

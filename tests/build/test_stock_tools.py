@@ -8,8 +8,8 @@ import pytest
 
 from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.contents import conda_index
 from kernelyard.plumbing.cache import Cache
-from kernelyard.publish.contents import conda_index
 from kernelyard.toolchain.tools import tools
 from tests.support.commands import CHECKOUT, kernelyard, run
 

@@ -18,5 +18,8 @@ elif verb == "upload":
     if os.environ.get("GITHUB_IS_DOWN"):
         sys.exit(f"HTTP 502 for the token {os.environ['GH_TOKEN']}")
     for path in (word for word in words if not word.startswith("--")):
-        assert "--clobber" in words or not (release / Path(path).name).exists()
+        if (release / Path(path).name).exists() and "--clobber" not in words:
+            sys.exit("asset under the same name already exists")
         shutil.copy(path, release)
+elif verb == "delete-asset":
+    (release / next(word for word in words if not word.startswith("--"))).unlink()

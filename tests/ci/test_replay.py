@@ -117,13 +117,11 @@ def test_a_pull_request_says_what_needs_a_new_number(hub, second, tmp_path):
     (line,) = said.splitlines()
     assert line.startswith("::warning title=Needs a new number::tiny-cuda.linux-x86_64: ")
     assert "`build-number`" in line
-    tiny.edit("wheels/tiny/front/kernelyard_tiny/__init__.py", "load =", "new = load =")
-    assert "`front-revision`" in tiny.failure("matrix", *site, "--check", code=1)
+    assert "`build-number`" in tiny.failure("matrix", *site, "--check", code=1)
 
 
 def test_a_new_front_compiles_nothing_and_the_index_gets_the_sites_wheels(hub, second, tmp_path):
     hub.tiny.edit("wheels/tiny/front/kernelyard_tiny/__init__.py", "load =", "new = load =")
-    hub.tiny.edit(hub.tiny.recipe, "summary", "front-revision = 1\nsummary")
     hub.tiny.kernelyard("render")
     commit(hub.tiny.root)
     login = {name.replace("TWINE", "INDEX"): value for name, value in LOGIN.items()}

@@ -45,7 +45,7 @@ def catalogue(tmp_path_factory):
         for target in library.cells():
             if target.name != "gk-hip" and target.platform.has_glibc:
                 tag = f"py3-none-manylinux_2_28_{target.platform.machine}"
-                make_wheel(folder, target.names.distribution, library.wheel_version, tag=tag)
+                make_wheel(folder, target.names.distribution, target.names.wheel_version, tag=tag)
     write_index(folder)
     return folder
 

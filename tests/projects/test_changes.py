@@ -58,13 +58,14 @@ def test_changes_are_printed_and_recorded_in_both_formats_and_from_the_cache(tin
     project = tiny_project
     link = '["-Wl,-rpath,/opt/nothing:" + __import__("os").getcwd()]'
     project.edit("setup.py", '["answer.c"]', f'["answer.c"], extra_link_args={link}')
+    project.edit(project.recipe, "[package]", "[package]\nbuild-number = 1")
     first, cached = (project.kernelyard("build", "tiny-ops").stderr for _ in range(2))
     assert "Build " not in cached
     for package in artifacts_in(project.dist):
         lines = [f"  {each.file}: {each.change}" for each in package.manifest.changes]
         assert set(lines) <= set(first.splitlines()) & set(cached.splitlines())
         said = "\n".join(lines)
-        assert "METADATA: set the version to 1.2+cpu" in said
+        assert "METADATA: set the version to 1.2.post1" in said
         assert "removed /opt/nothing from the rpath; removed a folder of the build" in said
         assert "scratch" not in said
         assert ("INSTALLER: added it" in said) == (package.path.suffix == ".conda")

@@ -44,7 +44,7 @@ def test_the_recipe_is_short_and_the_project_is_not_edited(followed):
 
 def test_the_wheel_keeps_its_name_metadata_and_code(followed):
     (wheel,) = followed.dist.glob("*.whl")
-    assert wheel.name.startswith("tiny_ops-1.2+cpu-cp311-cp311-manylinux")
+    assert wheel.name.startswith("tiny_ops-1.2-cp311-cp311-manylinux")
     about = Distribution.at(next(site_packages(followed.root / ".venv").glob("tiny_ops-*")))
     assert about.requires == ["six>=1.10", 'matplotlib; extra == "plots"']
     assert "# Tiny operators" in about.metadata["Description"]

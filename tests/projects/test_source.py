@@ -77,7 +77,7 @@ def slow(*values, id):
         pytest.param(HATCHLING, id="hatchling"),
         slow(SETUPTOOLS, id="setuptools"),
         slow(PYBIND11, id="scikit-build-core"),
-        slow(MESON, id="meson-python"),
+        pytest.param(MESON, id="meson-python"),
     ],
 )
 def test_the_wheel_is_pips_from_a_clean_clone_but_for_what_it_says(files, tmp_path):
@@ -156,7 +156,7 @@ def test_a_project_in_a_larger_repository_with_a_submodule(tmp_path):
     tagged(top, {})
     project.new()
     project.build_wheel()
-    assert project.wheel().name.startswith("tiny_ops-1.2+cpu")
+    assert project.wheel().name.startswith("tiny_ops-1.2-")
     assert {*DATA, "tinyops/tables/table.csv"} <= project.members().keys()
 
 

@@ -9,9 +9,13 @@ import zipfile
 from html import unescape
 from urllib.parse import unquote
 
+from kernelyard.fetch.conda_settings import channel_url
+from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.compression import zstd
 from kernelyard.plumbing.files import sha256_file
+from kernelyard.toolchain.tools import tools
 from tests.support.commands import run
+from tests.support.conda import micromamba
 
 PUBLISH = ("publish", "--to", "site")
 CPU_WHEEL = "kernelyard_tiny_cpu-{}-py3-none-manylinux_2_28_x86_64.whl"
@@ -113,3 +117,11 @@ def install(installer, index, requirement, target, code=0):
 def answer(target):
     ask = "import kernelyard_tiny; print(kernelyard_tiny.load().cdll.tiny_answer())"
     return int(run(sys.executable, "-c", ask, env={"PYTHONPATH": target}).stdout)
+
+
+def conda_install(program, channel, folder, *specs):
+    env = {"MAMBA_ROOT_PREFIX": folder, "CONDA_PKGS_DIRS": folder / "pkgs"}
+    path = micromamba() if program == "micromamba" else tools(Cache.default()) / "bin/conda"
+    channels = ("--override-channels", "-c", channel, "-c", channel_url())
+    run(path, "create", "-y", "-q", "-p", folder / "env", *channels, *specs, env=env)
+    return folder / "env"

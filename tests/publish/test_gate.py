@@ -13,8 +13,8 @@ from kernelyard.model.receipt import Evidence, receipts_in
 from kernelyard.model.toolchain import Builders
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import evidence
-from kernelyard.publish.published import PublishedFile, predecessor
 from kernelyard.repository import Repository
+from kernelyard.site.published import PublishedFile, predecessor
 from tests.publish.support import (
     CPU_WHEEL,
     PUBLISH,
@@ -153,13 +153,10 @@ def test_no_waiver_covers_a_front_that_fails_or_could_have_been_tested(built_tin
     tiny.kernelyard(*PUBLISH)
     tiny.edit("wheels/tiny/front/kernelyard_tiny/__init__.py", "from", "import nothing\nfrom")
     tiny.build_wheel()
-    assert "raise `front-revision`" in refusal(tiny)
-    tiny.edit(tiny.recipe, "summary", "front-revision = 1\nsummary")
-    tiny.build_wheel()
     assert "no smoke run" in refusal(tiny)
     said = tiny.failure("smoke", "tiny", "--python", sys.executable, code=1)
     assert "No module named 'nothing'" in said
-    assert "post1-py3-none-any.whl: its smoke tests failed" in refusal(tiny)
+    assert "py3-none-any.whl: its smoke tests failed" in refusal(tiny)
 
 
 def test_a_failure_of_the_interpreters_making_does_not_block_for_good(built_tiny, tmp_path):

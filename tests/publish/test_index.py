@@ -7,12 +7,15 @@ from urllib.parse import quote
 import pytest
 
 from kernelyard.plumbing.cache import Cache
-from kernelyard.publish.listing import Listing
+from kernelyard.plumbing.files import sha256_file
+from kernelyard.publish.index_reader import IndexReader
+from kernelyard.publish.to_index import kept_debug
 from tests.publish.support import (
     CPU_WHEEL,
     add_target,
     answer,
     install,
+    rebuild,
     rebuild_number,
     repack,
     smoke,
@@ -116,7 +119,7 @@ def test_an_empty_address_never_reaches_twine(tmp_path, tiny):
     ],
 )
 def test_where_a_warehouse_lists_its_files(upload_url, root):
-    assert Listing(upload_url, None, None).find_root() == root
+    assert IndexReader(upload_url).roots == [root]
 
 
 @pytest.mark.parametrize(
@@ -155,3 +158,39 @@ def test_a_release_that_has_closed_is_followed_by_a_new_one(built_tiny, packages
         said = upload(tiny, *where, code=1)
     assert "took no more files" in said
     assert "raise `build-number`" in said
+
+
+def test_a_mistyped_index_url_overwrites_nothing(built_tiny, packages):
+    with pypiserver(packages) as url:
+        upload(built_tiny, url)
+        before = state(packages)
+        repack(built_tiny.wheel(), "RECORD", lambda same: same)
+        smoke(built_tiny)
+        assert "no simple API" in upload(built_tiny, url, "--index-url", f"{url}simpel", code=2)
+    assert state(packages) == before
+
+
+STRUCT = "struct box { int a; };\nint tiny_read(struct box *box) { return box->a; }\nint helper"
+
+
+def test_a_changed_struct_is_never_passed_for_want_of_the_old_types(built_tiny, packages):
+    tiny = built_tiny
+    tiny.edit("upstream/tiny.c", "int helper", STRUCT)
+    rebuild(tiny, "1.2")
+    tiny.kernelyard("publish", "--to", "site")
+    with pypiserver(packages) as url:
+        upload(tiny, url)
+        kept = kept_debug(Cache.default(), sha256_file(tiny.wheel()))
+        tiny.edit("upstream/tiny.c", "int a;", "long more; int a;")
+        said = tiny.kernelyard("update", "tiny", "--version", "1.3", "--index", "site").stdout
+        assert "box" in said.partition("\n  break ")[2]
+        rebuild(tiny, "1.3")
+        assert "breaks the ABI" in upload(tiny, url, code=1)
+        # As on any other machine.
+        kept.unlink()
+        shutil.rmtree(tiny.dist / "debug")
+        rebuild(tiny, "1.3")
+        assert "debug" in upload(tiny, url, code=1)
+        said = tiny.kernelyard("update", "tiny", "--version", "1.4", "--index", f"{url}simple")
+        assert "0 breaks" not in said.stdout
+    assert not list(packages.glob("*1.3*"))

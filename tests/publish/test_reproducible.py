@@ -9,11 +9,11 @@ from cyclonedx.validation.json import JsonStrictValidator
 
 from kernelyard.build.run import build_cell
 from kernelyard.model.artifact import Artifact, artifacts_in
+from kernelyard.model.contents import content_digest
 from kernelyard.model.formats import FORMATS
 from kernelyard.model.platforms import host_platform
 from kernelyard.model.toolchain import Builders
 from kernelyard.plumbing.cache import Cache
-from kernelyard.publish.contents import content_digest
 from kernelyard.render.sbom import sbom
 from kernelyard.repository import Repository
 from tests.support import tiny as recipes

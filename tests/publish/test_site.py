@@ -7,13 +7,20 @@ import tarfile
 
 import pytest
 
-from kernelyard.fetch.conda_settings import channel_url
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.toolchain.tools import tools
-from tests.publish.support import CPU_WHEEL, PUBLISH, answer, install, listed, rebuild, state
+from tests.publish.support import (
+    CPU_WHEEL,
+    PUBLISH,
+    answer,
+    conda_install,
+    install,
+    listed,
+    rebuild,
+    state,
+)
 from tests.support.commands import CHECKOUT, KERNELYARD, kernelyard, run
-from tests.support.conda import micromamba
 from tests.support.index import make_wheel, only_index, write_index
 from tests.support.server import serve
 
@@ -40,14 +47,6 @@ from kernelyard.cli import main
 sys.addaudithook(lambda event, said: event == "open" and print("opened", said[0]))
 sys.exit(main())
 """
-
-
-def conda_install(program, channel, folder, *specs):
-    env = {"MAMBA_ROOT_PREFIX": folder, "CONDA_PKGS_DIRS": folder / "pkgs"}
-    path = micromamba() if program == "micromamba" else tools(Cache.default()) / "bin/conda"
-    channels = ("--override-channels", "-c", channel, "-c", channel_url())
-    run(path, "create", "-y", "-q", "-p", folder / "env", *channels, *specs, env=env)
-    return folder / "env"
 
 
 @pytest.mark.parametrize("installer", ["pip", "uv"])
@@ -130,6 +129,11 @@ def test_publishing_reads_no_other_package_than_the_one_that_it_succeeds(upgrade
     assert others <= {CPU_WHEEL.format("1.2"), next(upgraded.dist.glob("*runtime*")).name}
 
 
+def places(site):
+    """An entry's name has the digest of its content, which has its time."""
+    return sorted(re.sub(r"^(record/\d+).*", r"\1", str(place)) for place in state(site))
+
+
 @pytest.mark.parametrize("release", ["tiny", "gk"])
 def test_a_kill_at_any_point_leaves_the_site_whole(upgraded, gk_release, tmp_path, release):
     site = upgraded.root / "site"
@@ -151,7 +155,7 @@ def test_a_kill_at_any_point_leaves_the_site_whole(upgraded, gk_release, tmp_pat
         install("uv", (snapshot / "simple").as_uri(), "kernelyard-tiny[cpu]", tmp_path / "env")
         assert answer(tmp_path / "env") == 42
         upgraded.kernelyard("publish", "--to", snapshot, *source)
-        assert state(snapshot).keys() == state(site).keys()
+        assert places(snapshot) == places(site)
         assert listed(snapshot) == listed(site)
 
 
@@ -189,7 +193,8 @@ def test_the_site_keeps_each_releases_source(upgraded):
     ],
     ids=["missing", "cut", "deep", "newer"],
 )
-def test_a_site_whose_ledger_is_lost_is_left_alone(upgraded, ledger, message):
+def test_a_site_whose_record_and_ledger_are_lost_is_left_alone(upgraded, ledger, message):
+    shutil.rmtree(upgraded.root / "site/record")
     path = upgraded.root / "site/catalogue.json"
     path.unlink() if ledger is None else path.write_text(ledger)
     before = state(path.parent)

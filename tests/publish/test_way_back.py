@@ -1,31 +1,18 @@
 """Rebuilds reach users, withdrawn files do not, and a damaged site can be mended."""
 
 import json
-import shutil
 import sys
 import venv
 
 import pytest
 
-from tests.publish.support import CPU_WHEEL, PUBLISH, install, listed, rebuild_number, state
+from tests.publish.support import CPU_WHEEL, PUBLISH, install, listed, rebuild_number
 from tests.support.commands import run
-from tests.support.tiny import Tiny
-
-
-@pytest.fixture(scope="module")
-def _rebuilt(_built_tiny, tmp_path_factory):
-    tiny = Tiny(shutil.copytree(_built_tiny.root, tmp_path_factory.mktemp("rebuilt") / "recipes"))
-    tiny.kernelyard(*PUBLISH)
-    shutil.copytree(tiny.root / "site", tiny.root / "first")
-    rebuild_number(tiny, 1)
-    tiny.kernelyard(*PUBLISH)
-    return tiny
 
 
 @pytest.fixture
-def tiny(_rebuilt, tmp_path):
-    """Builds 0 and 1 are in `site`. `first` is that site as it was with build 0 alone."""
-    return Tiny(shutil.copytree(_rebuilt.root, tmp_path / "my recipes"))
+def tiny(rebuilt):
+    return rebuilt
 
 
 def index(tiny, site="site"):
@@ -83,20 +70,6 @@ def test_install_and_doctor_say_what_is_yanked_and_why(tiny, tmp_path):
     for name in ("tiny-cpu", "tiny"):
         yank(tiny, name, "1.2")
         assert "is yanked: Wrong sums" in tiny.failure(*command, code=1)
-
-
-def test_an_older_record_is_noticed_and_brought_up_to_date(tiny):
-    site = tiny.root / "site"
-    yank(tiny, "tiny-cpu", "1.2", "--build-number", "0")
-    whole = tiny.kernelyard("contents", "site").stdout
-    shutil.copy(tiny.root / "first/catalogue.json", site)
-    before = state(site)
-    for command in (PUBLISH, ("yank", "tiny", "1.2", "--to", "site"), ("verify", "site")):
-        assert "--repair" in tiny.failure(*command, code=1)
-    assert state(site) == before
-    tiny.kernelyard("verify", "site", "--repair")
-    assert tiny.kernelyard("contents", "site").stdout == whole
-    assert "0 added" in tiny.kernelyard(*PUBLISH).stdout
 
 
 def test_a_file_that_nothing_lists_is_not_overwritten(tiny):

@@ -6,9 +6,12 @@ from pathlib import Path
 
 from kernelyard.audit import AbiDiff, abi_diff
 from kernelyard.build.run import build_cell
-from kernelyard.install.site import Site
-from kernelyard.model.formats import WHEEL
+from kernelyard.install.site import IndexFile, Site
+from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import WHEEL, identity
+from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
+from kernelyard.publish.to_index import kept_debug
 from kernelyard.recipe import Cell
 from kernelyard.toolchain.compilers import why_unbuildable
 
@@ -37,10 +40,25 @@ def abi_changes(
             yield AbiComparison(cell, reason)
         else:
             built = build_cell(cache, cell, WHEEL, dist)[0]
-            # The one with the same tags, where a target has a wheel for each Python.
-            tags = built.path.name.split("-")[-3:-1]
-            alike = [w for w in published if w.filename.split("-")[-3:-1] == tags]
-            old = (alike or published)[0]
-            with cache.scratch("compare") as folder:
-                diff = abi_diff(old.save(cache, folder), built.path)
-            yield AbiComparison(cell, old.filename, diff)
+            yield _compared(cache, cell, site, published, built)
+
+
+def _compared(
+    cache: Cache, cell: Cell, site: Site, published: list[IndexFile], built: Artifact
+) -> AbiComparison:
+    """With the wheel that the gate would compare it with, and with that wheel's types."""
+    own = built.identity
+    alike = [wheel for wheel in published if identity(wheel.filename).series == own.series]
+    earlier = [wheel for wheel in alike if identity(wheel.filename).order <= own.order]
+    old = (earlier or alike or published)[0]
+    with cache.scratch("compare") as folder:
+        debug = site.debug_archive(cache, old) or kept_debug(cache, old.sha256)
+        has_types = debug.exists()
+        wheel = old.save(cache, folder)
+        if has_types:
+            files.symlink(wheel.with_name(f"{wheel.name}.debug.zip"), debug)
+        diff = abi_diff(wheel, built.path)
+    if diff.ok and not has_types and built.debug_archive.exists():
+        reason = f"{old.filename} exports nothing more, but its types are not at {site} to compare"
+        return AbiComparison(cell, reason)
+    return AbiComparison(cell, old.filename, diff)

@@ -19,7 +19,7 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.secrets import redact
 from kernelyard.plumbing.steps import step
 
-_VERSION = r"\d+(?:\.\d+)*(?:[-.]?(?:alpha|beta|rc|dev|a|b)\.?\d*)?"
+_VERSION = r"\d+(?:\.\d+)*(?:[-.]?(?:alpha|beta|rc|post|dev|a|b)\.?\d*){0,3}"
 _TAG = re.compile(rf"(?:[a-z][\w-]*[-_])?v?({_VERSION})", re.I)
 _ARCHIVE = re.compile(rf"(?:^|[-_])v?({_VERSION})(?:[-_.]src)?\.(?:tar(?:\.\w+)?|tgz|zip)$", re.I)
 _FORGE = re.compile(r"(.+?)/(?:-/)?(?:archive|releases/download)/")

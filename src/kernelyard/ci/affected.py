@@ -23,6 +23,7 @@ _NO_TARGET = (
     "benchmarks/*",
     "docs/*",
     "src/kernelyard/publish/*",
+    "src/kernelyard/site/*",
     "tests/*",
 )
 # Outside the recipe repository, only these do: they pin kernelyard, and choose the machines.

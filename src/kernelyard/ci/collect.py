@@ -9,8 +9,8 @@ from kernelyard.model.receipt import receipts_in
 from kernelyard.plumbing import files
 from kernelyard.publish import names
 from kernelyard.publish.batch import FROM_SITE
-from kernelyard.publish.reading import SiteReader
 from kernelyard.repository import Repository
+from kernelyard.site.reader import SiteReader
 
 
 def collect(repository: Repository, built: Path, dist: Path) -> None:
@@ -47,10 +47,10 @@ def collect_wheels(repository: Repository, site: SiteReader, dist: Path, scratch
         own = (e for e in live if (e.identity.format, e.identity.name) == (WHEEL, name))
         # A front of an older release may have been published last, so go by the version.
         chosen += sorted(own, key=lambda each: each.identity.order)[-1:]
-    entries = {each.location: each for each in site.record.entries}
+    entries = {each.location: each for each in site.ledger.entries}
     for each in chosen:
         each.checked_debug(opened := each.opened(scratch))
         opened.copied(dist)
-        for receipt in site.receipts(entries[each.location]):
+        for receipt in site.evidence(entries[each.location]).receipts:
             receipt.save(dist)
     files.write(dist / FROM_SITE, "".join(f"{each.sha256}\n" for each in chosen).encode())

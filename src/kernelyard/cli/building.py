@@ -24,7 +24,7 @@ def register(commands: Commands) -> None:
     examples = ("gk-cpu", "gk-cpu --format wheel --platform linux-aarch64")
     parser = shared.command(commands, "build", build, *examples)
     add_build_arguments(parser)
-    parser.add_argument("--site", help="copy what this site, a folder or a URL, has already")
+    parser.add_argument("--site", help="copy what this site has already")
 
     examples = ("gk-cpu", "gk-cpu --format wheel --cpu Nehalem")
     parser = shared.command(commands, "smoke", smoke, *examples, "gk-cuda --kit kit")
@@ -86,10 +86,10 @@ def build(options: Options) -> None:
         have = {}
         if options.site:
             from kernelyard.publish.names import reusable
-            from kernelyard.publish.reading import SiteReader
+            from kernelyard.site.reader import SiteReader
 
             cells = [cell.narrowed(options.device) for cell in shared.cells_here(options)]
-            present = SiteReader.open(cache, options.site).published()
+            present = SiteReader.open(cache, options.site, may_be_empty=True).published()
             have = reusable(cells, forms, present, stack.enter_context(cache.scratch("site")))
         for artifact in build_selected(options, forms, have):
             print(artifact.path)
@@ -175,16 +175,16 @@ def _published(
     options: Options, cells: Sequence["Cell"], forms: Sequence["Format"], folder: Path
 ) -> list[tuple["Cell", list["Artifact"]]]:
     from kernelyard.install.fetch import published_files
-    from kernelyard.install.site import Site
 
     # A cache of its own, since conda's listings would otherwise be remembered.
-    site, cache = Site(shared.as_url(options.index)), Cache(folder / "cache")
-    found = [
-        (cell, files)
-        for cell in cells
-        for form in forms
-        if (files := published_files(cache, site, cell, form, folder))
-    ]
+    cache = Cache(folder / "cache")
+    with shared.index(options.index) as site:
+        found = [
+            (cell, files)
+            for cell in cells
+            for form in forms
+            if (files := published_files(cache, site, cell, form, folder))
+        ]
     if not found:
         raise InputError(
             f"{site} has no file of {' '.join(options.selectors)} at its recipe's version",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import shlex
+from contextlib import nullcontext
 from typing import TYPE_CHECKING
 
 from kernelyard.cli import machine
@@ -31,10 +32,9 @@ def register(commands: Commands) -> None:
 def doctor(options: Options) -> int:
     """Describe this machine, say which targets fit it, and check those that are installed."""
     from kernelyard.doctor.report import examine
-    from kernelyard.install.site import Site
 
-    index = Site(shared.as_url(options.index)) if options.index else None
-    report = examine(shared.repository(options).root, machine.environment(options), index)
+    with shared.index(options.index) if options.index else nullcontext() as index:
+        report = examine(shared.repository(options).root, machine.environment(options), index)
     known = [each.library for each in report.libraries]
     if unknown := [name for name in options.libraries if name not in known]:
         raise InputError(f"{unknown[0]!r} is no library", f"Choose from {', '.join(known)}.")

@@ -20,6 +20,7 @@ from kernelyard.plumbing.steps import shell_line
 if TYPE_CHECKING:
     from kernelyard.install.choose import Plan, Wanted
     from kernelyard.install.environment import Environment
+    from kernelyard.install.site import Site
 
 
 def register(commands: Commands) -> None:
@@ -31,7 +32,10 @@ def register(commands: Commands) -> None:
     parser = shared.command(commands, "install", install, *examples, holds_cache=False)
     shared.add_library(parser, "a library or a project that the index has")
     parser.add_argument(
-        "--index", required=True, metavar="URL", help="a published site, as a URL or a folder"
+        "--index",
+        required=True,
+        metavar="URL",
+        help="a published site, as a URL, a folder or s3://BUCKET/PREFIX",
     )
     parser.add_argument("--dry-run", action="store_true", help="only print the command")
     parser.add_argument("--version", type=shared.version, help="this one (default: the newest)")
@@ -51,7 +55,14 @@ def register(commands: Commands) -> None:
 
 def install(options: Options) -> None:
     """Install the published target that fits this machine."""
-    plan = _plan(options, _wanted(options), machine.environment(options))
+    wanted, environment = _wanted(options), machine.environment(options)
+    with shared.index(options.index) as site:
+        if options.dry_run:
+            site.require_lasting("--dry-run")
+        _carry_out(options, site, _plan(options, site, wanted, environment))
+
+
+def _carry_out(options: Options, site: "Site", plan: "Plan") -> None:
     for target, reason in plan.passed_over.items():
         print(f"not {target}: {reason}", file=sys.stderr)
     print(f"{plan.target} {plan.version} is chosen", file=sys.stderr)
@@ -60,7 +71,7 @@ def install(options: Options) -> None:
         print(shown, file=sys.stdout if options.dry_run else sys.stderr, flush=True)
         if options.dry_run:
             continue
-        if status := _run_installer(command, os.environ | plan.variables, options.index):
+        if status := _run_installer(command, os.environ | plan.variables, site.url):
             raise KernelyardError(
                 f"installing {plan.target} failed (exit {status})",
                 "The installer's own message is above. Mend that, and run this again.",
@@ -72,7 +83,7 @@ def _run_installer(command: list[str], env: dict[str, str], index: str) -> int:
     line = " ".join(command)
     if secrets.masked_urls(line) == line:
         return subprocess.run(command, env=env).returncode
-    hidden = [*secrets.in_url(shared.as_url(index)), *secrets.in_variables(env)]
+    hidden = [*secrets.in_url(index), *secrets.in_variables(env)]
     with subprocess.Popen(
         command,
         env=env | secrets.UNWRAPPED,
@@ -90,7 +101,7 @@ def _wanted(options: Options) -> "Wanted":
     """The library, which may be spelled as pip would have it: kernelyard-NAME[TARGET]==VERSION."""
     from kernelyard.install.choose import Wanted
 
-    form = r"(?:kernelyard-)?([a-z0-9]+(?:[-.][a-z0-9]+)*)(?:\[([\w-]+)\])?(?:==(\d[\w.+]*))?"
+    form = r"(?:kernelyard-)?([a-z0-9]+(?:[-.][a-z0-9]+)*)(?:\[([\w-]+)\])?(?:==(\d[\w.+!]*))?"
     try:
         if found := re.fullmatch(form, options.library.lower().replace("_", "-")):
             version = options.version or (found[3] and shared.version(found[3]))
@@ -107,10 +118,8 @@ def _wanted(options: Options) -> "Wanted":
     )
 
 
-def _plan(options: Options, wanted: "Wanted", environment: "Environment") -> "Plan":
-    from kernelyard.install.site import Site
-
-    site, installer = Site(shared.as_url(options.index)), options.installer or environment.owner
+def _plan(options: Options, site: "Site", wanted: "Wanted", environment: "Environment") -> "Plan":
+    installer = options.installer or environment.owner
     # Not the tool's cache: an image that is being built should gain nothing but the packages.
     with tempfile.TemporaryDirectory() as folder:
         if installer == "conda":

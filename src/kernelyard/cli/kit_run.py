@@ -70,7 +70,11 @@ def _smoke(kit: Path, run: dict[str, Any], receipts: Path, *, required: bool) ->
         receipt = kit_node.smoke(kit, run, log, require_device=required)
     except KernelyardError as error:
         return _report(error)
-    (receipts / f"{stem}.json").write_text(json.dumps(receipt, indent=2) + "\n")
+    # With the run's time in its name, an older receipt that is copied in cannot overwrite it.
+    moment = "".join(filter(str.isdigit, receipt["created"]))[:14]
+    for earlier in receipts.glob(f"{stem}.*.json"):
+        earlier.unlink(missing_ok=True)
+    (receipts / f"{stem}.{moment}.json").write_text(json.dumps(receipt, indent=2) + "\n")
     counts = ", ".join(f"{count} {name}" for name, count in receipt["tests"].items())
     print(*observed.lines(receipt), f"  {counts}", sep="\n", flush=True)
     if receipt["passed"]:

@@ -5,8 +5,8 @@ Every command module is imported at start-up, so each imports its stages inside 
 
 import argparse
 import re
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import urlsplit
@@ -16,6 +16,7 @@ from kernelyard.plumbing import sizes
 from kernelyard.plumbing.secrets import with_quoted_password
 
 if TYPE_CHECKING:
+    from kernelyard.install.site import Site
     from kernelyard.model.formats import Format
     from kernelyard.plumbing.cache import Cache
     from kernelyard.recipe import Cell
@@ -200,3 +201,21 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+@contextmanager
+def index(address: str) -> Iterator["Site"]:
+    """The site or index that the user has named, at an address that installers can read."""
+    from kernelyard.install.site import Site
+    from kernelyard.site.addresses import open_store
+    from kernelyard.site.relay import is_public, relayed
+
+    store = open_store(address)
+    if store.serves_folders:
+        yield Site(as_url(address))
+    elif is_public(store):
+        yield Site(store.url)
+    else:
+        store.names("record")  # A wrong login or name is reported here, and not as a bad gateway.
+        with relayed(store) as url:
+            yield Site(url, relay_of=str(store))

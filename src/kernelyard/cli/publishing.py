@@ -42,17 +42,20 @@ def register(commands: Commands) -> None:
     )
     parser = shared.command(commands, "yank", yank, *examples)
     parser.add_argument("name", metavar="NAME", help="a library, one target, or `runtime`")
-    parser.add_argument("version", metavar="VERSION", help="it covers its .postN revisions too")
-    parser.add_argument("--to", type=Path, required=True, metavar="SITE", help="the site's folder")
+    parser.add_argument("version", metavar="VERSION", help="upstream's, with all its builds")
+    parser.add_argument(
+        "--to", required=True, metavar="SITE", help="a folder, or s3://BUCKET/PREFIX"
+    )
     parser.add_argument(
         "--build-number", "--build", type=int, metavar="N", help="only this build of the version"
     )
     why = parser.add_mutually_exclusive_group()
     why.add_argument("--reason", default="", help="what installers and the site will show")
-    why.add_argument("--undo", action="store_true", help="restore the release")
+    why.add_argument("--undo", action="store_true", help="take back that yank, and no other")
+    why.add_argument("--delete", action="store_true", help="remove its yanked files for good")
 
     parser = shared.command(commands, "deploy", deploy, "site")
-    parser.add_argument("site", type=Path, metavar="SITE", help="a clone of the site's branch")
+    parser.add_argument("site", metavar="SITE", help="a clone of the site's branch")
     parser.add_argument(
         "--pages",
         type=int,
@@ -63,7 +66,7 @@ def register(commands: Commands) -> None:
 
 def _add_destination(parser: argparse.ArgumentParser) -> None:
     where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("--to", type=Path, metavar="SITE", help="a static site's folder")
+    where.add_argument("--to", metavar="SITE", help="a site: a folder, or s3://BUCKET/PREFIX")
     where.add_argument(
         "--repository-url",
         metavar="URL",
@@ -86,10 +89,10 @@ def _add_destination(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _check_destination(options: Options) -> None:
+def check_addresses(options: Options) -> None:
     """Before anything is built. An empty address would send twine to its default index."""
     for name in ("repository_url", "index_url", "assets_url"):
-        flag, value = "--" + name.replace("_", "-"), getattr(options, name)
+        flag, value = "--" + name.replace("_", "-"), getattr(options, name, None)
         if value is None:
             continue
         try:
@@ -104,6 +107,10 @@ def _check_destination(options: Options) -> None:
             )
         if name == "assets_url" and (parts.username or parts.query or parts.fragment):
             raise InputError(f"{flag} has a login or a query", "Give a plain, public address.")
+
+
+def _check_destination(options: Options) -> None:
+    check_addresses(options)
     if options.index_url if options.to else options.assets_url:
         raise InputError(
             "--assets-url goes with --to, and --index-url with --repository-url", "Leave it out."
@@ -175,21 +182,22 @@ def release(options: Options) -> None:
 
 
 def _destination(options: Options) -> "Destination":
-    if options.to:
-        from kernelyard.publish.site import SiteFolder
+    if options.to is not None:
+        from kernelyard.publish.to_site import SiteDestination
+        from kernelyard.site.addresses import open_store
 
         assets = options.assets_url and options.assets_url.rstrip("/")
-        return SiteFolder(shared.cache(options), options.to.absolute(), assets)
-    from kernelyard.publish.index import PackageIndex
+        return SiteDestination(shared.cache(options), open_store(options.to), assets)
+    from kernelyard.publish.to_index import PackageIndex
 
     return PackageIndex(Cache.default(), options.repository_url, options.index_url)
 
 
 def _report(options: Options, destination: "Destination", outcome: "Outcome") -> None:
-    for artifact in outcome.left_out:
-        print(f"left out {artifact.location}: there is a later build")
+    for location, reason in outcome.left_out.items():
+        print(f"left out {location}: {reason}")
     for each in outcome.added:
-        fitted = " (with only the extras that are published)" * each.is_fitted
+        fitted = " (as this destination needs it)" * each.is_fitted
         print(f"added {each.artifact.location}{fitted}" + " (waived)" * bool(each.waiver))
     for location, failures in outcome.retested.items():
         print(f"added receipts to {location}" + "".join(f"; it fails on {f}" for f in failures))
@@ -202,12 +210,25 @@ def _report(options: Options, destination: "Destination", outcome: "Outcome") ->
 
 
 def yank(options: Options) -> None:
-    """Stop installers from choosing a release on a site. Its files stay."""
-    from kernelyard.publish.yank import yank
+    """Stop installers from choosing a release on a site. Its files stay, until they are deleted."""
+    from kernelyard.publish import yank
+    from kernelyard.site.addresses import open_store
 
-    reason = None if options.undo else " ".join(options.reason.split()) or "No reason was given."
-    for entry in yank(options.to, options.name, options.version, reason, options.build_number):
-        print(f"{'restored' if options.undo else 'yanked'} {entry.location}")
+    selection = yank.Selection(options.name, options.version, options.build_number)
+    cache, store = Cache.default(), open_store(options.to)
+    if options.delete:
+        for file in yank.delete(cache, store, selection):
+            print(f"deleted {file.location}")
+    elif options.undo:
+        for file in yank.undo(cache, store, selection):
+            if file.yanked:
+                print(f"still yanked {file.location}: {file.yanked}")
+            else:
+                print(f"restored {file.location}")
+    else:
+        reason = " ".join(options.reason.split()) or "No reason was given."
+        for file in yank.yank(cache, store, selection, reason):
+            print(f"yanked {file.location}")
 
 
 def deploy(options: Options) -> None:
@@ -215,6 +236,6 @@ def deploy(options: Options) -> None:
     from kernelyard.publish.deploy import deploy, serve
 
     if options.pages is None:
-        deploy(Cache.default(), options.site.absolute())
+        deploy(Cache.default(), options.site)
     else:
-        print(serve(Cache.default(), options.site.absolute(), options.pages))
+        print(serve(Cache.default(), options.site, options.pages))

@@ -39,7 +39,7 @@ def list_targets(options: Options) -> None:
             {
                 "target": cell.name,
                 "library": cell.library.name,
-                "version": cell.library.binary_version,
+                "version": cell.recipe.package.version,
                 "platform": cell.platform.name,
                 "cell": cell.id,
                 **cell.axes,
@@ -54,7 +54,7 @@ def list_targets(options: Options) -> None:
     table = [
         (
             cell.name,
-            cell.library.binary_version,
+            cell.recipe.package.version,
             cell.platform.name,
             cell.runner,
             f"no: {why}" if why else "yes",

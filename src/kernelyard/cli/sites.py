@@ -1,41 +1,43 @@
 """`contents` and `verify`."""
 
-from pathlib import Path
-
 from kernelyard.cli import options as shared
 from kernelyard.cli.options import Commands, Options
-from kernelyard.errors import KernelyardError
+from kernelyard.cli.publishing import check_addresses
+from kernelyard.errors import InputError, KernelyardError
 from kernelyard.plumbing.cache import Cache
+
+_SITE = "a folder, a URL, or s3://BUCKET/PREFIX"
 
 
 def register(commands: Commands) -> None:
     parser = shared.command(commands, "contents", contents, "site", "site --json")
-    parser.add_argument("site", type=Path, metavar="SITE", help="the site's folder")
+    parser.add_argument("site", metavar="SITE", help=_SITE)
     shared.add_json(parser, "print an array of objects")
 
     parser = shared.command(commands, "verify", verify, "site", "site --repair --dist dist")
-    parser.add_argument("site", type=Path, metavar="SITE", help="the site's folder")
+    parser.add_argument("site", metavar="SITE", help=_SITE)
     parser.add_argument(
         "--repair",
         action="store_true",
-        help="restore the record from the pages, files from --dist, and pages from the record",
+        help="write again all that follows from the record, and restore lost files from --dist",
     )
+    meaning = "with --repair, move the site's binaries and sources there; `deploy` uploads them"
+    parser.add_argument("--assets-url", metavar="URL", help=meaning)
     shared.add_dist(parser)
     shared.add_repo(parser)
 
 
 def contents(options: Options) -> None:
     """List a site's files, with their versions, builds, evidence and yanks."""
-    from kernelyard.model.names import OURS
-    from kernelyard.publish.site import existing
+    from kernelyard.site.reader import SiteReader
 
-    with existing(options.site) as record:
-        entries = sorted(record.entries, key=lambda e: (e.identity.name, e.identity.order))
+    ledger = SiteReader.open(Cache.default(), options.site).ledger
+    entries = sorted(ledger.entries, key=lambda e: (e.identity.name, e.identity.order))
     rows = [
         {
-            "name": each.promise.target if each.promise else each.identity.name.removeprefix(OURS),
-            "version": str(each.identity.version),
-            "build": each.identity.build,
+            "name": each.promise.target if each.promise else each.library,
+            "version": str(each.release),
+            "build": each.build,
             "format": each.identity.format.name,
             "platform": each.promise.platform if each.promise else "any",
             "depth": max(each.evidence, key=lambda e: e.weight).depth if each.evidence else None,
@@ -59,16 +61,23 @@ def contents(options: Options) -> None:
 def verify(options: Options) -> None:
     """Check every file and page of a site against its record, and repair it if asked."""
     from kernelyard.model.artifact import artifacts_in
+    from kernelyard.publish.assets import move
     from kernelyard.publish.verify import verify
+    from kernelyard.site.addresses import open_store
 
-    site, repository = options.site.absolute(), shared.repository(options)
+    cache, store = Cache.default(), open_store(options.site)
+    if options.assets_url is not None:
+        check_addresses(options)
+        if not options.repair:
+            raise InputError("--assets-url changes the site", "Pass --repair with it.")
+        move(cache, store, options.assets_url.rstrip("/"))
     copies = artifacts_in(options.dist)
-    faults = verify(Cache.default(), site, repository, copies, repair=options.repair)
+    faults = verify(cache, store, shared.repository(options), copies, repair=options.repair)
     for each in faults:
         print(f"{each.place}: {each.problem}" + " (repaired)" * each.mended)
     if left := sum(not each.mended for each in faults):
         remedy = "Run it again with --repair."
         if options.repair:
             remedy = "Give --dist a folder that has those files, or restore them from a backup."
-        raise KernelyardError(f"{options.site} differs from its record in {left} places", remedy)
-    print(f"{options.site} matches its record.")
+        raise KernelyardError(f"{store} differs from its record in {left} places", remedy)
+    print(f"{store} matches its record.")

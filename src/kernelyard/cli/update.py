@@ -53,10 +53,11 @@ def update(options: Options) -> None:
 def _show_abi_changes(cache: Cache, options: Options) -> None:
     from kernelyard.authoring.compare import abi_changes
     from kernelyard.cli.audit_output import print_diff
-    from kernelyard.install.site import Site
 
     cells = shared.repository(options).select([options.library], host_platform())
-    for change in abi_changes(cache, cells, Site(shared.as_url(options.index)), options.dist):
+    with shared.index(options.index) as site:
+        changes = list(abi_changes(cache, cells, site, options.dist))
+    for change in changes:
         if change.diff is None:
             print(f"{change.cell}: not compared: {change.against}")
         else:

@@ -45,7 +45,9 @@ def register(commands: Commands) -> None:
     parser = shared.command(commands, "matrix", matrix, *examples)
     shared.add_selectors(parser, required=False)
     parser.add_argument("--since", metavar="COMMIT", help="only what has changed since this")
-    parser.add_argument("--site", help="leave out what this site, a folder or a URL, has already")
+    parser.add_argument(
+        "--site", help="leave out what this site, a folder, a URL or a bucket, has already"
+    )
     parser.add_argument("--check", action="store_true", help="fail if the site lacks anything")
     parser.add_argument("--lock", action="store_true", help="solve what the jobs' locks lack")
     parser.add_argument("--fork", action="store_true", help="use no self-hosted runner")
@@ -116,8 +118,8 @@ def _remaining(options: Options) -> "Remaining":
     from kernelyard.ci import plan, runners
     from kernelyard.ci.affected import affected
     from kernelyard.ci.remaining import Remaining, remaining
-    from kernelyard.publish.reading import SiteReader
     from kernelyard.recipe.matrix import one_for_each_id
+    from kernelyard.site.reader import SiteReader
 
     repository = shared.repository(options)
     cells = repository.select(options.selectors, PLATFORMS.get(options.platform))
@@ -129,7 +131,9 @@ def _remaining(options: Options) -> "Remaining":
         return Remaining(planned, [], {})
     cache = Cache.default()
     with cache.scratch("site") as scratch:
-        return remaining(planned, SiteReader.open(cache, options.site).published(), scratch)
+        return remaining(
+            planned, SiteReader.open(cache, options.site, may_be_empty=True).published(), scratch
+        )
 
 
 def _require_none(options: Options, left: "Remaining") -> None:
@@ -174,11 +178,16 @@ def append(variable: str, text: str) -> None:
 def collect(options: Options) -> None:
     """Merge the CI jobs' packages and receipts into one folder, for `publish`."""
     from kernelyard.ci.collect import collect, collect_wheels
-    from kernelyard.publish.reading import SiteReader
+    from kernelyard.site.reader import SiteReader
 
     repository, cache = shared.repository(options), Cache.default()
     if options.built:
         collect(repository, options.built, options.dist)
         return
     with cache.scratch("site") as scratch:
-        collect_wheels(repository, SiteReader.open(cache, options.site), options.dist, scratch)
+        collect_wheels(
+            repository,
+            SiteReader.open(cache, options.site, may_be_empty=True),
+            options.dist,
+            scratch,
+        )

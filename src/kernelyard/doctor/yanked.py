@@ -62,7 +62,7 @@ def problems(environment: Environment, index: Site | None) -> Iterator[Problem]:
     if index:
         withdrawn = yanks.of(index, sorted({name for name, _, _ in wheels}))
     else:
-        withdrawn = [each for root in sites(environment) for each in yanks.on_site(root) or ()]
+        withdrawn = [each for root in sites(environment) for each in yanks.on_site(Site(root))]
     for each in withdrawn:
         named = each.identity
         is_for_here = named.format is WHEEL and named.platform in (None, host_platform())

@@ -13,8 +13,19 @@ from kernelyard.plumbing.secrets import redact
 NETWORK_REMEDY = (
     "Check the network, the proxy and the configured index or channel, then run it again."
 )
+LOGIN_REMEDY = (
+    "Check that the server accepts your login. Give it in the address, as in "
+    "https://USER:PASSWORD@HOST/, or in .netrc."
+)
 PAUSES = (1, 3)
 """Seconds to wait before each further try."""
+
+
+class HttpError(KernelyardError):
+    def __init__(self, url: str, status: int) -> None:
+        remedy = LOGIN_REMEDY if status == 401 else NETWORK_REMEDY
+        super().__init__(redact(f"cannot download {url}: HTTP {status}"), remedy)
+        self.status = status
 
 
 def download(cache: Cache, sha256: str, locate: Callable[[], str]) -> Path:
@@ -70,10 +81,11 @@ def save(url: str, path: Path, pauses: tuple[int, ...] = PAUSES, seconds: int = 
                 if not response.is_error:
                     file.writelines(response.iter_raw())
                     return
-                fault = f"HTTP {response.status_code}"
+                fault: KernelyardError = HttpError(url, response.status_code)
                 may_pass = response.status_code == 429 or response.is_server_error
         except httpx2.HTTPError as error:
-            fault, may_pass = str(error), True
+            fault = KernelyardError(redact(f"cannot download {url}: {error}"), NETWORK_REMEDY)
+            may_pass = True
         if pause is None or not may_pass:
-            raise KernelyardError(redact(f"cannot download {url}: {fault}"), NETWORK_REMEDY)
+            raise fault
         time.sleep(pause)

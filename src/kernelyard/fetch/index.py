@@ -1,70 +1,223 @@
-"""Finding a pinned file on the Python index that the user has configured."""
+"""The one client of the simple API, for pip's indexes, for sites and for an index to upload to."""
 
+import json
+import re
 import time
-from typing import TYPE_CHECKING, cast
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING
+from urllib.parse import urljoin, urlsplit
 
-from kernelyard.errors import KernelyardError
-from kernelyard.fetch.download import NETWORK_REMEDY, PAUSES
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch.clients import http_client
+from kernelyard.fetch.download import LOGIN_REMEDY, NETWORK_REMEDY, PAUSES
 from kernelyard.fetch.pip_settings import index_urls as index_urls
 from kernelyard.plumbing.secrets import redact
 
 if TYPE_CHECKING:
+    from httpx2 import Response
     from unearth import Link, Package
 
+# The JSON form is the only one that says when a file was uploaded.
+_ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.5"}
+_MOST_REDIRECTS = 5
 
-def matches(requirement: str, urls: list[str], *, yanked: bool | None = None) -> list["Package"]:
+
+class IndexFault(Exception):
+    """An index has not said what it holds. The message follows the address that was asked."""
+
+
+class UnreachableError(IndexFault):
+    """The server is down or overloaded, or its answer was cut short. Another try may pass."""
+
+
+class RefusedError(IndexFault):
+    def __init__(self, url: str, status: int) -> None:
+        super().__init__(f"{url} answered HTTP {status}")
+        self.status = status
+
+
+class NoListingError(IndexFault):
+    def __init__(self, url: str, answer: str) -> None:
+        super().__init__(f"{url} answered with {answer}")
+
+
+@dataclass(frozen=True)
+class ListedFile:
+    link: "Link"
+    uploaded: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Index:
+    root: str
+    """Its simple API."""
+    is_destination: bool = False
+    """Whether it is to be uploaded to. Only its own files count then, and only `login` is sent."""
+    login: tuple[str, str] | None = None
+    may_be_static: bool = False
+    """Whether it may be a bucket, which has a folder's page only as `index.html`."""
+
+    def files(self, project: str) -> list[ListedFile]:
+        """Raises `IndexFault`, so that no failure is ever taken for "nothing"."""
+        for pause in PAUSES:
+            try:
+                return self._files(canonicalize_name(project))
+            except UnreachableError:
+                time.sleep(pause)
+        return self._files(canonicalize_name(project))
+
+    def is_one(self) -> bool:
+        """Whether the root is a list of projects, which may be empty, and no other page."""
+        response = self.get(self._folder(""), follows=True)
+        if not response.is_success:
+            return False
+        if _is_json(response):
+            return b'"projects"' in response.content
+        return "html" in response.text.lower() and not _words(response.text, beside_links=True)
+
+    def get(self, url: str, *, follows: bool) -> "Response":
+        import httpx2
+
+        # Plain HTTP is accepted, since each file is checked against its digest.
+        plain = [url] if url.startswith("http:") else []
+        try:
+            with http_client([self.root], 30, plain) as client:
+                if self.is_destination:
+                    is_own = urlsplit(url)[:2] == urlsplit(self.root)[:2]
+                    client.auth = self.login if self.login and is_own else httpx2.Auth()
+                response = client.get(url, headers=_ACCEPT, follow_redirects=follows)
+                response.read()
+        except httpx2.HTTPError as error:
+            raise UnreachableError(str(error)) from error
+        if response.status_code == 429 or response.is_server_error:
+            raise UnreachableError(f"{url} answered HTTP {response.status_code}")
+        if response.status_code == 401 or (response.status_code == 403 and self.is_destination):
+            raise RefusedError(url, response.status_code)
+        return response
+
+    def _folder(self, project: str) -> str:
+        return f"{self.root.rstrip('/')}/{project}".rstrip("/") + "/"
+
+    def _files(self, project: str) -> list[ListedFile]:
+        url = self._folder(project)
+        if url.startswith("file:"):
+            url += "index.html"
+        response = self._page(url, project)
+        if self.may_be_static and not (response and response.content) and url.endswith("/"):
+            response = self._page(f"{url}index.html", project)
+        if response is None:
+            return []
+        listed = _parsed(response)
+        if self.is_destination and not _is_json(response):
+            _require_listing(url, project, response.text, listed)
+        return listed
+
+    def _page(self, url: str, project: str) -> "Response | None":
+        """None if the index has no such project. S3 says that with a 403."""
+        response = self.get(url, follows=not self.is_destination)
+        for _ in range(_MOST_REDIRECTS):
+            if not response.is_redirect:
+                break
+            moved = urljoin(url, response.headers.get("Location", ""))
+            if not urlsplit(moved).path.rstrip("/").endswith(f"/{project}"):
+                raise NoListingError(url, f"a redirect to {moved.partition('?')[0]}")
+            if urlsplit(moved).netloc != urlsplit(url).netloc:
+                return None  # Some servers send to a public index for a project that they lack.
+            url, response = moved, self.get(moved, follows=False)
+        if response.status_code in (403, 404, 410):
+            return None
+        if not response.is_success:
+            raise NoListingError(url, f"HTTP {response.status_code}")
+        return response
+
+
+def _is_json(response: "Response") -> bool:
+    return response.headers.get("Content-Type", "").partition(";")[0].endswith("json")
+
+
+def _parsed(response: "Response") -> list[ListedFile]:
+    from unearth import Link
+    from unearth.collector import IndexPage, parse_html_page, parse_json_response
+
+    page = IndexPage(Link(str(response.url)), response.content, None, "")
+    cut_short = UnreachableError(f"the listing at {response.url} is cut short, or malformed")
+    if not _is_json(response):
+        if _is_cut_short(response.content):
+            raise cut_short
+        return [ListedFile(link) for link in parse_html_page(page)]
+    try:
+        dated = [file for file in json.loads(response.content)["files"] if file.get("upload-time")]
+        times = {file["filename"]: datetime.fromisoformat(file["upload-time"]) for file in dated}
+        return [ListedFile(link, times.get(link.filename)) for link in parse_json_response(page)]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise cut_short from None
+
+
+def _is_cut_short(page: bytes) -> bool:
+    """Whether an HTML listing stops in the middle. Small servers write no <html> at all."""
+    text = page.lower().rstrip()
+    return (b"<html" in text and b"</html>" not in text) or text.rfind(b"<") > text.rfind(b">")
+
+
+def _words(page: str, *, beside_links: bool = False) -> str:
+    """What a page says, apart from its headings."""
+    skipped = "head|h1|title|a" if beside_links else "head|h1|title"
+    return re.sub(rf"(?is)<({skipped})\b.*?</\1>|<[^>]*>", "", page).strip()
+
+
+def _require_listing(url: str, project: str, page: str, listed: list[ListedFile]) -> None:
+    names = (file.link.filename.lower().replace("_", "-") for file in listed)
+    if any(name.startswith(f"{project}-") for name in names):
+        return
+    # A project with no files has a page with no links, no form, and no words but its heading.
+    is_empty = not (listed or _words(page) or re.search(r"(?i)<(form|input|script)", page))
+    if not (is_empty and project in page.lower()):
+        raise NoListingError(url, "a page that lists no file of it, such as a sign-in page")
+
+
+def matches(
+    requirement: str, urls: list[str], *, yanked: bool | None = None, may_be_static: bool = False
+) -> list["Package"]:
     """The files for any platform that satisfy `requirement`, newest first.
 
     Pre-releases are among them. By default, so are yanked files if it names one version.
     """
-    for pause in (*PAUSES, None):
-        found, faults = _ask(requirement, urls, yanked)
-        if not faults:
-            return found
-        if pause is not None:
-            time.sleep(pause)
-    if found:  # Another of the indexes has it.
-        return found
-    cause = redact(f"cannot reach the index {urls[0]} for {requirement}: {faults[0]}")
-    raise KernelyardError(cause, NETWORK_REMEDY)
+    from unearth.evaluator import Evaluator, TargetPython
+
+    wanted, links = Requirement(requirement), []
+    faults: list[tuple[str, IndexFault]] = []
+    for url in urls:
+        try:
+            listed = Index(url, may_be_static=may_be_static).files(wanted.name)
+            links += [file.link for file in listed]
+        except IndexFault as fault:
+            faults.append((url, fault))
+    if yanked is None:
+        yanked = any(s.operator in ("==", "===") and "*" not in s.version for s in wanted.specifier)
+    judge = Evaluator(wanted.name, TargetPython(), ignore_compatibility=True, allow_yanked=yanked)
+    found = [
+        package
+        for package in filter(None, map(judge.evaluate_link, links))
+        if wanted.specifier.contains(package.version or "0", prereleases=True)
+    ]
+    if faults and not found:  # Otherwise another of the indexes has it.
+        url, first = faults[0]
+        if isinstance(first, RefusedError):
+            raise InputError(redact(f"the index wants a login: {first}"), LOGIN_REMEDY)
+        cause = redact(f"cannot reach the index {url} for {requirement}: {first}")
+        raise KernelyardError(cause, NETWORK_REMEDY)
+    return sorted(found, key=_preference, reverse=True)
 
 
-def _ask(
-    requirement: str, urls: list[str], yanked: bool | None
-) -> tuple[list["Package"], list[str]]:
-    import httpx2
-    from unearth import PackageFinder
-    from unearth.fetchers import Fetcher
-
-    from kernelyard.fetch.clients import http_client
-
-    faults: list[str] = []
-
-    def watch(response: httpx2.Response) -> None:
-        """unearth takes any page that fails for one that lists nothing."""
-        if response.status_code == 429 or response.is_server_error:
-            faults.append(f"{response.url} answered HTTP {response.status_code}")
-        elif response.is_success and is_cut_short(response.read()):
-            faults.append(f"the listing at {response.url} is cut short")
-
-    # Plain HTTP is accepted, since the file is checked against its pin.
-    plain = [url for url in urls if url.startswith("http:")]
-    client = http_client(urls, 30, plain)  # A refused login is an empty listing.
-    finder = PackageFinder(cast(Fetcher, client), index_urls=urls, ignore_compatibility=True)
-    client.event_hooks["response"].append(watch)
-    try:
-        found = finder.find_matches(requirement, allow_prereleases=True, allow_yanked=yanked)
-        return list(found), faults
-    except httpx2.HTTPError as error:
-        return [], [str(error)]
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        return [], [f"its listing is cut short or malformed ({error})"]
-
-
-def is_cut_short(page: bytes) -> bool:
-    """Whether an HTML listing stops in the middle. Small servers write no <html> at all."""
-    text = page.lower().rstrip()
-    return (b"<html" in text and b"</html>" not in text) or text.rfind(b"<") > text.rfind(b">")
+def _preference(package: "Package") -> tuple[object, ...]:
+    link = package.link
+    build = parse_wheel_filename(link.filename)[2] if link.is_wheel else ()
+    return not link.is_yanked, Version(package.version or "0"), link.is_wheel, build
 
 
 def listed_sha256(link: "Link") -> str:

@@ -30,10 +30,10 @@ def left_by_releases(folder: Path, repository: Path) -> set[Path]:
     found = {repository / "dist"}
     for top in (folder, repository):
         found |= {path.parent for path in top.glob("*/pyvenv.cfg")}
-        # A package may hold a file of this name too. A site has one of these marks beside it.
-        for path in top.glob("*/catalogue.json"):
-            if any(path.with_name(mark).exists() for mark in (".nojekyll", ".unfinished")):
-                found.add(path.parent)
+        # A package may hold a catalogue.json too. A site has more than that, even a half-made one.
+        ledgers = (path.parent for path in top.glob("*/catalogue.json"))
+        found |= {site for site in ledgers if (site / ".nojekyll").exists()}
+        found |= {path.parent for path in top.glob("*/.staging")}
     return found
 
 

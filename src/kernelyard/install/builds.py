@@ -14,7 +14,7 @@ from kernelyard.install.site import IndexFile, Site
 from kernelyard.install.torches import TorchKeeper
 from kernelyard.model import host
 from kernelyard.model.manifest import Manifest
-from kernelyard.model.names import covers, project_target, upstream_of
+from kernelyard.model.names import project_target
 from kernelyard.plumbing import strict
 from kernelyard.plumbing.cache import Cache
 from kernelyard.runtime import cpu, frameworks
@@ -72,20 +72,23 @@ class BuildSearch(Generic[T]):
         def version(package: T) -> Version:
             return Version(self.file(package).version)
 
+        def release(package: T) -> Version:
+            return self.site.release(self.file(package))
+
         if wanted := self.wanted.version:
-            found = [each for each in packages if covers(Version(wanted), version(each))]
+            named = self.site.of_version(Version(wanted), list(map(self.file, packages)))
+            found = [each for each in packages if self.file(each) in named]
         else:
             found = [each for each in packages if not version(each).is_prerelease] or [*packages]
         if not found:
-            raise self._absent(sorted({upstream_of(version(each)) for each in packages}))
+            raise self._absent(sorted({release(each) for each in packages}))
         found.sort(key=lambda each: Version(version(each).public), reverse=True)
-        return [list(own) for _, own in groupby(found, lambda each: upstream_of(version(each)))]
+        return [list(own) for _, own in groupby(found, release)]
 
     def _absent(self, versions: list[Version]) -> KernelyardError:
         name, wanted = self.wanted.library, self.wanted.version
         for each in reversed(yanks.of(self.site, [name])):
-            is_meant = not wanted or covers(Version(wanted), each.identity.version)
-            if each.identity.name == name and is_meant:
+            if each.identity.name == name and each.is_of(wanted):
                 return KernelyardError(
                     str(each), "Choose another version, or wait for a fixed one."
                 )

@@ -17,7 +17,7 @@ from kernelyard.install.torches import REPLACE
 from kernelyard.model import host
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import WHEEL, Format, identity
-from kernelyard.model.names import OURS, covers
+from kernelyard.model.names import OURS
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import strict
 from kernelyard.plumbing.cache import Cache
@@ -44,6 +44,7 @@ class Wanted:
 class Plan:
     target: str
     version: str
+    """Upstream's, with the build number."""
     passed_over: dict[str, str]
     """The targets and files that would have been preferred, each with why it was not taken."""
     commands: list[list[str]]
@@ -57,11 +58,11 @@ def releases(
     if wanted.version is None:
         found = [each for each in fronts if not Version(each.version).is_prerelease] or [*fronts]
     else:
-        found = [each for each in fronts if covers(Version(wanted.version), Version(each.version))]
+        found = site.of_version(Version(wanted.version), fronts)
     if found:
         return found
     for each in reversed(yanks.of(site, [wanted.front])):
-        is_meant = not wanted.version or covers(Version(wanted.version), each.identity.version)
+        is_meant = each.is_of(wanted.version)
         if (each.identity.format, each.identity.name) == (form, wanted.front) and is_meant:
             raise KernelyardError(str(each), "Choose another version, or wait for a fixed one.")
     if not fronts:
@@ -69,7 +70,7 @@ def releases(
             f"{site} has no {wanted.front}, and no project {wanted.library}",
             "Check the library's name and --index, and that the index accepts your login.",
         )
-    versions = ", ".join(list(dict.fromkeys(front.version for front in fronts))[:20])
+    versions = ", ".join(list(dict.fromkeys(str(site.release(front)) for front in fronts))[:20])
     raise InputError(f"{site} has no {wanted.front} {wanted.version}", f"It has {versions}.")
 
 
@@ -161,12 +162,12 @@ class Search(Generic[T]):
             )
         return [named]
 
-    def _is_of(self, yank: yanks.Yank, target: dict[str, Any]) -> bool:
-        named, version = yank.identity, self.wanted.version
+    def _is_of(self, yank: yanks.Withdrawal, target: dict[str, Any]) -> bool:
+        named = yank.identity
         package, _, builds = target["conda"].partition("=*=")
         return (
             (named.format, named.platform) == (self.form, host_platform())
-            and (not version or covers(Version(version), named.version))
+            and yank.is_of(self.wanted.version)
             and (
                 named.name == OURS + target["name"]
                 if self.form is WHEEL

@@ -47,6 +47,7 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
         target, pinned = {"name": manifest.target, "cuda": manifest.cuda}, [found]
     else:
         target, pinned, passed_over = _of_library(cache, site, wanted, keeper, records)
+        found = pinned[1]
 
     command = [program, "install", "--yes", "--prefix", str(environment.prefix)]
     command.append("--override-channels")
@@ -59,7 +60,9 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
     # The solver refuses a CUDA build where it sees no driver.
     is_named = wanted.target or {hardware.OVERRIDE, cuda.OVERRIDE} & {*os.environ}
     variables = {"CONDA_OVERRIDE_CUDA": target["cuda"]} if target["cuda"] and is_named else {}
-    return Plan(str(target["name"]), str(pinned[0].version), passed_over, [command], variables)
+    return Plan(
+        str(target["name"]), site.title(_file(site, found)), passed_over, [command], variables
+    )
 
 
 def _of_library(

@@ -9,7 +9,7 @@ from kernelyard.errors import InputError
 from kernelyard.install.site import IndexFile, Site
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL, Format, identity
-from kernelyard.model.names import RUNTIME, upstream_of
+from kernelyard.model.names import RUNTIME
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
 
@@ -28,7 +28,7 @@ def published_files(
         found = dict(listed(cache, site, cell, name))
         for location in sorted(found, key=lambda each: identity(each).order, reverse=True):
             named = identity(location)
-            is_current = name == RUNTIME or upstream_of(named.version) == release
+            is_current = name == RUNTIME or site.release(found[location]) == release
             if is_current and (named.is_pure or named.platform == cell.platform):
                 yield Artifact(found[location].save(cache, (dist / location).parent))
 
@@ -44,8 +44,11 @@ def published_files(
 
 def _wheels(_: Cache, site: Site, cell: Cell, name: str) -> Iterator[tuple[str, IndexFile]]:
     """Of a project, only the cell's own combination, since each candidate is downloaded."""
-    local = Version(cell.names.wheel_version).local
-    return ((e.filename, e) for e in site.wheels(name) if Version(e.version).local == local)
+    own = Version(cell.names.wheel_version).local
+    for wheel in site.wheels(name):
+        local = Version(wheel.version).local
+        if own is None or local in (None, own):
+            yield wheel.filename, wheel
 
 
 def _packages(cache: Cache, site: Site, cell: Cell, name: str) -> Iterator[tuple[str, IndexFile]]:

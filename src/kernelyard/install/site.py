@@ -1,31 +1,37 @@
 """Reading a published site: its wheels through the simple API, and its conda packages."""
 
 import asyncio
-import json
 import re
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.clients import conda_client
 from kernelyard.fetch.download import NETWORK_REMEDY, download, read_if_there
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import format_of, identity
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS
+from kernelyard.model.versions import described, family
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.secrets import redact
+from kernelyard.site.ledger import NAME, Ledger, SiteFile
+from kernelyard.site.reader import parsed_ledger
+from kernelyard.site.record import FileEvidence
 
 if TYPE_CHECKING:
     from rattler import RepoDataRecord
-    from unearth import Link
+    from unearth import Link, Package
 
 REPUBLISH = "Check --index. If it is right, the site is damaged: tell whoever publishes it."
 
@@ -76,9 +82,61 @@ def _fetch(cache: Cache, url: str, sha256: str) -> Path:
 class Site:
     url: str
     """The site, its `simple/` or its `conda/`; or any other index or channel."""
+    relay_of: str | None = None
+    """The private bucket for which `url` is only a relay, while this command runs."""
 
     def __str__(self) -> str:
-        return redact(self.url)
+        return self.relay_of or redact(self.url)
+
+    def require_lasting(self, what: str) -> None:
+        """For a command that is kept, or that a project's files will repeat."""
+        if self.relay_of:
+            raise InputError(
+                f"{what} needs an address that installers can read, and {self} is private",
+                "Give --index the address of the proxy in front of it.",
+            )
+
+    def serves_folder(self, url: str) -> bool:
+        """Whether a folder of a site gives its page. A bucket's does not."""
+        is_static = url.startswith("http") and self.ledger is not None
+        return not is_static or bool(read_if_there(f"{url}/"))
+
+    @cached_property
+    def ledger(self) -> Ledger | None:
+        """None for an index that is no site of ours."""
+        return parsed_ledger(read_if_there(f"{self.root}/{NAME}") or b"")
+
+    @cached_property
+    def _entries(self) -> dict[str, SiteFile]:
+        return {entry.sha256: entry for entry in (self.ledger.entries if self.ledger else ())}
+
+    def release(self, file: IndexFile) -> Version:
+        """Upstream's version. Where there is no record of it, a `.postN` is taken to be ours."""
+        entry = self._entries.get(file.sha256)
+        return entry.release if entry else family(Version(file.version))
+
+    def of_version(self, wanted: Version, offered: Sequence[IndexFile]) -> list[IndexFile]:
+        """Those of upstream's version or, if there are none, those whose names spell it."""
+        return [file for file in offered if self.release(file) == wanted] or [
+            file
+            for file in offered
+            if wanted in (Version(file.version), Version(Version(file.version).public))
+        ]
+
+    def title(self, file: IndexFile) -> str:
+        """A binary package's version and build, as people know them."""
+        build = identity(format_of(file.filename).location(PurePath(file.filename))).build
+        return described(self.release(file), build)
+
+    def debug_archive(self, cache: Cache, file: IndexFile) -> Path | None:
+        entry = self._entries.get(file.sha256)
+        if not (self.ledger and entry and entry.debug_sha256):
+            return None
+        url = self.ledger.url(self.ledger.debug_place(entry))
+        return _fetch(cache, url if "://" in url else f"{self.root}/{url}", entry.debug_sha256)
+
+    def listed(self, project: str, url: str, *, yanked: bool = False) -> list["Package"]:
+        return index.matches(project, [f"{url}/"], yanked=yanked, may_be_static=True)
 
     def candidates(self, folder: str) -> list[str]:
         given = self.url.removesuffix("index.html").rstrip("/")
@@ -91,37 +149,32 @@ class Site:
 
     def manifest(self, sha256: str) -> Manifest | None:
         """That of a file, where a site serves it apart from the file. Other indexes do not."""
+        content = read_if_there(f"{self.root}/evidence/{sha256}.json") or b""
         try:
-            evidence = json.loads(read_if_there(f"{self.root}/evidence/{sha256}.json") or b"")
-            return Manifest.model_validate(evidence["manifest"], extra="ignore")
-        except (ValueError, LookupError, TypeError):
+            return FileEvidence.model_validate_json(content, extra="ignore").manifest
+        except ValueError:
             return None
 
     def conda_name(self, project: str) -> str:
         """A recipe may give a project's conda package another name than its wheel."""
-        with suppress(ValueError, LookupError, TypeError, AttributeError, StopIteration):
-            record = json.loads(read_if_there(f"{self.root}/catalogue.json") or b"")
-            return str(next(reversed(record["libraries"][project]["targets"].values()))["conda"])
-        return project
+        about = self.ledger.libraries.get(project) if self.ledger else None
+        return [*about.targets.values()][-1].conda if about and about.targets else project
 
     def wheels(self, project: str) -> list[IndexFile]:
         """The project's wheels for every platform, newest first, but for those that are yanked."""
         for url in self.candidates("simple"):
-            found = [each for each in index.matches(project, [f"{url}/"]) if each.link.is_wheel]
+            found = [each for each in self.listed(project, url) if each.link.is_wheel]
             if found:
                 return [self._wheel(each.link, each.version or "") for each in found]
         return []
 
     def has_project(self, name: str) -> bool:
-        """Whether it has wheels of that name with local versions, yanked or not."""
-        listings = (
-            index.matches(name, [f"{url}/"], yanked=True) for url in self.candidates("simple")
-        )
-        return any("+" in (each.version or "") for found in listings for each in found)
+        """Whether it has files of that name, yanked or not."""
+        return any(self.listed(name, url, yanked=True) for url in self.candidates("simple"))
 
     def index_of(self, project: str) -> str:
         """The simple API that has it."""
-        return next(url for url in self.candidates("simple") if index.matches(project, [f"{url}/"]))
+        return next(url for url in self.candidates("simple") if self.listed(project, url))
 
     def _wheel(self, link: "Link", version: str) -> IndexFile:
         sha256 = index.listed_sha256(link)
@@ -167,6 +220,8 @@ class Site:
                 problems.append(str(error).partition("\n")[0])
             else:
                 return url, sorted(records, key=lambda r: (r.version, r.build_number), reverse=True)
+        # The channel's reader does not say that it was refused a login, and this does.
+        self.listed(project, self.candidates("simple")[0])
         raise InputError(
             redact(f"there is no conda channel at {self}: {problems[0]}"),
             f"Check --index, or install the wheels with --installer pip. {NETWORK_REMEDY}",

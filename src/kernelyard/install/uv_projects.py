@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from kernelyard.errors import InputError
 from kernelyard.install.environment import Environment
+from kernelyard.install.site import Site
 
 INDEX = "kernelyard"
 
@@ -14,6 +16,12 @@ def uv_project(environment: Environment) -> Path | None:
     return folder if is_project and environment.prefix.name == ".venv" else None
 
 
-def uv_add(project: Path, index: str, requirement: str) -> list[str]:
+def uv_add(project: Path, site: Site, index: str, requirement: str) -> list[str]:
     """uv takes a package only from the first index that has it, so none of ours is a stranger's."""
+    site.require_lasting("a uv project")
+    if not site.serves_folder(index):
+        raise InputError(
+            f"a uv project needs an index, and {site} answers no folder's address",
+            "Use a proxy that serves index.html for a folder, or pass --installer pip.",
+        )
     return ["uv", "add", "--project", str(project), "--index", f"{INDEX}={index}", requirement]

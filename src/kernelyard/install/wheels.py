@@ -59,8 +59,8 @@ def _of_project(
     install, link = _install_command(environment, installer), _link(name, wheel)
     if installer == "uv" and (folder := uv_projects.uv_project(environment)):
         index = f"{site.root}/whl/{manifest.combination}"
-        commands = [uv_projects.uv_add(folder, index, f"{name}=={wheel.version}")]
-        return Plan(manifest.target, wheel.version, passed_over, commands)
+        commands = [uv_projects.uv_add(folder, site, index, f"{name}=={wheel.version}")]
+        return Plan(manifest.target, site.title(wheel), passed_over, commands)
     commands, torch = [], keeper.wheel_pin()
     if (exact := _torch_to_bring(environment, manifest)) and manifest.project:
         # `==` would take any local version of the release, and so any CUDA.
@@ -69,7 +69,9 @@ def _of_project(
             commands.append([*install, "--no-deps", "--index-url", theirs, *torch])
     if installer == "pip" and _differs(environment, name, wheel):
         commands.append([*install, "--force-reinstall", "--no-deps", link])
-    return Plan(manifest.target, wheel.version, passed_over, [*commands, [*install, link, *torch]])
+    return Plan(
+        manifest.target, site.title(wheel), passed_over, [*commands, [*install, link, *torch]]
+    )
 
 
 def _torch_to_bring(environment: Environment, manifest: Manifest) -> str | None:
@@ -110,7 +112,7 @@ def _of_library(
     fronts = list(dropwhile(lambda f: not all(map(candidates, ours(f, set()))), fronts)) or fronts
     search = choose.Search(site, wanted, WHEEL, fronts, binary, lambda each: each, conflict)
     targets = environment.ranked(choose.targets_of(cache, fronts[0]))
-    target, front, _, passed_over = search.best(targets)
+    target, front, chosen, passed_over = search.best(targets)
     pinned = {wanted.front: front}
     waiting = list(ours(front, {target["extra"]}))
     for requirement in waiting:
@@ -123,8 +125,9 @@ def _of_library(
     install = _install_command(environment, installer)
     if installer == "uv" and (project := uv_projects.uv_project(environment)):
         named = f"{wanted.front}[{target['extra']}]{'==' if wanted.version else '>='}"
-        add = uv_projects.uv_add(project, site.index_of(wanted.front), named + front.version)
-        return Plan(target["name"], front.version, passed_over, [add])
+        index = site.index_of(wanted.front)
+        add = uv_projects.uv_add(project, site, index, named + front.version)
+        return Plan(target["name"], site.title(chosen), passed_over, [add])
     words = {name: _link(name, wheel) for name, wheel in pinned.items()}
     # pip keeps whatever has the same name and version: an earlier build, or a stranger's package.
     others = [words[name] for name, wheel in pinned.items() if _differs(environment, name, wheel)]
@@ -138,7 +141,7 @@ def _of_library(
         else []
     )
     commands = [*(replace if installer == "pip" else []), [*install, *words.values(), *torch]]
-    return Plan(target["name"], front.version, passed_over, commands)
+    return Plan(target["name"], site.title(chosen), passed_over, commands)
 
 
 def _differs(environment: Environment, name: str, wheel: IndexFile) -> bool:

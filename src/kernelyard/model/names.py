@@ -46,10 +46,6 @@ def spec_name(spec: str) -> str:
     return re.split(r"[^\w.+-]", spec, maxsplit=1)[0]
 
 
-def with_post(version: str, post: int) -> str:
-    return f"{version}.post{post}" if post else version
-
-
 def version_in_tag(tag: str, project: str) -> str | None:
     """Of a tag such as v1.2 or NAME-1.2. Another project's tag in the repository has none."""
     prefix = re.sub(r"[-_.]", "[-_.]", project)
@@ -57,20 +53,6 @@ def version_in_tag(tag: str, project: str) -> str | None:
         return str(Version(re.sub(rf"(?i)^{prefix}[-_/]", "", tag)))
     except InvalidVersion:
         return None
-
-
-def covers(wanted: Version, version: Version) -> bool:
-    """Upstream's version stands for our `.postN` revisions of it too."""
-    return wanted in (version, Version(version.public), upstream_of(version))
-
-
-def upstream_of(version: Version) -> Version:
-    return Version(version.public.partition(".post")[0])
-
-
-def revisions_from(floor: Version) -> str:
-    """A front's range for a binary wheel. Installers take a yanked file for an exact pin."""
-    return f">={floor},<={upstream_of(floor)}.post9999"
 
 
 def project_target(cell: str) -> str:

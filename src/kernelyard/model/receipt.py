@@ -1,5 +1,6 @@
 """Receipts: what one smoke run showed about one artifact."""
 
+import glob
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -64,13 +65,19 @@ class Receipt(Model):
     """Digests of the `tests` that ran, and of the `front`'s code. Older receipts have none."""
 
     def save(self, dist: Path) -> Path:
-        """A later run of the same files on the same kind of host replaces it; others add to it."""
+        """It replaces earlier runs of the same files on the same kind of host, and no later one.
+
+        Its name has its time, so that an older receipt which is copied in overwrites no other.
+        """
         environments = sorted({each.environment for each in self.binaries})
-        run = files.digest(self.host.model_dump(), self.fresh, environments, self.installed_with)[
-            :8
-        ]
-        path = dist / "receipts" / f"{Path(self.artifact).name}.{self.sha256[:12]}.{run}.json"
+        run = files.digest(self.host.model_dump(), self.fresh, environments, self.installed_with)
+        stem = f"{Path(self.artifact).name}.{self.sha256[:12]}.{run[:8]}"
+        moment = "".join(filter(str.isdigit, self.created))[:14]
+        path = dist / "receipts" / f"{stem}.{moment}.json"
         files.write(path, files.json_bytes(self.model_dump()))
+        for other in path.parent.glob(f"{glob.escape(stem)}.[0-9]*.json"):
+            if other.name < path.name:
+                other.unlink(missing_ok=True)
         return path
 
 

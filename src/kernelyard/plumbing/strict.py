@@ -17,6 +17,10 @@ from kernelyard.errors import InputError
 MAX_FILE_BYTES = 4 << 20
 
 
+class NewerFormatError(InputError):
+    """The file is sound, and of a later release."""
+
+
 class Model(BaseModel):
     model_config = ConfigDict(
         frozen=True,
@@ -75,7 +79,7 @@ def validate(model: type[M], data: object, where: str, *, remedy: str) -> M:
     version = max(get_args(model.model_fields["format"].annotation))
     found = data.get("format") if isinstance(data, dict) else None
     if isinstance(found, int) and found > version:
-        raise InputError(
+        raise NewerFormatError(
             f"{where} has format {found}, and this kernelyard reads up to {version}",
             "Upgrade kernelyard.",
         )

@@ -15,12 +15,12 @@ from kernelyard.model.toolchain import Toolchain
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import evidence
-from kernelyard.publish.published import PublishedFile
 from kernelyard.publish.retest import retest
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render.inputs import change_since, tests_key
 from kernelyard.render.manifest import manifest
 from kernelyard.repository import Repository
+from kernelyard.site.published import PublishedFile, release_of
 from kernelyard.smoke.artifacts import front_code
 
 FROM_SITE = "published.sha256"
@@ -71,6 +71,27 @@ class Batch:
             f"no recipe in {self.repository.root} makes it", "Remove it, or pass --repo."
         )
 
+    def left_over(self) -> dict[str, str]:
+        """By location, the files that earlier runs have left beside a current one, with why."""
+        by_series: dict[tuple[str, ...], list[Artifact]] = {}
+        for artifact in self.artifacts:
+            by_series.setdefault(artifact.identity.series, []).append(artifact)
+        found = {}
+        for rivals in (each for each in by_series.values() if len(each) > 1):
+            best = max(rivals, key=lambda each: (self._is_current(each), each.identity.order))
+            for artifact in (each for each in rivals if each is not best):
+                if release_of(artifact) != release_of(best) and self._is_current(best):
+                    found[artifact.location] = f"its recipe is at {release_of(best)}"
+                elif artifact.identity.order < best.identity.order:
+                    found[artifact.location] = "there is a later build"
+        return found
+
+    def _is_current(self, artifact: Artifact) -> bool:
+        """Whether it is of the version that its recipe is at, which need not be the highest."""
+        name = artifact.manifest.library if artifact.manifest else artifact.name.removeprefix(OURS)
+        libraries = (each for each in self.repository.libraries if each.name == name)
+        return any(library.upstream == release_of(artifact) for library in libraries)
+
     def require_no_failure(self, artifact: Artifact) -> None:
         if evidence.has_failed(artifact, self.receipts):
             raise KernelyardError("its smoke tests failed", _SMOKE)
@@ -78,7 +99,7 @@ class Batch:
     def require_current(self, artifact: Artifact) -> None:
         """Refuse what the repository would no longer build."""
         if (cell := self.cell_of(artifact)) and artifact.manifest:
-            planned, is_published = manifest(cell, Toolchain()), artifact.sha256 in self._from_site
+            planned, is_published = manifest(cell, Toolchain()), self.is_from_site(artifact)
             if reason := change_since(artifact.manifest, cell, planned, is_published=is_published):
                 raise KernelyardError(reason, _BUILD)
         elif library := self._library(artifact):
@@ -103,7 +124,8 @@ class Batch:
         passed = [each for each in every if self.ran_current_tests(each, artifact)]
         if every and not passed:
             raise KernelyardError("its smoke tests changed after they were run", _SMOKE)
-        if self._code_has_passed(built):
+        is_revised = artifact is not built
+        if (built.format.is_reproducible or is_revised) and self._code_has_passed(built):
             # The destination keeps its own runtime, which a newer tool's may differ from.
             runtime = _newest_runtime(built, present)
             passed = [each for each in passed if runtime.sha256 in each.installed_with.values()]
@@ -115,6 +137,9 @@ class Batch:
         if (waiver := self._waiver(built)) is None:
             raise KernelyardError(lacking, _SMOKE)
         return passed, waiver
+
+    def is_from_site(self, artifact: Artifact) -> bool:
+        return artifact.sha256 in self._from_site
 
     def _library(self, front: Artifact) -> LibrarySpec | None:
         return next((each for each in self.repository.libraries if each.front == front.name), None)
@@ -130,8 +155,8 @@ class Batch:
         )
 
     def _code_has_passed(self, front: Artifact) -> bool:
-        """Whether it is a front, and a wheel that differs only in its metadata has been tested."""
-        if not (front.format.is_reproducible and self._library(front)):
+        """Whether it is a front, and one that differs only in its metadata has been tested."""
+        if not self._library(front):
             return False
         code = files.digest(front_code(front))
         return any(

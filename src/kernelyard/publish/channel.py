@@ -1,20 +1,16 @@
-"""The conda channel. conda-index reads each package once, and the ledger keeps its record."""
+"""Having conda-index read each new conda package, once. The ledger keeps what it says."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from kernelyard.errors import KernelyardError
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.platforms import PLATFORMS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.compression import zstd
 from kernelyard.plumbing.steps import Step
-from kernelyard.publish.ledger import Ledger
 from kernelyard.toolchain.tools import tools
 
-_ALWAYS = ("linux-64", "linux-aarch64", "osx-arm64", "noarch")
 _REMEDY = "Delete the package and build it again."
 
 
@@ -36,25 +32,3 @@ def records(cache: Cache, step: Step, packages: Sequence[Artifact]) -> dict[str,
         if package.location not in found:
             raise KernelyardError(f"conda-index cannot read {package.path}", _REMEDY)
     return found
-
-
-def pages(ledger: Ledger) -> Iterator[tuple[str, bytes]]:
-    """Each subdir's repodata. `noarch` holds the fronts, and so comes after their targets."""
-    for subdir in (*(platform.subdir for platform in PLATFORMS.values()), "noarch"):
-        entries = [each for each in ledger.entries if each.location.startswith(f"conda/{subdir}/")]
-        # A site from before a platform was added has no page for it, and is whole.
-        if not entries and subdir not in _ALWAYS:
-            continue
-        info = {"subdir": subdir}
-        if elsewhere := ledger.assets_url and subdir != "noarch":
-            info["base_url"] = f"{ledger.assets_url}/{subdir}/"
-        repodata = {
-            "info": info,
-            "packages": {},
-            "packages.conda": {each.file_name: each.record for each in entries if not each.yanked},
-            "removed": sorted(each.file_name for each in entries if each.yanked),
-            "repodata_version": 2 if elsewhere else 1,
-        }
-        content = json.dumps(repodata, sort_keys=True).encode()
-        yield f"conda/{subdir}/repodata.json", content
-        yield f"conda/{subdir}/repodata.json.zst", zstd.compress(content)

@@ -2,94 +2,139 @@
 
 import os
 import shutil
+from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from kernelyard.errors import InputError, KernelyardError, listing
+from kernelyard.plumbing import files, git
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.git import checked, ls_files
 from kernelyard.plumbing.steps import Step, logger, step
 from kernelyard.publish import login
-from kernelyard.publish.ledger import ASSETS, NAME, Ledger
-from kernelyard.publish.site import existing, pages, require_agreement
+from kernelyard.publish.assets import is_served
+from kernelyard.publish.github_pages import deploy_pages
+from kernelyard.site import pages, record, writer
+from kernelyard.site.addresses import open_store
+from kernelyard.site.ledger import ASSETS, NAME, is_asset
+from kernelyard.site.reader import SEAL, SiteReader, not_a_site
+from kernelyard.site.stores import Folder
 
-_AGAIN = (
-    "Check that your token may write to the repository, and run it again. "
-    "If the branch has moved, publish into a fresh clone."
-)
+_AGAIN = "Check that your token may write to the repository, and run it again."
+_AFRESH = "Publish the same dist folder into a fresh clone, and deploy that."
 _NOTES = "Files that the package index and the conda channel link to. Do not change or delete them."
 _GIT = ["git", "-c", "user.name=kernelyard", "-c", "user.email=kernelyard@localhost"]
 _GIT += ["-c", "credential.helper=!gh auth git-credential"]
 
 
-def deploy(cache: Cache, site: Path) -> None:
+def deploy(cache: Cache, address: str) -> None:
     """Assets go first, so that no pushed page links to a file that is not there."""
-    with existing(site) as record, step(cache, f"Deploy {site}") as current:
-        require_agreement(site, record)
-        if not (site / ".git").exists():
-            raise InputError(
-                f"{site} is not a git checkout", "Publish into a clone of the site's branch."
+    store = _checkout(address)
+    with store.writing(), step(cache, f"Deploy {store}") as current:
+        site = writer.finish(SiteReader.read(cache, store))
+        deployment = _Deployment(current, site, store.path)
+        deployment.require_current()
+        deployment.upload_assets()
+        deployment.push()
+        deployment.delete_assets()
+        shutil.rmtree(store.path / ASSETS, ignore_errors=True)
+
+
+def serve(cache: Cache, address: str, artifact: int) -> str:
+    """Have Pages serve the artifact that was made from the deployed site."""
+    store = _checkout(address)
+    with step(cache, f"Serve {store} from Pages") as current:
+        return deploy_pages(current, artifact, git.checked(store.path, "rev-parse", "HEAD").strip())
+
+
+def _checkout(address: str) -> Folder:
+    store = open_store(address)
+    if not SiteReader.is_there(store):
+        raise not_a_site(store)
+    if not (isinstance(store, Folder) and (store.path / ".git").exists()):
+        raise InputError(
+            f"{store} is not a git checkout",
+            "Publish into a clone of the site's branch. A bucket needs no deploying.",
+        )
+    return store
+
+
+@dataclass(frozen=True)
+class _Deployment:
+    step: Step
+    site: SiteReader
+    folder: Path
+
+    def require_current(self) -> None:
+        """The push would be refused in any case, and must be before anything is uploaded."""
+        branch = git.checked(self.folder, "symbolic-ref", "HEAD").strip()
+        listed = self._run(*_GIT, "-C", self.folder, "ls-remote", "origin", branch)
+        for commit in (line.split()[0] for line in listed if line.endswith(branch)):
+            if git.git(self.folder, "merge-base", "--is-ancestor", commit, "HEAD").returncode:
+                cause = f"the site's branch has moved since {self.folder} was cloned"
+                raise KernelyardError(f"{cause}, so nothing was uploaded", _AFRESH)
+
+    def upload_assets(self) -> None:
+        """An asset is never replaced, since another clone's pages may link to it."""
+        url = self.site.ledger.assets_url or ""
+        waiting = [p for p in self.site.ledger.stored() if is_asset(p) and self._holds(p)]
+        served = {
+            place: is_served(self.site, url, place, files.sha256_file(self.folder / place))
+            for place in sorted(waiting)
+        }
+        if taken := [place for place, is_ours in served.items() if is_ours is False]:
+            raise KernelyardError(
+                listing(f"{url} has other bytes under these names:", taken),
+                "If no page of the live site links to them, delete them from their GitHub "
+                "releases. Otherwise raise `build-number`, and publish into a fresh clone.",
             )
-        own = [place for place in _places(site, record) if (site / place).is_file()]
-        assets = sorted(site / place for place in own if place.startswith(f"{ASSETS}/"))
-        repository = "/".join(urlsplit(record.assets_url or "").path.split("/")[1:3])
-        for folder, paths in groupby(assets, lambda path: path.parent):
-            _upload(current, repository, folder, list(paths))
-        git = [*_GIT, "-C", str(site)]
-        _stage(site, [place for place in own if not place.startswith(f"{ASSETS}/")])
-        if _run(current, *git, "diff", "--cached", "--name-only"):
-            _run(current, *git, "commit", "--quiet", "--message=Update the site")
-        _run(current, *git, "push", "origin", "HEAD")
-        if record.assets_url:
-            shutil.rmtree(site / ASSETS, ignore_errors=True)
+        new = [self.folder / place for place, is_ours in served.items() if is_ours is None]
+        for tag, paths in groupby(new, lambda path: path.parent.name):
+            try:
+                self._release("view", tag, "--json=name")
+            except KernelyardError:
+                self._release(
+                    "create", tag, "--latest=false", f"--title={tag}", f"--notes={_NOTES}"
+                )
+            self._release("upload", tag, *paths)
 
+    def push(self) -> None:
+        """Our files, even if git ignores them, and any change to a file that is tracked already.
 
-def _places(site: Path, record: Ledger) -> set[str]:
-    """Every file that publishing writes. A clone may hold others, such as its owner's `.env`."""
-    found = {NAME, *(place for place, _ in pages(record))}
-    for entry in record.entries:
-        place = record.place(entry)
-        found |= {place, f"{place}.metadata", entry.report, record.debug_place(entry)}
-        found |= {record.source_place(name) for name in entry.sources}
-    for variant in record.variants:
-        place = record.variant_place(variant)
-        found |= {place, f"{place}.metadata"}
-    return found | {f"locks/{lock.name}" for lock in site.glob("locks/*.lock")}
+        A clone may hold others, such as its owner's `.env`.
+        """
+        ledger = self.site.ledger
+        own = {NAME, SEAL, *ledger.stored(), *(place for place, _ in pages.pages(ledger))}
+        own |= {f"{record.FOLDER}/{name}" for name in self.site.names}
+        places = sorted(place for place in own if not is_asset(place) and self._holds(place))
+        git.checked(self.folder, "update-index", "--add", "-z", "--stdin", given="\0".join(places))
+        git.checked(self.folder, "add", "--update")
+        if others := git.ls_files(self.folder, "--others", "--exclude-standard", f":!{ASSETS}"):
+            logger.info("%s", listing("Not pushed, until you `git add` them:", others))
+        command = [*_GIT, "-C", str(self.folder)]
+        if self._run(*command, "diff", "--cached", "--name-only"):
+            self._run(*command, "commit", "--quiet", "--message=Update the site")
+        self._run(*command, "push", "origin", "HEAD")
 
+    def delete_assets(self) -> None:
+        """After the push, so that no live page links to them."""
+        url = self.site.ledger.assets_url or ""
+        for place in sorted(filter(is_asset, self.site.ledger.gone())):
+            if is_served(self.site, url, place, None):
+                _, tag, name = place.split("/")
+                self._release("delete-asset", tag, name, "--yes")
 
-def _stage(site: Path, places: list[str]) -> None:
-    """Our files, even if git ignores them, and any change to a file that is tracked already."""
-    checked(site, "update-index", "--add", "-z", "--stdin", given="\0".join(places))
-    checked(site, "add", "--update")
-    if others := ls_files(site, "--others", "--exclude-standard", "--", f":!{ASSETS}"):
-        logger.info("%s", listing("Not pushed, until you `git add` them:", others))
+    def _holds(self, place: str) -> bool:
+        return (self.folder / place).is_file()
 
+    def _release(self, verb: str, tag: str, *words: str | Path) -> None:
+        repository = "/".join(urlsplit(self.site.ledger.assets_url or "").path.split("/")[1:3])
+        self._run("gh", "release", verb, tag, f"--repo={repository}", *words)
 
-def _upload(current: Step, repository: str, folder: Path, paths: list[Path]) -> None:
-    def release(verb: str, *words: str | Path) -> None:
-        _run(current, "gh", "release", verb, folder.name, f"--repo={repository}", *words)
-
-    try:
-        release("view", "--json=name")
-    except KernelyardError:
-        release("create", "--latest=false", f"--title={folder.name}", f"--notes={_NOTES}")
-    # An asset of the same name is left from a run that stopped before it pushed: nothing lists it.
-    release("upload", "--clobber", *paths)
-
-
-def _run(current: Step, *command: str | Path) -> list[str]:
-    tokens = [value for name, value in os.environ.items() if name.endswith("_TOKEN")]
-    code, said = login.run(current, command, secrets=tokens)
-    if code:
-        raise KernelyardError("\n  ".join([f"{command[0]} failed:", *said[-8:]]), _AGAIN)
-    return said
-
-
-def serve(cache: Cache, site: Path, artifact: int) -> str:
-    """Have Pages serve the artifact that was made from the deployed `site`."""
-    from kernelyard.publish.pages import deploy_pages
-
-    with existing(site), step(cache, f"Serve {site} from Pages") as current:
-        (commit,) = _run(current, "git", "-C", site, "rev-parse", "HEAD")
-        return deploy_pages(current, artifact, commit.strip())
+    def _run(self, *command: str | Path) -> list[str]:
+        tokens = [value for name, value in os.environ.items() if name.endswith("_TOKEN")]
+        code, said = login.run(self.step, command, secrets=tokens)
+        if code:
+            cause = "\n  ".join([f"{command[0]} failed:", *said[-8:]])
+            raise KernelyardError(cause, f"{_AGAIN} If the branch has moved: {_AFRESH}")
+        return said

@@ -3,12 +3,13 @@
 import hashlib
 from typing import Any
 
+from kernelyard.model import contents
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
-from kernelyard.publish import contents
 from kernelyard.publish.gate import Admitted
-from kernelyard.publish.ledger import (
+from kernelyard.recipe import LibrarySpec
+from kernelyard.site.ledger import (
     About,
     AuditNote,
     ManifestSummary,
@@ -17,12 +18,12 @@ from kernelyard.publish.ledger import (
     Shown,
     SiteFile,
 )
-from kernelyard.recipe import LibrarySpec
+from kernelyard.site.published import release_of
+from kernelyard.site.record import FileEvidence
 
 
-def entry(
-    admitted: Admitted, published: str, record: dict[str, Any] | None, sources: list[str]
-) -> SiteFile:
+def entry(admitted: Admitted, published: str, record: dict[str, Any] | None) -> SiteFile:
+    """`record` is a conda package's repodata."""
     artifact, manifest = admitted.artifact, admitted.artifact.manifest
     facts: dict[str, Any]
     if record is None:
@@ -55,7 +56,7 @@ def entry(
             )
             for each in admitted.audit["findings"]
         ],
-        sources=sources,
+        upstream=str(release_of(artifact)),
         debug_sha256=files.sha256_file(debug)
         if (debug := artifact.debug_archive).exists()
         else None,
@@ -63,21 +64,18 @@ def entry(
     )
 
 
-def report(admitted: Admitted, entry: SiteFile) -> bytes:
-    manifest = admitted.artifact.manifest
-    return files.json_bytes(
-        {
-            "format": 1,
-            "artifact": admitted.artifact.location,
-            "sha256": admitted.artifact.sha256,
-            "tested_sha256": admitted.artifact.sha256,
-            "manifest": manifest.model_dump() if manifest else None,
-            "waiver": admitted.waiver,
-            "receipts": [each.model_dump() for each in admitted.receipts],
-            "audit": admitted.audit,
-            # So that `verify --repair` can restore it to a catalogue that has lost it.
-            "entry": entry.model_dump(),
-        }
+def evidence(admitted: Admitted, entry: SiteFile) -> FileEvidence:
+    artifact = admitted.artifact
+    return FileEvidence(
+        format=1,
+        artifact=artifact.location,
+        sha256=artifact.sha256,
+        tested_sha256=artifact.sha256,
+        manifest=artifact.manifest,
+        waiver=admitted.waiver,
+        receipts=admitted.receipts,
+        audit=admitted.audit,
+        entry=entry,
     )
 
 

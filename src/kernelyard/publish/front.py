@@ -2,26 +2,26 @@
 
 A front is built with an extra for every cell of its recipe, and a destination may have only some.
 The wheel for that destination then has other requirements, and is tested as a file of its own.
-Once a front is published, one that offers more is a later `.postN`: a version never has two files.
+Once a front is published, one with other code or more offers is its next revision.
 """
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from kernelyard.errors import KernelyardError
+from kernelyard.model import contents, versions
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA, WHEEL
-from kernelyard.model.names import OURS, RUNTIME, revisions_from, upstream_of, with_post
+from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.model.platforms import PLATFORMS
-from kernelyard.publish import contents
-from kernelyard.publish.ledger import SiteFile
-from kernelyard.publish.published import PublishedFile
-from kernelyard.publish.relabel import relabel
+from kernelyard.publish.relabel import rebuilt_conda, relabel
+from kernelyard.publish.sameness import front_change
+from kernelyard.site.ledger import SiteFile
+from kernelyard.site.published import PublishedFile, release_of
 from kernelyard.smoke.artifacts import front_code
 
 _EXTRA = re.compile(r"""extra == ["']([^"']+)""")
@@ -37,32 +37,45 @@ def is_front(artifact: Artifact) -> bool:
     return artifact.identity.is_pure and artifact.name != RUNTIME
 
 
-def fitted(front: Artifact, present: Sequence[PublishedFile], scratch: Path) -> Artifact | None:
-    """The front to publish beside `present`, or None if one that is there already serves."""
-    if front.format is not WHEEL:  # conda's `constrains` claims nothing about what exists.
-        return front
-    own, wanted = front.identity, _available(front, present)
-    earlier = [
-        each
-        for each in present
-        if each.identity.series == own.series
-        and upstream_of(each.identity.version) == upstream_of(own.version)
-    ]
-    version = own.version
-    if last := max(earlier, key=lambda each: each.identity.order, default=None):
-        if _serves(last.opened(scratch), front, wanted):
+def fitted(
+    front: Artifact, present: Sequence[PublishedFile], new: Sequence[Artifact], scratch: Path
+) -> Artifact | None:
+    """The front to publish beside `present`, or None if one that is there already serves.
+
+    `new` are those of `present` that are published with it.
+    """
+    own, release, folder = front.identity, release_of(front), scratch / "fronts"
+    earlier = [e for e in present if e.identity.series == own.series and e.is_of(release, scratch)]
+    last = max(earlier, key=lambda each: each.identity.order, default=None)
+    has_new_target = any(
+        each.format is front.format and each.manifest and OURS + each.manifest.library == own.name
+        for each in new
+    )
+    # A yanked front stays yanked, until a new build needs one that is not.
+    can_serve = last and not (last.is_deleted or (last.yanked and has_new_target))
+    published = last.opened(scratch) if last and can_serve else None
+    if front.format is CONDA:  # conda's `constrains` claims nothing about what exists.
+        if last is None or own.order > last.identity.order:
+            return front
+        if published and _serves_under_conda(published, front):
             return None
-        post = (last.identity.version.post or 0) + 1
-        version = max(version, Version(with_post(str(upstream_of(version)), post)))
-    if not wanted or (version, wanted) == (own.version, _offers(front)):
+        return rebuilt_conda(front, last.identity.version, last.identity.build + 1, folder)
+    wanted, order = _available(front, present), own.order
+    if published and _serves(published, front, wanted):
+        return None
+    if last:
+        order = max(order, versions.next_revision(release, *last.identity.order))
+    if not wanted or (order, wanted) == (own.order, _offers(front)):
         return front
-    return _written(front, version, wanted, scratch / "fronts")
+    return _written(front, order, wanted, folder)
 
 
-def remade(front: Artifact, version: Version, requires: list[str], folder: Path) -> Artifact:
-    """The wheel that fitting gave when it had this version and these requirements."""
-    offered = (Requirement(line) for line in requires if _is_offer(line))
-    return _written(front, version, _offered(offered), folder)
+def remade(front: Artifact, entry: SiteFile, folder: Path) -> Artifact:
+    """The file that fitting gave when it was published as `entry`."""
+    if front.format is CONDA:
+        return rebuilt_conda(front, *entry.identity.order, folder)
+    offered = (Requirement(line) for line in entry.requires if _is_offer(line))
+    return _written(front, entry.identity.order, _offered(offered), folder)
 
 
 def dangling(front: Artifact, present: Sequence[PublishedFile]) -> str | None:
@@ -87,30 +100,25 @@ def dangling(front: Artifact, present: Sequence[PublishedFile]) -> str | None:
 
 def _serves(last: Artifact, front: Artifact, wanted: Offers) -> bool:
     """Whether the newest published front makes this one needless."""
-    old, new = front_code(last), front_code(front)
-    revisions = revision(last, old), revision(front, new)
-    if revisions[0] > revisions[1]:
-        return True
-    differing = {name for name in old.keys() | new.keys() if old.get(name) != new.get(name)}
-    if revisions[0] == revisions[1] and any(not n.endswith("/library.json") for n in differing):
-        raise KernelyardError(
-            "it is already published with other bytes",
-            "To publish a changed front, raise `front-revision` in the recipe.",
-        )
     offered = _offers(last)
     # While it requires a default target that has been yanked, no other target can be installed.
     is_blocked = bool(wanted) and any(key[0] == _ALWAYS and key not in wanted for key in offered)
     return (
-        not (differing or is_blocked)
+        not is_blocked
+        and front_code(last) == front_code(front)
         and _other_metadata(last) == _other_metadata(front)
         and all(key in offered and offered[key] >= floor for key, floor in wanted.items())
     )
 
 
-def revision(front: Artifact, code: dict[str, bytes]) -> int:
-    """Its recipe's `front-revision`. Where it is not recorded, the version still shows it."""
-    listing = next((text for name, text in code.items() if name.endswith("/library.json")), b"{}")
-    return int(json.loads(listing).get("revision", front.identity.version.post or 0))
+def _serves_under_conda(last: Artifact, front: Artifact) -> bool:
+    def needs(package: Artifact) -> list[list[str]]:
+        index = contents.conda_index(package)
+        ours = (sorted(index.get(key, ())) for key in ("depends", "constrains"))
+        # The range for the runtime follows the tool, and is no reason for another front.
+        return [[spec for spec in specs if not spec.startswith(RUNTIME)] for specs in ours]
+
+    return front_change(front_code(last), front_code(front)) is None and needs(last) == needs(front)
 
 
 def _offers(front: Artifact) -> Offers:
@@ -135,17 +143,21 @@ def _offered(requirements: Iterable[Requirement]) -> Offers:
 
 def _available(front: Artifact, present: Sequence[PublishedFile]) -> Offers:
     """What the front can load, each at the newest version that the destination has."""
-    release, available = upstream_of(front.identity.version), {}
-    live = [each.identity for each in present if not each.yanked]
-    for extra, name, platform in _offers(front):
+    release = release_of(front)
+    lowest = versions.of_target_wheel(release, 0, 0)
+    allowed, offers, available = SpecifierSet(versions.range_from(lowest)), _offers(front), {}
+    targets = {name for _, name, _ in offers}
+    live = [each.identity for each in present if not each.yanked and each.identity.name in targets]
+    live = [each for each in live if allowed.contains(each.version, prereleases=True)]
+    for extra, name, platform in offers:
         newest: dict[tuple[str, ...], Version] = {}
         for each in sorted(live, key=lambda each: each.order):
-            key = (each.format, each.name, each.platform, upstream_of(each.version))
-            if key == (WHEEL, name, PLATFORMS[platform], release):
+            if (each.format, each.name, each.platform) == (WHEEL, name, PLATFORMS[platform]):
                 newest[each.series] = each.version
         if newest:  # Each Python has a series of its own, and all must be able to meet it.
             available[extra, name, platform] = min(newest.values())
-    return available
+    # Of fronts that differ only by build tag, pip tries one, so that one must survive a rollback.
+    return available if versions.takes_revisions(release) else dict.fromkeys(available, lowest)
 
 
 def _other_metadata(front: Artifact) -> list[tuple[str, str]]:
@@ -158,29 +170,23 @@ def _other_metadata(front: Artifact) -> list[tuple[str, str]]:
     ]
 
 
-def _written(front: Artifact, version: Version, offers: Offers, folder: Path) -> Artifact:
-    path = folder / front.path.name.replace(f"-{front.version}-", f"-{version}-", 1)
+def _written(front: Artifact, order: tuple[Version, int], offers: Offers, folder: Path) -> Artifact:
+    version, build = order
+    name, *_, python, abi, platform = front.path.name.split("-")
+    tag = [str(build)] if build else []
+    path = folder / "-".join([name, str(version), *tag, python, abi, platform])
     lines = [f"{key}: {value}" for key, value in _other_metadata(front)]
     lines.insert(2, f"Version: {version}")
     extras = dict.fromkeys(extra for extra, _, _ in offers if extra != _ALWAYS)
     lines += [f"Provides-Extra: {extra}" for extra in extras]
     for (extra, name, platform), floor in offers.items():
         marker = PLATFORMS[platform].marker + f" and extra == '{extra}'" * (extra != _ALWAYS)
-        lines.append(f"Requires-Dist: {name}{revisions_from(floor)}; {marker}")
+        lines.append(f"Requires-Dist: {name}{versions.range_from(floor)}; {marker}")
     body = contents.core_metadata(front).partition(b"\n\n")[2]
-    relabel(front.path, path, {"METADATA": "\n".join(lines).encode() + b"\n\n" + body})
+    info = {"METADATA": "\n".join(lines).encode() + b"\n\n" + body}
+    if build:
+        wheel = (front.member(r"[^/]+\.dist-info/WHEEL") or b"").decode().splitlines()
+        kept = [line for line in wheel if line and not line.startswith("Build:")]
+        info["WHEEL"] = "".join(f"{line}\n" for line in (*kept, f"Build: {build}")).encode()
+    relabel(front.path, path, info)
     return Artifact(path)
-
-
-def leads_to(front: SiteFile, binary: SiteFile) -> bool:
-    """Whether a published front offers a published binary package."""
-    wanted = binary.identity
-    lines = [line for line in front.requires if line.startswith(wanted.name)]
-    return any(
-        each.name == wanted.name and each.specifier.contains(wanted.version, prereleases=True)
-        for each in (
-            contents.our_conda_requirements(lines)
-            if wanted.format is CONDA
-            else map(Requirement, lines)
-        )
-    )

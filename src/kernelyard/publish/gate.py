@@ -7,16 +7,17 @@ from typing import Any
 
 from kernelyard.audit import Report, abi_diff, audit
 from kernelyard.errors import KernelyardError, listing
+from kernelyard.model import contents
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import WHEEL
 from kernelyard.model.names import RUNTIME
 from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing.cache import Cache
-from kernelyard.publish import contents, front, names, privacy
+from kernelyard.publish import front, names, privacy
 from kernelyard.publish.batch import Batch
-from kernelyard.publish.published import PublishedFile, predecessor
 from kernelyard.recipe import Cell
 from kernelyard.resolve.settle import settled_audit
+from kernelyard.site.published import PublishedFile, predecessor, release_of
 from kernelyard.toolchain.wheels import built_against
 
 _AUDIT = "`kernelyard audit` shows each finding, with its fix."
@@ -42,8 +43,8 @@ class Outcome:
     """In an order in which each file comes after those that it needs."""
     kept: list[Artifact] = field(default_factory=list)
     """Those that the destination has already."""
-    left_out: list[Artifact] = field(default_factory=list)
-    """Those of which the batch has a later build."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Those that earlier runs have left in the dist folder, by location, with the reason."""
     retested: dict[str, list[str]] = field(default_factory=dict)
     """Published files that have gained receipts, each with the machines on which it fails."""
 
@@ -57,6 +58,8 @@ class Gate:
     scratch: Path
     """Holds the fitted fronts, and so must outlive the outcome's use."""
     size_limit: int | None = None
+    keeps_debug: bool = True
+    """Whether the destination has the debug symbols of every file that was built with any."""
 
     def screen(self) -> Outcome:
         """What would be added if its tests passed. Raises for what no test could mend."""
@@ -107,15 +110,20 @@ class Gate:
     ) -> Outcome:
         outcome, present = Outcome(), list(self.present)
         refused: list[tuple[str, KernelyardError]] = []
-        older = names.superseded(self.batch.artifacts)
-        published = {each.sha256 for each in present}
+        left_over = self.batch.left_over()
+        published = {each.sha256 for each in present if not each.is_deleted}
         for built in sorted(self.batch.artifacts, key=_order):
-            if built in older:
-                (outcome.kept if built.sha256 in published else outcome.left_out).append(built)
+            if built.location in left_over:
+                if built.sha256 in published:
+                    outcome.kept.append(built)
+                else:
+                    outcome.left_out[built.location] = left_over[built.location]
                 continue
             try:
-                is_front = front.is_front(built)
-                artifact = front.fitted(built, present, self.scratch) if is_front else built
+                artifact: Artifact | None = built
+                if front.is_front(built):
+                    new = [each.artifact for each in outcome.added]
+                    artifact = front.fitted(built, present, new, self.scratch)
                 if artifact is None or names.is_published(artifact, present, self.scratch):
                     outcome.kept.append(built)
                     continue
@@ -124,7 +132,7 @@ class Gate:
                 refused.append((built.location, error))
             else:
                 outcome.added.append(admitted)
-                present.append(_as_published(admitted))
+                present.append(as_published(admitted))
         if refused:
             raise _refusal(refused)
         return outcome
@@ -158,11 +166,21 @@ class Gate:
         if last is None or (reason and reason != last.abi_break):
             return
         old = last.opened(self.scratch)
-        if breaks := abi_diff(old.path, artifact.path, old_debug=last.checked_debug(old)).breaks:
+        diff = abi_diff(old.path, artifact.path, old_debug=last.checked_debug(old))
+        if breaks := diff.breaks:
             more = f" (and {len(breaks) - 1} more)" if breaks[1:] else ""
             raise KernelyardError(
                 f"it breaks the ABI of {last.location}: {breaks[0].message}{more}",
                 "If the break is meant, give a new reason as `abi-break` under [package].",
+            )
+        # A site's gate has compared the types of a file that was taken from that site.
+        is_compared = self.keeps_debug or self.batch.is_from_site(artifact)
+        if artifact.debug_archive.exists() and not (last.obtain_debug or is_compared):
+            raise KernelyardError(
+                f"its types cannot be compared with those of {last.location}, "
+                "whose debug symbols are not on this machine",
+                f"Copy debug/{old.debug_archive.name} from the dist folder that built it into this "
+                "one, or upload what `collect --site` gives. To go without, give `abi-break`.",
             )
 
 
@@ -187,8 +205,12 @@ def _order(artifact: Artifact) -> tuple[object, ...]:
     return rank, artifact.name, artifact.identity.order, artifact.location
 
 
-def _as_published(admitted: Admitted) -> PublishedFile:
+def as_published(admitted: Admitted) -> PublishedFile:
     artifact = admitted.artifact
     return PublishedFile(
-        artifact.location, artifact.sha256, artifact.path.absolute, abi_break=admitted.abi_break
+        artifact.location,
+        artifact.sha256,
+        artifact.path.absolute,
+        abi_break=admitted.abi_break,
+        upstream=str(release_of(artifact)),
     )

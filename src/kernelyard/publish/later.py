@@ -1,53 +1,53 @@
 """Adding receipts to files that a site has already, such as those from someone who has the GPU."""
 
-import json
-from pathlib import Path
-
+from kernelyard.errors import InputError
 from kernelyard.model.receipt import Receipt
-from kernelyard.plumbing import files
+from kernelyard.plumbing.steps import logger
 from kernelyard.publish import describe, evidence
 from kernelyard.publish.batch import Batch
-from kernelyard.publish.ledger import Ledger, SiteFile
+from kernelyard.site.ledger import SiteFile
+from kernelyard.site.reader import SiteReader
+from kernelyard.site.record import FileEvidence
 
 
-def with_receipts(site: Path, record: Ledger, batch: Batch) -> tuple[Ledger, list[SiteFile]]:
-    """The ledger with what the batch's receipts add, and the entries that they change."""
-    published = {each.sha256 for each in record.entries}
-    # A failure beside a front that was never published says nothing about what users install.
-    offered = [
-        each
-        for each in batch.receipts
-        if batch.ran_current_tests(each)
-        and (each.passed or published >= set(each.installed_with.values()))
-    ]
-    changed = {}
-    for entry in record.entries:
-        new = [each for each in offered if each.sha256 == entry.sha256]
-        if entry.promise and new and (updated := _updated(site, entry, new)):
-            changed[entry.location] = updated
-    entries = [changed.get(each.location, each) for each in record.entries]
-    return record.model_copy(update={"entries": entries}), list(changed.values())
+def with_receipts(site: SiteReader, batch: Batch) -> list[FileEvidence]:
+    """The new evidence of each published file to which the batch's receipts add something."""
+    published = {entry.sha256: entry for entry in site.ledger.entries}
+    own = [receipt for receipt in batch.receipts if receipt.sha256 in published]
+    if not (own or batch.artifacts):
+        raise InputError(
+            f"{site.store} has none of the files that the receipts in {batch.dist} are for",
+            "Give --to the site whose files were tested.",
+        )
+    offered: dict[str, list[Receipt]] = {}
+    for receipt in own:
+        # A failure counts even if the tests have since been edited, until that machine passes.
+        if receipt.passed and not batch.ran_current_tests(receipt):
+            logger.info("Left out a pass of %s: its tests have changed since", receipt.artifact)
+        elif not receipt.passed and not published.keys() >= {*receipt.installed_with.values()}:
+            logger.info("Left out a failure of %s: its front is not the site's", receipt.artifact)
+        elif published[receipt.sha256].promise:
+            offered.setdefault(receipt.sha256, []).append(receipt)
+    updates = (_updated(site, published[sha256], new) for sha256, new in offered.items())
+    return list(filter(None, updates))
 
 
-def _updated(site: Path, entry: SiteFile, new: list[Receipt]) -> SiteFile | None:
-    if not (site / entry.report).is_file():
-        return None  # `verify` reports it.
-    report = json.loads((site / entry.report).read_bytes())
-    stored = [Receipt.model_validate(each) for each in report["receipts"]]
-    every = [*stored, *(each for each in new if each not in stored)]
-    passed, failed = [r for r in every if r.passed], evidence.standing_failures(every)
+def _updated(site: SiteReader, entry: SiteFile, new: list[Receipt]) -> FileEvidence | None:
+    stored = site.evidence(entry)
+    every = [*stored.receipts, *(receipt for receipt in new if receipt not in stored.receipts)]
+    passed = [receipt for receipt in every if receipt.passed]
+    is_short = evidence.shortfall_of(stored.manifest.hardware if stored.manifest else None, passed)
     changes = {
-        "evidence": [describe.best(each.file, passed) for each in entry.evidence],
-        "failures": sorted(set(map(describe.machine, failed))),
-        "waiver": entry.waiver
-        if evidence.shortfall_of(report["manifest"]["hardware"], passed)
-        else None,
+        "evidence": [describe.best(shown.file, passed) for shown in entry.evidence],
+        "failures": sorted(set(map(describe.machine, evidence.standing_failures(every)))),
+        "waiver": entry.waiver if is_short else None,
     }
     updated = entry.model_copy(update=changes)
-    # Another run of the same kind, with the same result, would only make the site grow.
-    if updated == entry and all(any(r.host == s.host for s in stored) for r in new):
+    # Another pass on a known machine, with the same result, would only make the site grow.
+    # Another failure is kept, since only a pass that comes after that one may clear it.
+    hosts = {receipt.host for receipt in stored.receipts}
+    added = every[len(stored.receipts) :]
+    if updated == entry and all(receipt.passed and receipt.host in hosts for receipt in added):
         return None
     updated = updated.model_copy(update={"runs": describe.runs(every)})
-    report |= {"receipts": [each.model_dump() for each in every], "entry": updated.model_dump()}
-    files.write(site / entry.report, files.json_bytes(report | {"waiver": updated.waiver}))
-    return updated
+    return stored.model_copy(update={"receipts": every, "entry": updated, "waiver": updated.waiver})

@@ -1,16 +1,22 @@
-"""Copying a wheel under another version, with other metadata and the same code."""
+"""Copying a package under another version, with other metadata and the same code."""
 
 import base64
 import csv
 import hashlib
 import io
 import re
+import tarfile
 import zipfile
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
+from packaging.version import Version
+
+from kernelyard.model import contents
+from kernelyard.model.artifact import Artifact
 from kernelyard.plumbing import files
+from kernelyard.plumbing.compression import zstd
 
 
 def relabel(source: Path, path: Path, info: Mapping[str, bytes], *, packs: bool = False) -> None:
@@ -52,3 +58,30 @@ def relabel(source: Path, path: Path, info: Mapping[str, bytes], *, packs: bool 
         listing = io.StringIO()
         csv.writer(listing, lineterminator="\n").writerows([*rows, (record, "", "")])
         add(record, [listing.getvalue().encode()])
+
+
+def rebuilt_conda(package: Artifact, version: Version, build: int, folder: Path) -> Artifact:
+    """A pure conda package under another version and build number. Its payload is copied whole."""
+    index = contents.conda_index(package)
+    index |= {"version": str(version), "build": f"py_{build}", "build_number": build}
+    stem, packed = f"{package.name}-{version}-py_{build}", io.BytesIO()
+    info = package.members(lambda name: name.startswith("info/"))
+    with tarfile.open(fileobj=packed, mode="w") as tar:
+        for name, content in (info | {"info/index.json": files.json_bytes(index)}).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    path = folder / "conda" / package.path.parent.name / f"{stem}.conda"
+    with (
+        zipfile.ZipFile(package.path) as old,
+        files.replacing(path) as partial_path,
+        zipfile.ZipFile(partial_path, "w") as new,
+    ):
+        members = {
+            "metadata.json": old.read("metadata.json"),
+            f"pkg-{stem}.tar.zst": old.read(f"pkg-{package.path.stem}.tar.zst"),
+            f"info-{stem}.tar.zst": zstd.compress(packed.getvalue()),
+        }
+        for name, content in members.items():
+            new.writestr(zipfile.ZipInfo(name), content)  # A ZipInfo of our own has no date.
+    return Artifact(path)

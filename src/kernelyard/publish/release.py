@@ -11,9 +11,9 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.publish import names
 from kernelyard.publish.batch import Batch, batch_of
 from kernelyard.publish.gate import Gate, Outcome
-from kernelyard.publish.published import PublishedFile
 from kernelyard.recipe import Cell
 from kernelyard.repository import Repository
+from kernelyard.site.published import PublishedFile
 from kernelyard.smoke.run import Conditions, smoke_runs
 
 
@@ -24,7 +24,7 @@ class Destination(Protocol):
         """At least the files of the named projects."""
 
     def require_publishable(self, cells: Sequence[Cell]) -> None:
-        """Raise for a source that the destination would be given, and must not be."""
+        """Raise for what the destination cannot take, or must not be given, of these cells."""
 
     def publish(self, batch: Batch, size_limit: int | None) -> Outcome: ...
 

@@ -6,13 +6,16 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.formats import WHEEL
 from kernelyard.model.names import module_of
 from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Host, Receipt
+from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import step
 from kernelyard.recipe import Cell
 from kernelyard.smoke import environments, observed, run
+from kernelyard.smoke.artifacts import front_code
 
 
 def retest(
@@ -32,7 +35,10 @@ def retest(
             return run.smoke(cache, cell, binary, dist, companions=pure)
     front = pure[0]
     with step(cache, f"Test {front.path.name}") as current, cache.scratch("smoke") as root:
-        environments.with_existing(current, Path(sys.executable), pure, root)
+        if front.format is WHEEL:
+            environments.with_existing(current, Path(sys.executable), pure, root)
+        else:  # conda would only copy these files into site-packages.
+            files.write_tree(root, front_code(front) | front_code(pure[1]))
         program = f"import {module_of(front.name)}"
         current.run([sys.executable, "-S", "-c", program], cwd=root, remedy="Correct the front.")
     receipt = Receipt(

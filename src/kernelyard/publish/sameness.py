@@ -6,11 +6,11 @@ It does if the library is as it was. A newer tool then blocks no release, and re
 import json
 from typing import Any
 
+from kernelyard.model import contents
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import CONDA
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import MANIFEST, RUNTIME, module_of
-from kernelyard.publish import contents
 from kernelyard.render.inputs import CMAKE, TOOLS_CMAKE
 from kernelyard.smoke.artifacts import front_code
 
@@ -20,10 +20,8 @@ LISTING = "/library.json"
 def stands_for(old: Artifact, new: Artifact) -> bool:
     if old.manifest and new.manifest:
         return _is_same_binary(old, old.manifest, new, new.manifest)
-    before, after = front_code(old), front_code(new)
-    if new.name == RUNTIME:  # It is a part of the tool, and only a new version publishes it again.
-        return f"{module_of(RUNTIME)}/__init__.py" in after
-    return new.format is CONDA and front_change(before, after) is None
+    # The runtime is a part of the tool, and only a new version publishes it again.
+    return new.name == RUNTIME and f"{module_of(RUNTIME)}/__init__.py" in front_code(new)
 
 
 def _is_same_binary(old: Artifact, before: Manifest, new: Artifact, after: Manifest) -> bool:

@@ -5,7 +5,10 @@ import tarfile
 from dataclasses import replace
 from pathlib import Path
 
+from packaging.version import Version
+
 from kernelyard.fetch.source import fetch_source, source_key
+from kernelyard.model import versions
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.model.toolchain import Request
@@ -13,7 +16,7 @@ from kernelyard.plumbing import files, secrets
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.model import Source
-from kernelyard.toolchain.lock import read_lock, write_lock
+from kernelyard.toolchain.lock import locked_text, read_lock
 from kernelyard.toolchain.requests import lock_path, requests
 from kernelyard.toolchain.tools import locked_tools, tools_request
 
@@ -56,16 +59,22 @@ def _anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
     return member.replace(mtime=0, mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
 
 
-def keep_lock(cell: Cell, site: Path) -> None:
+def lock_name(cell: Cell) -> str:
+    name = f"{cell.id}-{Version(cell.names.wheel_version).public}"
+    # Where the version does not count rebuilds, the build number tells their locks apart.
+    if not versions.takes_revisions(cell.library.upstream):
+        name += f"-{cell.recipe.package.build_number}"
+    return f"{name}.lock"
+
+
+def lock_text(cell: Cell) -> str:
     """The cell's pins and the tools', which a run may have solved and nobody committed."""
     library, machines = cell.library, PLATFORMS.values()
     lock, cells = read_lock(lock_path(library)), cell.for_each_python()
     wanted = (r for each in cells for machine in machines for r in requests(each, machine))
     found = {request: lock.pins(request) for request in wanted}
     found |= {tools_request(machine): locked_tools(library.root, machine) for machine in machines}
-    path = site / "locks" / f"{cell.id}-{library.wheel_version}.lock"
-    if not path.exists():
-        write_lock(path, {_public(r): pins for r, pins in found.items() if pins is not None})
+    return locked_text({_public(r): pins for r, pins in found.items() if pins is not None})
 
 
 def _public(request: Request) -> Request:

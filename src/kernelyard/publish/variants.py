@@ -13,83 +13,37 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from kernelyard.model import contents
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import WHEEL
-from kernelyard.model.names import revisions_from
 from kernelyard.model.platforms import LINUX
+from kernelyard.model.versions import range_from
 from kernelyard.plumbing import files
-from kernelyard.publish import contents
-from kernelyard.publish.front import leads_to
-from kernelyard.publish.ledger import Ledger, ManifestSummary, SiteFile, VariantFile
-from kernelyard.publish.reading import SiteReader
 from kernelyard.publish.relabel import relabel
 from kernelyard.recipe import Cell, LibrarySpec
+from kernelyard.site.ledger import Ledger, ManifestSummary, VariantFile
+from kernelyard.site.pages.catalogue.commands import leads_to
+from kernelyard.site.pages.variants import Properties, description, index_for, level_of
+from kernelyard.site.published import PublishedFile
+from kernelyard.site.record import now
 
-Properties = dict[str, dict[str, list[str]]]
-
-_SCHEMA = "https://variants-schema.wheelnext.dev/peps/850/v0.2.0.json"
-# A GPU counts before the CPU's level.
-_PROVIDERS = {
-    "nvidia": {
-        "requires": ["nvidia-variant-provider"],
-        "plugin-api": "nvidia_variant_provider.plugin:NvidiaVariantPlugin",
-    },
-    "x86_64": {"requires": ["x86-64-variant-provider"]},
-}
 _UNKNOWN = "0" * 64
 
 
-def index_for(torch: str | None) -> str:
-    """No provider knows which torch is installed, so each has an index."""
-    return f"auto.torch{torch.replace('.', '')}" if torch else "auto"
-
-
-def plain_beside(index: str, wheels: Sequence[SiteFile]) -> list[SiteFile]:
-    """All of the libraries', and those of a project that run anywhere: what pip takes there."""
-
-    def belongs(promise: ManifestSummary | None) -> bool:
-        if promise is None or promise.combination is None:
-            return True
-        needs_nothing = not (
-            promise.cuda or promise.external or _level(promise) not in (None, "v1")
-        )
-        return needs_nothing and index_for(promise.torch) == index
-
-    return [each for each in wheels if belongs(each.promise)]
-
-
-def descriptions(own: Sequence[VariantFile]) -> dict[str, bytes]:
-    """For one project on one index, the file that describes each version's variants."""
-    by_name: dict[str, dict[str, Properties]] = {}
-    for each in own:
-        stem = "-".join(each.file_name.split("-")[:2])
-        by_name.setdefault(f"{stem}-variants.json", {})[each.label] = each.properties
-    return {name: _description(found) for name, found in by_name.items()}
-
-
-def _description(by_label: dict[str, Properties]) -> bytes:
-    return files.json_bytes(
-        {
-            "$schema": _SCHEMA,
-            "default-priorities": {"namespace": list(_PROVIDERS)},
-            "providers": _PROVIDERS,
-            "variants": by_label,
-        }
-    )
-
-
-def with_variants(
-    site: Path, reader: SiteReader, libraries: Sequence[LibrarySpec], now: str, scratch: Path
-) -> Ledger:
-    """Write those that the site lacks, unlisted, and return the ledger that lists them."""
-    record = reader.record
-    known = {each.file_name: each for each in record.variants}
+def new_variants(
+    ledger: Ledger,
+    wheels: Sequence[PublishedFile],
+    libraries: Sequence[LibrarySpec],
+    scratch: Path,
+) -> Iterator[tuple[VariantFile, Path]]:
+    """Those that the ledger lacks, each with its file. `wheels` has the ones to copy."""
+    known = {variant.file_name for variant in (*ledger.variants, *ledger.deleted_variants)}
     for library in libraries:
         if library.recipe.package.experimental_variants:
-            for planned in _planned(record, library, now):
+            for planned in _planned(ledger, library, now()):
                 if planned.file_name not in known:
-                    known[planned.file_name] = write(site, reader, planned, scratch)
-    return record.model_copy(update={"variants": list(known.values())})
+                    known.add(planned.file_name)
+                    yield write(wheels, planned, scratch)
 
 
 def _planned(record: Ledger, library: LibrarySpec, now: str) -> Iterator[VariantFile]:
@@ -126,11 +80,6 @@ def _tags(wheel: str) -> list[str]:
     return wheel.removesuffix(".whl").split("-")[-3:]
 
 
-def _level(promise: ManifestSummary) -> str | None:
-    level = promise.binaries[0].cpu_level
-    return level and (level.removeprefix("x86-64").lstrip("-") or "v1")
-
-
 def _properties(cell: Cell, promise: ManifestSummary) -> Properties | None:
     """None where no provider could tell whether it fits."""
     if cell.platform.system is not LINUX or cell.settings.hardware not in ("cpu", "cuda"):
@@ -146,19 +95,21 @@ def _properties(cell: Cell, promise: ManifestSummary) -> Properties | None:
             return None
         floor = [f"{cell.cuda.major}.0"]
         found["nvidia"] = {"cuda_version_lower_bound": floor, "sm_arch": sorted(sms)}
-    if level := _level(promise):
+    if level := level_of(promise):
         found["x86_64"] = {"level": [level]}
     return found
 
 
-def write(site: Path, reader: SiteReader, variant: VariantFile, scratch: Path) -> VariantFile:
-    """Make it from the published wheel, and return it with its digests."""
-    (published,) = (each for each in reader.published() if each.location == variant.copy_of)
-    original, path = published.opened(scratch), site / reader.record.variant_place(variant)
+def write(
+    wheels: Sequence[PublishedFile], variant: VariantFile, scratch: Path
+) -> tuple[VariantFile, Path]:
+    """Make it from the published wheel, with its `.metadata` beside it, and fill in its digests."""
+    (published,) = (wheel for wheel in wheels if wheel.location == variant.copy_of)
+    original, path = published.opened(scratch), scratch / "variants" / variant.file_name
     lines = [f"Version: {variant.version}"]
     if variant.binary != variant.copy_of:
         binary = Artifact(Path(variant.binary))
-        lines.append(f"Requires-Dist: {binary.name}{revisions_from(Version(binary.version))}")
+        lines.append(f"Requires-Dist: {binary.name}{range_from(Version(binary.version))}")
     added = "\n".join(lines).encode()
     metadata = re.sub(rb"(?m)^Version: [^\r\n]*", added, contents.core_metadata(original), count=1)
     python, abi, platforms = _tags(variant.binary)
@@ -168,7 +119,7 @@ def write(site: Path, reader: SiteReader, variant: VariantFile, scratch: Path) -
     info = {
         "METADATA": metadata,
         "WHEEL": "".join(f"{line}\n" for line in wheel).encode(),
-        "variant.json": _description({variant.label: variant.properties}),
+        "variant.json": description({variant.label: variant.properties}),
     }
     relabel(original.path, path, info, packs=variant.binary == variant.copy_of)
     files.write(path.with_name(f"{path.name}.metadata"), metadata)
@@ -177,4 +128,4 @@ def write(site: Path, reader: SiteReader, variant: VariantFile, scratch: Path) -
         "size": path.stat().st_size,
         "metadata_sha256": hashlib.sha256(metadata).hexdigest(),
     }
-    return variant.model_copy(update=facts)
+    return variant.model_copy(update=facts), path

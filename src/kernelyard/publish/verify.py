@@ -1,26 +1,41 @@
-"""Checking a site against its record, and mending it."""
+"""Checking all that a site serves against its record, and mending it."""
 
-import json
+import gzip
+import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernelyard.errors import KernelyardError
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.model import contents
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.formats import CONDA, identity
-from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
+from kernelyard.plumbing.compression import zstd
 from kernelyard.plumbing.steps import step
-from kernelyard.publish import channel, contents, describe, drift, front, ledger, variants
-from kernelyard.publish.gate import Admitted
-from kernelyard.publish.ledger import Ledger, SiteFile, VariantFile
-from kernelyard.publish.published import PublishedFile
-from kernelyard.publish.reading import SiteReader
-from kernelyard.publish.site import commit, existing, pages
+from kernelyard.publish import front, recovery, sources, variants
 from kernelyard.repository import Repository
+from kernelyard.site import pages, record, released, writer
+from kernelyard.site.ledger import NAME, SiteFile
+from kernelyard.site.reader import (
+    DamagedSiteError,
+    SiteReader,
+    not_a_site,
+    read_entries,
+    read_evidence,
+)
+from kernelyard.site.record import Publication, Snapshot
+from kernelyard.site.stores import Store
+from kernelyard.site.writer import SiteChange
+from kernelyard.toolchain.lock import read_lock
+
+_MISSING, _OTHER, _STALE = (
+    "it is missing",
+    "it has other bytes than were published",
+    "it differs from the record",
+)
 
 
 @dataclass(frozen=True)
@@ -31,183 +46,180 @@ class SiteFault:
 
 
 def verify(
-    cache: Cache, site: Path, repository: Repository, copies: Sequence[Artifact], *, repair: bool
+    cache: Cache, store: Store, repository: Repository, copies: Sequence[Artifact], *, repair: bool
 ) -> list[SiteFault]:
     """With `repair`, a lost file is restored from `copies` if one of them has its digest."""
-    with (
-        existing(site) as record,
-        step(cache, f"Verify {site}"),
-        cache.scratch("verify") as scratch,
-    ):
-        record, faults = _with_lost_entries(cache, site, record, repository, scratch)
-        for entry in record.entries:
-            faults += _check(cache, site, record, entry, copies if repair else (), scratch, repair)
-        for variant in record.variants:
-            faults += _check_variant(
-                site, SiteReader(cache, site, record), variant, scratch, repair
-            )
-        stale = [place for place, content in pages(record) if not _holds(site / place, content)]
-        # The page for people changes with the tool, and is no fault.
-        faults += [SiteFault(p, "it differs from the record", True) for p in stale if "/" in p]
-        if repair:
-            commit(site, record)
-    return faults if repair else [SiteFault(each.place, each.problem) for each in faults]
+    if not SiteReader.is_there(store):
+        raise not_a_site(store)
+    with store.writing() if repair else nullcontext(), step(cache, f"Verify {store}"):
+        site, problems = _opened(cache, store, repository, repair=repair)
+        recorded = _recorded_files(site)
+        problems |= _page_problems(site) | _file_problems(site, recorded)
+        if not repair:
+            return [SiteFault(place, problem) for place, problem in problems.items()]
+        with cache.scratch("verify") as scratch:
+            site = writer.finish(replace(site, written=None))
+            for place, content in recorded.items():
+                store.write(place, content)
+            _Restorer(site, repository, copies, scratch).restore(set(problems))
+        left = _file_problems(site, recorded, only=set(problems))
+        return [SiteFault(place, problem, place not in left) for place, problem in problems.items()]
 
 
-def _holds(path: Path, content: bytes) -> bool:
-    # Another version of zstd packs the same page differently.
-    if path.suffix == ".zst" and path.is_file():
-        from kernelyard.plumbing.compression import zstd
-
-        try:
-            return zstd.decompress(path.read_bytes()) == zstd.decompress(content)
-        except zstd.ZstdError:
-            return False
-    return path.is_file() and path.read_bytes() == content
-
-
-def _check(
-    cache: Cache,
-    site: Path,
-    record: Ledger,
-    entry: SiteFile,
-    copies: Sequence[Artifact],
-    scratch: Path,
-    repair: bool,
-) -> Iterator[SiteFault]:
-    place = record.place(entry)
-    spares = [*copies, *_refitted(copies, entry, scratch)] if repair else []
-    wanted = [(place, entry.sha256, [each.path for each in spares])]
-    if entry.debug_sha256:
-        archives = [each.debug_archive for each in copies if each.debug_archive.exists()]
-        wanted.append((record.debug_place(entry), entry.debug_sha256, archives))
-    is_whole = True
-    for where, sha256, candidates in wanted:
-        if problem := _problem(cache, site, record, where, sha256):
-            good = next((p for p in candidates if files.sha256_file(p) == sha256), None)
-            if good:
-                files.copy(good, site / where)
-            is_whole &= bool(good) or where != place
-            yield SiteFault(where, problem, bool(good))
-    beside = f"{place}.metadata"
-    if entry.metadata_sha256 and (
-        problem := _problem(cache, site, record, beside, entry.metadata_sha256)
-    ):
-        if repair and is_whole:
-            whole = _published(cache, site, record, entry).opened(scratch)
-            files.write(site / beside, contents.core_metadata(whole))
-        yield SiteFault(beside, problem, is_whole)
-    for where in (entry.report, *map(record.source_place, entry.sources)):
-        if not (site / where).exists() and not drift.is_deployed(site, where):
-            yield SiteFault(where, "it is missing")
-
-
-def _check_variant(
-    site: Path, reader: SiteReader, variant: VariantFile, scratch: Path, repair: bool
-) -> Iterator[SiteFault]:
-    """It is made again from the wheel that it is a copy of."""
-    place = reader.record.variant_place(variant)
-    for where, sha256 in ((place, variant.sha256), (f"{place}.metadata", variant.metadata_sha256)):
-        if problem := _problem(reader.cache, site, reader.record, where, sha256):
-            made = scratch / "variants" / where
-            with suppress(KernelyardError):
-                variants.write(scratch / "variants", reader, variant, scratch)
-            if is_mended := repair and made.exists() and files.sha256_file(made) == sha256:
-                files.copy(made, site / where)
-            yield SiteFault(where, problem, is_mended)
-
-
-def _problem(cache: Cache, site: Path, record: Ledger, place: str, sha256: str) -> str | None:
+def _opened(
+    cache: Cache, store: Store, repository: Repository, *, repair: bool
+) -> tuple[SiteReader, dict[str, str]]:
+    """The site by its whole record, which `repair` first restores if that is damaged."""
     try:
-        path = SiteReader(cache, site, record).obtain(place, sha256)
-    except KernelyardError as error:
-        return error.cause
-    if not path.is_file():
-        return "it is missing"
-    return None if files.sha256_file(path) == sha256 else "it has other bytes than were published"
+        site = SiteReader.read(cache, store, afresh=True)
+        lacking = [] if site.has_record else released.ahead_of_ledger(store, site.ledger)
+        if site.has_record and (unknown := recovery.unknown_files(site)):
+            lacking.append(f"{unknown[0]} is on the site's pages, and not in its record")
+        if not lacking and (site.has_record or not repair):
+            return site, {}
+        problems = {NAME: lacking[0]} if lacking else {}
+    except DamagedSiteError as error:
+        problems = {record.FOLDER: error.cause}
+    if not repair:
+        writer.require_agreement(store, list(problems.values()))
+    site = recovery.recovered(cache, store, repository)
+    restored = writer.commit(site, SiteChange(Snapshot(ledger=site.ledger)))
+    if restored is None:
+        raise KernelyardError(f"another writer has changed {store}", "Run it again.")
+    return restored, problems
 
 
-def _published(cache: Cache, site: Path, record: Ledger, entry: SiteFile) -> PublishedFile:
-    place = record.place(entry)
-    return PublishedFile(
-        entry.location,
-        entry.sha256,
-        lambda: SiteReader(cache, site, record).obtain(place, entry.sha256),
-    )
+def _recorded_files(site: SiteReader) -> dict[str, bytes]:
+    """The evidence and the locks that the record holds, by place."""
+    current = {entry.sha256: entry for entry in site.ledger.entries}
+    found: dict[str, bytes] = {}
+    for name in site.names:
+        with suppress(DamagedSiteError):  # A snapshot has taken the place of such an entry.
+            ((_, entry),) = read_entries(site.store, [name])
+            if isinstance(entry.action, Publication):
+                found |= dict(writer.recorded_files(name, entry.action, current))
+    return found
 
 
-def _refitted(copies: Sequence[Artifact], entry: SiteFile, scratch: Path) -> Iterator[Artifact]:
-    """A fitted front is in no dist folder, but its record says how to make it again."""
-    for each in copies:
-        if (
-            each.identity.series == entry.identity.series
-            and front.is_front(each)
-            and not entry.record
-        ):
-            yield front.remade(each, entry.identity.version, entry.requires, scratch / each.sha256)
+def _page_problems(site: SiteReader) -> dict[str, str]:
+    """The pages for people change with the tool, and so are no fault."""
+    store, ledger, problems = site.store, site.ledger, {}
+    if site.has_record and (
+        site.written is None or site.written.model_dump() != ledger.model_dump()
+    ):
+        problems[NAME] = _STALE
+    for place, content in pages.for_installers(ledger):
+        is_due = site.has_record or not place.startswith("links/")
+        if is_due and not _is_same_page(place, store.read(place), content):
+            problems[place] = _STALE
+    for place in sorted(ledger.gone() | pages.of_deleted(ledger)):
+        with site.cache.scratch("verify") as scratch:
+            if site.fetch(place, scratch):
+                problems[place] = "it was deleted, and is still served"
+    return problems
 
 
-def _with_lost_entries(
-    cache: Cache, site: Path, record: Ledger, repository: Repository, scratch: Path
-) -> tuple[Ledger, list[SiteFault]]:
-    """The ledger, with what the site's pages and evidence show to have happened since."""
-    entries, libraries, faults = {e.location: e for e in record.entries}, dict(record.libraries), []
-    shown = {each.location: each for each in drift.listed(site)}
-    pending = drift.unfinished(site)
-    known = {each.report for each in record.entries}
-    for path in sorted(site.glob("evidence/*.json")):
-        if f"evidence/{path.name}" in known:
-            continue
-        try:
-            entry = _entry(cache, site, record, path, scratch)
-        except (ValueError, LookupError, TypeError, OSError, KernelyardError):
-            continue  # If a page lists its file, that is reported below.
-        place = record.place(entry)
-        was_served = entry.location in shown or (place not in pending and (site / place).exists())
-        is_its_own = not _problem(cache, site, record, place, entry.sha256)
-        if (
-            entry.location not in entries
-            and was_served
-            and (is_its_own or not (site / place).exists())
-        ):
-            entries[entry.location] = entry
-            faults.append(SiteFault(place, f"{ledger.NAME} lacks it", True))
-            for library in repository.libraries:
-                if entry.promise and entry.promise.library == library.name:
-                    libraries[library.name] = describe.about(library, libraries.get(library.name))
-    if lost := sorted(shown.keys() - entries.keys()):
-        raise KernelyardError(
-            f"the site's pages list {lost[0]}, and neither {ledger.NAME} nor evidence/ has it",
-            "Restore both from the site's history.",
-        )
-    if drift.ahead_of_ledger(site, record):
-        for each in shown.values():
-            if each.yanked and not entries[each.location].yanked:
-                entries[each.location] = entries[each.location].model_copy(
-                    update={"yanked": each.yanked}
-                )
-                faults.append(SiteFault(each.location, f"{ledger.NAME} lacks its yank", True))
-    changes = {"entries": list(entries.values()), "libraries": libraries}
-    return record.model_copy(update=changes), faults
+def _is_same_page(place: str, held: bytes | None, content: bytes) -> bool:
+    # Another version of zstd packs the same page differently.
+    if held and place.endswith(".zst"):
+        with suppress(zstd.ZstdError):
+            return zstd.decompress(held) == zstd.decompress(content)
+    return held == content
 
 
-def _entry(cache: Cache, site: Path, record: Ledger, path: Path, scratch: Path) -> SiteFile:
-    report = json.loads(path.read_bytes())
-    if "entry" in report:
-        return SiteFile.model_validate(report["entry"])
-    # The first release's evidence has no entry, so the file is described again.
-    location, sha256 = report["artifact"], report["sha256"]
-    area, rest = identity(location).format.site_place(location)
-    place = f"{ledger.ASSETS if record.assets_url and report['manifest'] else area}/{rest}"
-    found = PublishedFile(
-        location, sha256, lambda: SiteReader(cache, site, record).obtain(place, sha256)
-    )
-    artifact, repodata, content = found.opened(scratch), None, None
-    if artifact.format is CONDA:
-        with step(cache, f"Index {location}") as current:
-            repodata = channel.records(cache, current, [artifact])[location]
-        content = contents.content_digest(artifact)
-    receipts = [Receipt.model_validate(each) for each in report["receipts"]]
-    admitted = Admitted(artifact, None, receipts, report["waiver"], content, audit=report["audit"])
-    when = datetime.fromtimestamp(path.stat().st_mtime, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    return describe.entry(admitted, when, repodata, [])
+def _file_problems(
+    site: SiteReader, recorded: dict[str, bytes], only: set[str] | None = None
+) -> dict[str, str]:
+    def problem(place: str) -> str | None:
+        with site.cache.scratch("verify") as scratch:
+            path = site.fetch(place, scratch)
+            if place in gone:
+                return "it was deleted, and is still served" if path else None
+            if path is None:
+                return _MISSING
+            if stored[place]:
+                return None if files.sha256_file(path) == stored[place] else _OTHER
+            if place in recorded:
+                return None if path.read_bytes() == recorded[place] else _STALE
+            return None if _is_readable(site.store, place, path) else "it is cut short or damaged"
+
+    stored = site.ledger.stored()
+    gone = site.ledger.gone() if only else set()
+    places = [place for place in (*stored, *gone) if only is None or place in only]
+    with ThreadPoolExecutor(8) as pool:
+        found = zip(places, pool.map(problem, places), strict=True)
+        return {place: said for place, said in found if said}
+
+
+def _is_readable(store: Store, place: str, path: Path) -> bool:
+    """All that can be checked of a file that an earlier release published with no digest."""
+    try:
+        if place.startswith("evidence/"):
+            read_evidence(store, Path(place).stem)
+        elif place.startswith("locks/"):
+            return bool(read_lock(path).sha256)
+        else:
+            with gzip.open(path) as archive:
+                return archive.seek(0, 2) > 0
+    except (InputError, OSError, EOFError, zlib.error):
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class _Restorer:
+    """It puts back what can be made again from the dist folder, the recipes and the site."""
+
+    site: SiteReader
+    repository: Repository
+    copies: Sequence[Artifact]
+    scratch: Path
+
+    def restore(self, damaged: set[str]) -> None:
+        ledger = self.site.ledger
+        stored = ledger.stored()
+        for entry in ledger.entries:
+            for place in [place for place in ledger.files_of(entry) if place in damaged]:
+                # A file that cannot be made stays a fault, and is reported as one.
+                with suppress(KernelyardError):
+                    self._put(place, stored[place], self._candidates(entry, place))
+        for variant in ledger.variants:
+            place = ledger.variant_place(variant)
+            if not damaged.isdisjoint([place, f"{place}.metadata"]):
+                with suppress(KernelyardError):
+                    _, path = variants.write(self.site.published(), variant, self.scratch)
+                    self._put(place, variant.sha256, iter([path]))
+                    beside = iter([Path(f"{path}.metadata")])
+                    self._put(f"{place}.metadata", variant.metadata_sha256, beside)
+
+    def _put(self, place: str, sha256: str | None, candidates: Iterator[Path]) -> None:
+        for path in candidates:
+            if sha256 in (None, files.sha256_file(path)):
+                self.site.store.put(place, path)
+                return
+
+    def _candidates(self, entry: SiteFile, place: str) -> Iterator[Path]:
+        ledger, made = self.site.ledger, self.scratch / Path(place).name
+        if place == ledger.place(entry):
+            yield from (copy.path for copy in self.copies)
+            yield from self._refitted(entry)
+        elif place == ledger.debug_place(entry):
+            yield from (c.debug_archive for c in self.copies if c.debug_archive.exists())
+        elif place.endswith(".metadata"):
+            wheel = self.scratch / entry.location
+            files.copy(self.site.obtain(ledger.place(entry), entry.sha256), wheel)
+            files.write(made, contents.core_metadata(Artifact(wheel)))
+            yield made
+        elif made.name in entry.sources and (manifest := self.site.evidence(entry).manifest):
+            for cell in self.repository.select([entry.library]):
+                # An archive's name has the digest of its tree, so only the same tree is taken.
+                if source := sources.archives(manifest, cell).get(made.name):
+                    sources.write(self.site.cache, cell.library, source, made)
+                    yield made
+                    return
+
+    def _refitted(self, entry: SiteFile) -> Iterator[Path]:
+        """A fitted front is in no dist folder, but its row says how to make it again."""
+        for copy in self.copies:
+            if copy.identity.series == entry.identity.series and front.is_front(copy):
+                yield front.remade(copy, entry, self.scratch / copy.sha256).path

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 from packaging.version import Version
 
-from kernelyard.model import names
+from kernelyard.model import names, versions
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.axes import Cuda, Python, Torch
 from kernelyard.model.formats import Format
@@ -138,25 +138,13 @@ class LibrarySpec:
         return names.module_of(self.front)
 
     @property
-    def front_version(self) -> str:
-        return names.with_post(self.recipe.package.version, self.recipe.package.front_revision)
+    def upstream(self) -> Version:
+        return Version(self.recipe.package.version)
 
     @property
     def binary_version(self) -> str:
-        return names.with_post(self.recipe.package.version, self.recipe.package.post)
-
-    @property
-    def wheel_version(self) -> str:
-        """A rebuild is a new version, since pip does not upgrade to a higher build tag, and PyPI
-        takes no new file for an old release. conda does go by the build number."""
-        package = self.recipe.package
-        return names.with_post(package.version, package.post + package.build_number)
-
-    @property
-    def front_wheel_version(self) -> str:
-        """pip leaves a dependency as it is until what requires it asks for a newer one."""
-        package = self.recipe.package
-        return names.with_post(package.version, package.front_revision + package.build_number)
+        """That of the conda packages, in which the build number counts rebuilds."""
+        return str(versions.spelled(self.upstream, self.recipe.package.post))
 
     def targets(self) -> list[Target]:
         return [Target(self, key) for key in self.recipe.targets]

@@ -39,11 +39,11 @@ class Package(TomlModel):
     index: v.Url | None = None
     """The simple index that it is published on, for the commands in the front's errors to name."""
     build_number: v.Count = 0
-    """Raise it to publish a rebuild. It is added to the wheels' `.postN`."""
+    """Raise it to publish a rebuild."""
     post: v.Count = 0
-    """Raise it when the binary packages' metadata changes; it becomes `.postN`."""
+    """Added to the packages' `.postN`, to step over one that is taken."""
     front_revision: v.Count = 0
-    """Raise it when the front changes; it becomes the front's `.postN`."""
+    """The lowest revision of the front. Publishing works out the next one by itself."""
     abi_break: v.Line | None = None
     """Why this version may break the ABI of the last published one."""
     conda_name: v.Name | None = None
@@ -269,6 +269,8 @@ class Recipe(TomlModel):
     def _targets_are_whole(self) -> Self:
         if not (self.package.license_files or self.headers or self.project):
             raise ValueError("`package.license-files` is missing")
+        if self.package.post and Version(self.package.version).is_devrelease:
+            raise ValueError("`post` cannot follow a development version; raise `build-number`")
         if default := self.package.default_target:
             for_cpu = [key for key in self.targets if self.settings(key).hardware == "cpu"]
             if default not in for_cpu:

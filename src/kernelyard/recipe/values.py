@@ -36,10 +36,8 @@ def matching(pattern: str, expected: str, *, placeholders: bool = False) -> Afte
 
 
 def _version(value: str) -> str:
-    version = Version(value)
-    if version.local or version.epoch or version.is_postrelease:
-        raise ValueError("should have no epoch, local or post part; use `post` for the last")
-    return str(version)
+    """A local part tells builds apart and not releases, and we give our builds their own."""
+    return Version(value).public
 
 
 def _requirement(value: str) -> str:

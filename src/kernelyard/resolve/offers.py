@@ -53,7 +53,7 @@ class Offers:
         for package in self.listed(name):
             link = package.link
             with suppress(DamagedError, ValueError):
-                rank = link.is_wheel and target.rank(metadata.wheel_tags(link.filename))
+                rank = link.is_wheel and _rank(link.filename, target)
                 version = Version(package.version or "")
                 is_better = rank and (version not in best or rank > best[version][0])
                 if rank and is_better and _admits(link.requires_python, target):
@@ -97,6 +97,13 @@ def _head(entry: archive.Entry) -> bytes:
     if entry.size > MAX_METADATA:
         raise DamagedError(f"{entry.name} is larger than {MAX_METADATA >> 20} MiB")
     return b"".join(entry.chunks)
+
+
+def _rank(file_name: str, target: WheelTarget) -> tuple[object, ...] | None:
+    """By the best of its platforms, since a static program may be for both glibc and musl."""
+    stem, _, platforms = file_name.removesuffix(".whl").rpartition("-")
+    each = (metadata.wheel_tags(f"{stem}-{platform}.whl") for platform in platforms.split("."))
+    return max(filter(None, map(target.rank, each)), default=None)
 
 
 def _admits(requires_python: str | None, target: WheelTarget) -> bool:

@@ -4,7 +4,10 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from packaging.version import Version
+
 from kernelyard.errors import InputError
+from kernelyard.kinds.library.names import front_order
 from kernelyard.model.artifact import Artifact, artifacts_in
 from kernelyard.model.formats import Format
 from kernelyard.model.names import RUNTIME
@@ -15,15 +18,17 @@ def binaries_of(cell: Cell, forms: Sequence[Format], dist: Path) -> list[Artifac
     """The recipe's current version of the cell."""
     package = cell.recipe.package
     wanted = (cell.name, cell.platform.name, cell.axes["python"], package.build_number)
+    spellings = (cell.library.binary_version, Version(cell.names.wheel_version).public)
     return [
         artifact
         for form in forms
         for artifact in artifacts_in(dist)
         if artifact.format is form
         and artifact.name in (cell.names.distribution, cell.names.conda_name)
-        and artifact.version in (cell.library.binary_version, cell.names.wheel_version)
+        and artifact.identity.version.public in spellings
         and (found := artifact.manifest)
         and (found.target, found.platform, found.python, found.build_number) == wanted
+        and found.version == package.version
     ]
 
 
@@ -44,11 +49,11 @@ def companions(cell: Cell, form: Format, dist: Path) -> list[Artifact]:
     if not cell.library.companions:
         return []
     library, pure = cell.library, [each for each in artifacts_in(dist) if each.format is form]
-    versions = (library.front_version, library.front_wheel_version)
-    fronts = [each for each in pure if each.name == library.front and each.version in versions]
+    version, _ = front_order(library, form)
+    fronts = [each for each in pure if each.name == library.front and each.version == version]
     # The tool that built the folder may have had an older runtime.
     runtimes = [each for each in pure if each.name == RUNTIME]
-    for found, what in ((fronts, f"{library.front} {library.front_version}"), (runtimes, RUNTIME)):
+    for found, what in ((fronts, f"{library.front} {library.upstream}"), (runtimes, RUNTIME)):
         if not found:
             raise _not_built(f"{form} package of {what}", cell, dist)
     return [max(found, key=lambda each: each.identity.order) for found in (fronts, runtimes)]

@@ -59,10 +59,14 @@ def locked(path: Path, request: Request) -> list[Pin]:
 
 
 def write_lock(path: Path, solved: Mapping[Request, list[Pin]]) -> None:
+    files.write(path, locked_text(solved).encode())
+
+
+def locked_text(solved: Mapping[Request, list[Pin]]) -> str:
     environments = {}
     for request in sorted(solved, key=lambda each: each.key):
         packages = tomlkit.item(sorted(pin.file for pin in solved[request])).multiline(True)
         environments[request.key] = {"specs": list(request.specs), "packages": packages}
     digests = dict(sorted((pin.file, pin.sha256) for pins in solved.values() for pin in pins))
     text = tomlkit.dumps({"format": 1, "environments": environments, "sha256": digests})
-    files.write(path, f"# Written by `kernelyard lock`.\n{text}".encode())
+    return f"# Written by `kernelyard lock`.\n{text}"

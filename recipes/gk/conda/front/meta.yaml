@@ -1,7 +1,7 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
 package:
   name: "kernelyard-gk"
-  version: "0.9.7.post1"
+  version: "0.9.7"
 source:
   path: "../../../../wheels/gk/front"
 build:

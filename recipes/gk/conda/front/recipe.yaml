@@ -2,7 +2,7 @@
 schema_version: 1
 package:
   name: "kernelyard-gk"
-  version: "0.9.7.post1"
+  version: "0.9.7"
 source:
   path: "../../../../wheels/gk/front"
 build:

@@ -1,7 +1,7 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
 package:
   name: "kernelyard-qmm"
-  version: "0.0.80.3.post1"
+  version: "0.0.80.3"
 source:
   path: "../../../../wheels/qmm/front"
 build:

@@ -2,7 +2,7 @@
 schema_version: 1
 package:
   name: "kernelyard-qmm"
-  version: "0.0.80.3.post1"
+  version: "0.0.80.3"
 source:
   path: "../../../../wheels/qmm/front"
 build:

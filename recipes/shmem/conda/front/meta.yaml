@@ -1,7 +1,7 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
 package:
   name: "kernelyard-shmem"
-  version: "1.0.0.post1"
+  version: "1.0.0"
 source:
   path: "../../../../wheels/shmem/front"
 build:

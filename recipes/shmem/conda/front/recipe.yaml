@@ -2,7 +2,7 @@
 schema_version: 1
 package:
   name: "kernelyard-shmem"
-  version: "1.0.0.post1"
+  version: "1.0.0"
 source:
   path: "../../../../wheels/shmem/front"
 build:

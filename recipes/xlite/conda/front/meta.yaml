@@ -1,7 +1,7 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
 package:
   name: "kernelyard-xlite"
-  version: "0.2.0rc4.post1"
+  version: "0.2.0rc4"
 source:
   path: "../../../../wheels/xlite/front"
 build:

@@ -2,7 +2,7 @@
 schema_version: 1
 package:
   name: "kernelyard-xlite"
-  version: "0.2.0rc4.post1"
+  version: "0.2.0rc4"
 source:
   path: "../../../../wheels/xlite/front"
 build:

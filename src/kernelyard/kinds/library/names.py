@@ -1,8 +1,12 @@
 """What a library's packages are called, and where their files and rendered projects lie."""
 
+from packaging.version import Version
+
+from kernelyard.model import versions
+from kernelyard.model.formats import CONDA, Format
 from kernelyard.model.names import OURS, conda_stem, module_of
 from kernelyard.model.platforms import WINDOWS
-from kernelyard.recipe import Cell
+from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.recipe.matrix import CellNames
 
 
@@ -14,11 +18,17 @@ def names(cell: Cell) -> CellNames:
         extra=extra,
         groups=(library.name,),
         distribution=f"{OURS}{library.name}-{extra}",
-        wheel_version=library.wheel_version,
+        wheel_version=str(target_version(library)),
         # A target's CUDAs are builds of one conda package, so that the solver chooses among them.
         conda_name=cell.recipe.package.conda_name or f"{library.front}-{key}",
         conda_stem=conda_stem(labels, key),
     )
+
+
+def target_version(library: LibrarySpec) -> Version:
+    """That of each of its targets' wheels."""
+    package = library.recipe.package
+    return versions.of_target_wheel(library.upstream, package.post, package.build_number)
 
 
 def conda_build_number(cell: Cell) -> int:
@@ -69,3 +79,15 @@ def wheel_project(cell: Cell) -> str:
 def conda_recipe(cell: Cell) -> str:
     """The rendered conda recipe, relative to the repository."""
     return f"recipes/{cell.library.name}/conda/{cell.name}"
+
+
+def front_order(library: LibrarySpec, form: Format) -> tuple[str, int]:
+    """The version and the build of a front as it is built. A destination may revise it further."""
+    package, upstream = library.recipe.package, library.upstream
+    revision = package.front_revision + package.build_number
+    if not versions.takes_revisions(upstream):
+        return str(versions.spelled(upstream, package.post)), revision
+    if form is CONDA:
+        return str(versions.spelled(upstream, 0, package.front_revision)), package.build_number
+    # pip leaves a dependency as it is until what requires it asks for a newer one.
+    return str(versions.spelled(upstream, 0, revision)), 0

@@ -4,14 +4,15 @@ from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from packaging.version import Version
-
 from kernelyard import runtime
 from kernelyard.fetch import local
+from kernelyard.kinds.library.names import front_order, target_version
 from kernelyard.kinds.library.render_conda import TO_ROOT, CondaRecipe
 from kernelyard.kinds.library.render_wheel import REQUIRES_PYTHON, build_system
-from kernelyard.model.names import RUNTIME, conda_builds, module_of, revisions_from
+from kernelyard.model.formats import CONDA, WHEEL
+from kernelyard.model.names import RUNTIME, conda_builds, module_of
 from kernelyard.model.toolchain import Toolchain
+from kernelyard.model.versions import range_from
 from kernelyard.plumbing import files, secrets
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render.text import toml
@@ -45,6 +46,7 @@ class PurePackage:
     """Its project's folder, relative to the repository."""
     conda_recipe: str
     build_number: int = 0
+    build_tag: int = 0
     requires: list[str] = field(default_factory=list)
     extras: dict[str, list[str]] = field(default_factory=dict)
     conda_requires: list[str] = field(default_factory=list)
@@ -66,6 +68,8 @@ class PurePackage:
 
     def _pyproject(self) -> bytes:
         wheel = {"cmake": False, "packages": [self.module, *self.imports], "reproducible": True}
+        if self.build_tag:
+            wheel["build-tag"] = str(self.build_tag)
         project = {
             "name": self.name,
             "version": self.wheel_version,
@@ -106,7 +110,7 @@ class PurePackage:
 
 
 def front_package(library: LibrarySpec) -> PurePackage:
-    version, wheels = library.binary_version, revisions_from(Version(library.wheel_version))
+    version, wheels = library.binary_version, range_from(target_version(library))
     extras, default = {}, library.recipe.package.default_target
     for cells in library.packages().values():
         markers = " or ".join(dict.fromkeys(f"({cell.platform.marker})" for cell in cells))
@@ -114,11 +118,14 @@ def front_package(library: LibrarySpec) -> PurePackage:
     binaries = sorted({f"{target.names.conda_name} =={version}" for target in library.cells()})
     # Where targets are packages of their own, the user names the ones to install.
     needed, optional = (binaries, []) if len(binaries) == 1 else ([], binaries)
+    conda_version, build_number = front_order(library, CONDA)
+    wheel_version, build_tag = front_order(library, WHEEL)
     return PurePackage(
         name=library.front,
-        version=library.front_version,
-        wheel_version=library.front_wheel_version,
-        build_number=library.recipe.package.build_number,
+        version=conda_version,
+        wheel_version=wheel_version,
+        build_number=build_number,
+        build_tag=build_tag,
         summary=library.recipe.package.summary,
         project=f"wheels/{library.name}/front",
         conda_recipe=f"recipes/{library.name}/conda/front",
@@ -147,7 +154,6 @@ def front_files(library: LibrarySpec) -> dict[str, bytes]:
         "format": 1,
         "name": library.name,
         "version": library.recipe.package.version,
-        "revision": library.recipe.package.front_revision,
         "targets": list(map(_listed, ranked)),
     }
     if index := library.recipe.package.index:

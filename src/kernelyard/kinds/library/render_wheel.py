@@ -29,7 +29,7 @@ def project(cell: Cell) -> dict[str, Any]:
     package = cell.recipe.package
     return {
         "name": cell.names.distribution,
-        "version": cell.library.wheel_version,
+        "version": cell.names.wheel_version,
         "description": f"{package.summary} ({cell.names.extra} binary)",
         "readme": {
             "content-type": "text/plain",

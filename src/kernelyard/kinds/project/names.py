@@ -1,8 +1,11 @@
 """What a project's packages are called. All have the project's name, and differ by version."""
 
+from itertools import product
+
+from kernelyard.model import versions
 from kernelyard.model.axes import Python
 from kernelyard.model.names import conda_build_string, conda_stem
-from kernelyard.recipe import Cell, Recipe
+from kernelyard.recipe import Cell, LibrarySpec, Recipe
 from kernelyard.recipe.matrix import CellNames, PythonAbi
 from kernelyard.recipe.project import PythonProject
 from kernelyard.runtime.versions import is_below
@@ -36,14 +39,31 @@ def names(cell: Cell) -> CellNames:
         extra="-".join([key, *labels]),
         groups=(library.name, f"{library.name}-{key}"),
         distribution=library.name,
-        wheel_version=f"{library.wheel_version}+{combination(cell)}",
+        wheel_version=_wheel_version(cell),
         conda_name=cell.recipe.package.conda_name or library.name,
         conda_stem=conda_stem(labels, key),
     )
 
 
+def _wheel_version(cell: Cell) -> str:
+    package = cell.recipe.package
+    public = versions.spelled(cell.library.upstream, package.post, package.build_number)
+    return str(public) if _tags_suffice(cell.library) else f"{public}+{combination(cell)}"
+
+
+def _tags_suffice(library: LibrarySpec) -> bool:
+    """Whether a wheel's tags say all that it asks of a machine, and tell it from the others."""
+    settings = [target.settings for target in library.targets()]
+    tags = [tag for each in settings for tag in product({*each.platforms}, {*each.pythons})]
+    return (
+        all(each.hardware == "cpu" and each.cpu_levels in ([], ["x86-64"]) for each in settings)
+        and len(library.recipe.toolchain.torches) <= 1
+        and len(tags) == len(set(tags))
+    )
+
+
 def combination(cell: Cell) -> str:
-    """The local version, and the index on a site: `cpu.torch214`, or `cu13.sm90.torch214`."""
+    """The index on a site, and any local version: `cpu.torch214`, or `cu13.sm90.torch214`."""
     key, parts = cell.target.key.replace("-", "."), []
     if cell.cuda:
         parts.append(cell.cuda.tag)

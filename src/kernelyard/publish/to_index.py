@@ -9,19 +9,21 @@ from dataclasses import replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from packaging.version import Version
+
 from kernelyard.errors import InputError, KernelyardError, listing
+from kernelyard.model import contents
 from kernelyard.model.artifact import Artifact
-from kernelyard.model.names import OURS
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.sizes import PYPI_LIMIT
 from kernelyard.plumbing.steps import Step, step
-from kernelyard.publish import contents, front, login
+from kernelyard.publish import front, login
 from kernelyard.publish.batch import Batch
 from kernelyard.publish.gate import Gate, Outcome
-from kernelyard.publish.listing import AGAIN, LOGIN, Listing
-from kernelyard.publish.published import PublishedFile
+from kernelyard.publish.index_reader import AGAIN, LOGIN, IndexReader
 from kernelyard.recipe import Cell
+from kernelyard.site.published import PublishedFile
 
 _TWINE = (sys.executable, "-m", "twine", "--no-color")
 # Seconds between looks at the listing after an upload. PyPI's is served through a cache.
@@ -33,39 +35,48 @@ class PackageIndex:
 
     def __init__(self, cache: Cache, url: str, index_url: str | None = None) -> None:
         parts = urlsplit(url)
-        self._cache, self._root = cache, index_url and index_url.rstrip("/") + "/"
+        self._cache = cache
         self._url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         self._username = unquote(parts.username or "") or os.environ.get("TWINE_USERNAME", "")
         self._password = unquote(parts.password or "") or os.environ.get("TWINE_PASSWORD", "")
+        given = (self._username, self._password) if self._password else None
+        self._reader = IndexReader(self._url, index_url, given)
         self.addresses = [self._url]
 
-    def published(self, names: Iterable[str], scratch: Path) -> list[PublishedFile]:
-        """The files of these projects."""
-        reader, names = self._listing(scratch), set(names)
-        if reader.is_warehouse and (theirs := sorted(n for n in names if not n.startswith(OURS))):
-            raise InputError(
-                f"the wheels of {theirs[0]} differ by local version, which this index refuses",
-                "Publish a project to a site with --to, or to an index of your own.",
-            )
-        self._root = root = self._root or reader.find_root()
-        found = [each for name in sorted(names) for each in reader.files(root, name)]
-        return [
-            replace(each, obtain_debug=kept.absolute)
-            if (kept := self._debug(each)).exists()
-            else each
-            for each in found
-        ]
+    def published(
+        self, names: Iterable[str], scratch: Path, dist: Path | None = None
+    ) -> list[PublishedFile]:
+        """The files of these projects, with any debug symbols that the cache or `dist` has."""
+        found = []
+        for file in self._reader.files(sorted(set(names)), scratch):
+            places = [kept_debug(self._cache, file.sha256)]
+            if dist:
+                places.append(Artifact(dist / file.location).debug_archive)
+            kept = next((path for path in places if path.exists()), None)
+            found.append(replace(file, obtain_debug=kept.absolute) if kept else file)
+        return found
 
     def require_publishable(self, cells: Sequence[Cell]) -> None:
-        """An index is given no source."""
+        for cell in cells:
+            self._require_public(cell.names.distribution, Version(cell.names.wheel_version))
+
+    def _require_public(self, name: str, version: Version) -> None:
+        if version.local and self._reader.is_warehouse:
+            raise InputError(
+                f"the wheels of {name} differ by local version, which this index refuses",
+                "Publish it to a site with --to, or to an index of your own. A project with one "
+                "build for each platform and Python, which runs on any CPU, has no local version.",
+            )
 
     def publish(self, batch: Batch, size_limit: int | None) -> Outcome:
         """Upload the wheels that the index lacks, each after those that it needs."""
         cache = self._cache
         with step(cache, f"Publish to {self._url}") as current, cache.scratch("publish") as scratch:
-            present = self.published(projects(batch.artifacts), scratch)
-            limit = size_limit or (PYPI_LIMIT if self._listing(scratch).is_warehouse else None)
-            outcome = Gate(cache, batch, present, scratch, limit).admit()
+            for wheel in batch.artifacts:
+                self._require_public(wheel.name, wheel.identity.version)
+            present = self.published(projects(batch.artifacts), scratch, batch.dist)
+            limit = size_limit or (PYPI_LIMIT if self._reader.is_warehouse else None)
+            outcome = Gate(cache, batch, present, scratch, limit, keeps_debug=False).admit()
             if wheels := [each.artifact for each in outcome.added]:
                 # A project's metadata is its own, and a warning about its README stops nothing.
                 strict = ["--strict"] * all(not each.is_project for each in wheels)
@@ -78,19 +89,11 @@ class PackageIndex:
                     self._confirm(group, scratch)
         return outcome
 
-    def _listing(self, scratch: Path) -> Listing:
-        given = (self._username, self._password) if self._password else None
-        return Listing(self._url, given, scratch)
-
-    def _debug(self, wheel: Artifact | PublishedFile) -> Path:
-        """An index has no place for debug information, so this machine keeps what it uploaded."""
-        return self._cache.folder("debug") / wheel.sha256 / "debug.zip"
-
     def _upload(self, current: Step, wheels: list[Artifact]) -> None:
         """twine keeps their order, and stops at the first that fails."""
         for each in wheels:
             if each.debug_archive.exists():
-                files.copy(each.debug_archive, self._debug(each))
+                files.copy(each.debug_archive, kept_debug(self._cache, each.sha256))
         command = [*_TWINE, "upload", "--non-interactive", "--disable-progress-bar"]
         command += [f"--repository-url={self._url}", *(str(each.path) for each in wheels)]
         given = {"TWINE_USERNAME": self._username, "TWINE_PASSWORD": self._password}
@@ -109,7 +112,7 @@ class PackageIndex:
 
     def _confirm(self, wheels: list[Artifact], scratch: Path) -> None:
         """twine takes any answer of 200 for success, a sign-in page included."""
-        for wait in (0, *(_WAREHOUSE_WAITS if self._listing(scratch).is_warehouse else _WAITS)):
+        for wait in (0, *(_WAREHOUSE_WAITS if self._reader.is_warehouse else _WAITS)):
             time.sleep(wait)
             found = self.published((each.name for each in wheels), scratch)
             stored = {(each.location, each.sha256) for each in found}
@@ -120,6 +123,11 @@ class PackageIndex:
             listing("the index accepted these uploads, but does not list their bytes:", missing),
             f"Check that the address is the one for uploads, and no sign-in page. {AGAIN}",
         )
+
+
+def kept_debug(cache: Cache, sha256: str) -> Path:
+    """An index has no place for debug symbols, so this machine keeps those of what it uploaded."""
+    return cache.folder("debug") / sha256 / "debug.zip"
 
 
 def projects(wheels: Iterable[Artifact]) -> set[str]:

@@ -7,44 +7,89 @@ highest local version, so `whl/` has an index for each combination, and those of
 import json
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from html import escape
 from typing import Any
 from urllib.parse import quote
 
-from kernelyard.model.formats import WHEEL
-from kernelyard.model.names import RUNTIME
-from kernelyard.publish import variants
-from kernelyard.publish.ledger import Ledger, SiteFile, VariantFile
+from kernelyard.model.formats import WHEEL, identity
+from kernelyard.model.names import OURS, RUNTIME
+from kernelyard.site.ledger import Ledger, SiteFile, VariantFile
+from kernelyard.site.pages import variants
 
 _VERSION = "1.1"
 
 
-def pages(ledger: Ledger) -> Iterator[tuple[str, bytes]]:
+def pages(ledger: Ledger, changed: Sequence[SiteFile] | None) -> Iterator[tuple[str, bytes]]:
     """Each page by its place in the site, after the pages that it leads an installer to."""
     wheels = [each for each in ledger.entries if each.identity.format is WHEEL]
-    yield from _index(ledger, "simple", wheels)
+    names = None if changed is None else {file.identity.name for file in changed}
+    if names is not None:
+        # A variant of a front is yanked with the target that it requires.
+        names |= {v.name for v in ledger.variants if identity(v.binary).name in names}
+    yield from _index(ledger, names, "simple", wheels)
     combined: dict[str, list[SiteFile]] = defaultdict(list)
     for each in wheels:
         if each.promise and each.promise.combination:
             combined[each.promise.combination].append(each)
     for combination, own in combined.items():
-        yield from _index(ledger, f"whl/{combination}", own)
+        yield from _index(ledger, names, f"whl/{combination}", own)
     for name in dict.fromkeys(each.index for each in ledger.variants):
         chosen = [each for each in ledger.variants if each.index == name]
-        yield from _index(ledger, f"whl/{name}", variants.plain_beside(name, wheels), chosen)
+        plain = variants.plain_beside(name, wheels)
+        yield from _index(ledger, names, f"whl/{name}", plain, chosen)
+    yield from _links(ledger, changed, wheels)
+
+
+def _links(
+    ledger: Ledger, changed: Sequence[SiteFile] | None, wheels: Sequence[SiteFile]
+) -> Iterator[tuple[str, bytes]]:
+    """For `--find-links`: a page with a library's wheels and the runtime's, or a project's.
+
+    The simple API needs a server that answers a folder's address, and a bucket does not. A yanked
+    wheel is left out, since uv would take it from such a page whatever its mark.
+    """
+    by_page: dict[str, list[SiteFile]] = defaultdict(list)
+    for wheel in wheels:
+        by_page[links_page(wheel)].append(wheel)
+    runtimes = by_page.pop(f"links/{RUNTIME.removeprefix(OURS)}.html", [])
+    wanted = {file.library for file in changed or ()}
+    is_all = changed is None or RUNTIME.removeprefix(OURS) in wanted
+    for page, own in by_page.items():
+        if is_all or own[0].library in wanted:
+            shared = runtimes if own[0].identity.name.startswith(OURS) else []
+            listed = (
+                _file(ledger, "links", ledger.place(each), each, each.requires_python, None)
+                for each in (*shared, *own)
+                if not each.yanked
+            )
+            yield page, _html(own[0].library, map(_anchor, listed))
+
+
+def links_page(file: SiteFile) -> str:
+    combination = file.promise and file.promise.combination
+    return (
+        f"links/{file.library}.{combination}.html" if combination else f"links/{file.library}.html"
+    )
 
 
 def _index(
-    ledger: Ledger, root: str, wheels: Sequence[SiteFile], copies: Sequence[VariantFile] = ()
+    ledger: Ledger,
+    wanted: Set[str] | None,
+    root: str,
+    wheels: Sequence[SiteFile],
+    copies: Sequence[VariantFile] = (),
 ) -> Iterator[tuple[str, bytes]]:
+    """The list of projects, and the pages of those that are `wanted`, or of all."""
     projects: dict[str, list[SiteFile]] = {each.name: [] for each in copies}
-    for entry in sorted(wheels, key=lambda each: each.identity.order):
+    for entry in wheels:
         projects.setdefault(entry.identity.name, []).append(entry)
     by_location = {each.location: each for each in ledger.entries} if copies else {}
-    for name in sorted(
-        projects, key=lambda n: n != RUNTIME and not any(e.promise for e in projects[n])
-    ):
+    own_pages = [name for name in projects if wanted is None or name in wanted]
+    # The fronts come last.
+    own_pages.sort(key=lambda n: n != RUNTIME and not any(e.promise for e in projects[n]))
+    for name in own_pages:
+        projects[name].sort(key=lambda entry: entry.identity.order)
         folder, own = f"{root}/{name}", [each for each in copies if each.name == name]
         listed = [
             _file(ledger, folder, ledger.place(e), e, e.requires_python, e.yanked)

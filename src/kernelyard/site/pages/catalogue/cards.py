@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kernelyard.model.versions import described
 from kernelyard.plumbing import sizes
-from kernelyard.publish.catalogue import words
-from kernelyard.publish.catalogue.markup import Html, tag
-from kernelyard.publish.ledger import Ledger, ManifestSummary, Shown, SiteFile
+from kernelyard.site.ledger import Ledger, ManifestSummary, Shown, SiteFile
+from kernelyard.site.pages.catalogue import words
+from kernelyard.site.pages.catalogue.markup import Html, tag
 
 _FINDINGS_SHOWN = 50
 
@@ -27,6 +28,7 @@ def _facts(ledger: Ledger, entry: SiteFile, hardware: str) -> Iterator[tuple[str
         yield "Yanked", [badge("yanked", "bad"), " ", entry.yanked]
     if entry.failures:
         yield "Failed", [tag("p", badge("failed", "bad"), f" on {each}") for each in entry.failures]
+    yield "Version", [described(entry.release, entry.build)]
     yield "Size", [f"{sizes.human(entry.size)}, published {entry.published[:10]}"]
     yield "Python", [words.pythons([entry]) or "Any that its front allows, or none for a C program"]
     if entry.promise:

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from kernelyard.model.manifest import released_python
 from kernelyard.model.names import spec_name
 from kernelyard.model.receipt import Evidence
-from kernelyard.publish.catalogue.hardware import first_driver
-from kernelyard.publish.ledger import RunNote, SiteFile
 from kernelyard.runtime.frameworks import torch_for
+from kernelyard.site.ledger import RunNote, SiteFile
+from kernelyard.site.pages.catalogue.hardware import first_driver
 
 _HOST_NAMES = {"cann": "CANN", "rocm": "ROCm"}
 

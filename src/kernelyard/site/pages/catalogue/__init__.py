@@ -1,22 +1,27 @@
-"""`index.html`: the whole catalogue in one static page. Its script only chooses what to show."""
+"""The catalogue: static pages for people. Their script only chooses what to show."""
 
 import base64
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from string import Template
 
 from packaging.version import Version
 
 from kernelyard.model.names import OURS, RUNTIME
-from kernelyard.publish.catalogue import hardware, words
-from kernelyard.publish.catalogue.cards import badge, card
-from kernelyard.publish.catalogue.commands import INSTALLERS, SITE
-from kernelyard.publish.catalogue.markup import Html, tag, with_code
-from kernelyard.publish.catalogue.rows import Row, Shelf, platform_label, rows_of, shelves_of
-from kernelyard.publish.ledger import Ledger, SiteFile
+from kernelyard.model.versions import described
+from kernelyard.site.ledger import Ledger, SiteFile
+from kernelyard.site.pages.catalogue import hardware, words
+from kernelyard.site.pages.catalogue.cards import badge, card
+from kernelyard.site.pages.catalogue.commands import INSTALLERS, SITE
+from kernelyard.site.pages.catalogue.markup import Html, tag, with_code
+from kernelyard.site.pages.catalogue.rows import Row, Shelf, platform_label, rows_of, shelves_of
 
+_FRONT_PAGE_BYTES = 480_000
+_RECENT = 3
+"""How many of a row's earlier files the front page shows. The library's own page has them all."""
 _ABOUT_FRONTS = (
     tag("h2", "Python packages"),
     tag(
@@ -28,24 +33,59 @@ _ABOUT_FRONTS = (
 )
 
 
-def page(ledger: Ledger) -> bytes:
-    rows, pure = rows_of(ledger)
+def pages(
+    ledger: Ledger, changed: Sequence[SiteFile] | None, *, serves_folders: bool
+) -> Iterator[tuple[str, bytes]]:
+    """A page for each library with all of its files, and then the front page."""
+    rows, pure = rows_of(ledger, serves_folders)
+    wanted = {file.library for file in changed or ()}
+    for name, own in groupby(rows, lambda row: row.library):
+        if changed is None or name in wanted:
+            yield _page_of(name), _page(ledger, list(own), pure, most=None)
+    # A row takes a kilobyte or more, so too many are not worth trying.
+    fits = len(rows) * 1000 < _FRONT_PAGE_BYTES
+    whole = _page(ledger, rows, pure, _RECENT) if fits else None
+    yield "index.html", whole if whole and len(whole) < _FRONT_PAGE_BYTES else _directory(ledger)
+
+
+def _page_of(library: str) -> str:
+    return f"{library}.catalogue.html"
+
+
+def _page(
+    ledger: Ledger, rows: Sequence[Row], pure: Mapping[str, list[SiteFile]], most: int | None
+) -> bytes:
+    """With at `most` so many of each row's earlier files, or all of them."""
     shelves = shelves_of(rows)
-    names = [*(OURS + name for name in sorted(ledger.libraries)), RUNTIME]
-    fronts = list(filter(None, (_folded(ledger, name, pure[name]) for name in names)))
-    style, script = _resource("page.css"), _resource("page.js")
-    filled = Template(_resource("page.html")).substitute(
-        policy=f"default-src 'none'; img-src data:; style-src {_allow(style)}; "
-        f"script-src {_allow(script)}",
-        style=style,
+    folded = [_folded(ledger, OURS + name, pure[OURS + name], most) for name in shelves]
+    folded.append(_folded(ledger, RUNTIME, pure[RUNTIME], None))
+    fronts = list(filter(None, folded))
+    script = _resource("page.js")
+    body = Template(_resource("choices.html")).substitute(
         script=script,
         # With no "<" in it, nothing can end the element early.
         model=json.dumps(_model(rows, shelves)).replace("<", "\\u003c"),
-        sections="\n".join(_section(ledger, row, shelves[row.library]) for row in rows),
+        sections="\n".join(_section(ledger, row, shelves[row.library], most) for row in rows),
         rows="\n".join(map(_table_row, rows)),
         pure="\n".join([*_ABOUT_FRONTS, *fronts]) if fronts else "",
     )
-    return filled.encode()
+    return _framed(body, f"; script-src {_allow(script)}")
+
+
+def _directory(ledger: Ledger) -> bytes:
+    """The front page of a site with too many builds for one page."""
+    items = (
+        tag("li", tag("a", name, href=_page_of(name)), f": {about.summary}")
+        for name, about in sorted(ledger.libraries.items())
+    )
+    return _framed(tag("h2", "Packages") + tag("ul", *items), "")
+
+
+def _framed(body: str, allowed: str) -> bytes:
+    style = _resource("page.css")
+    policy = f"default-src 'none'; img-src data:; style-src {_allow(style)}{allowed}"
+    page = Template(_resource("page.html")).substitute(policy=policy, style=style, body=body)
+    return page.encode()
 
 
 def _resource(name: str) -> str:
@@ -85,7 +125,7 @@ def _model(rows: Sequence[Row], shelves: Mapping[str, Shelf]) -> dict[str, objec
     }
 
 
-def _section(ledger: Ledger, row: Row, shelf: Shelf) -> Html:
+def _section(ledger: Ledger, row: Row, shelf: Shelf, most: int | None) -> Html:
     about = row.about
     home = about.homepage if (about.homepage or "").startswith("http") else None
     return tag(
@@ -98,7 +138,7 @@ def _section(ledger: Ledger, row: Row, shelf: Shelf) -> Html:
         ),
         *(tag("div", _command(row, name, shelf), data_installers=name) for name in INSTALLERS),
         *(
-            tag("div", *_files(ledger, row, names[0]), data_installers=" ".join(names))
+            tag("div", *_files(ledger, row, names[0], most), data_installers=" ".join(names))
             for names in (("pip", "uv"), ("conda",))
         ),
         id=row.id,
@@ -114,7 +154,7 @@ def _command(row: Row, installer: str, shelf: Shelf) -> Html:
     )
 
 
-def _files(ledger: Ledger, row: Row, installer: str) -> Iterator[Html | None]:
+def _files(ledger: Ledger, row: Row, installer: str, most: int | None) -> Iterator[Html | None]:
     (newest, older), kind = row.files(installer), row.offer.hardware
     if installer in row.commands:
         for tone, _, said in dict.fromkeys(words.verdict(each, kind) for each in newest):
@@ -127,7 +167,7 @@ def _files(ledger: Ledger, row: Row, installer: str) -> Iterator[Html | None]:
             "p", "If you have the kernelyard tool, ", tool, " checks these and chooses for you."
         )
     yield from (card(ledger, each, kind) for each in newest)
-    yield _folded(ledger, "Earlier and yanked files", older, kind)
+    yield _folded(ledger, "Earlier and yanked files", older, most, kind)
 
 
 def _why_not(row: Row, installer: str) -> str:
@@ -164,10 +204,14 @@ def _instead(row: Row, installer: str, shelf: Shelf) -> Iterator[str]:
 
 
 def _folded(
-    ledger: Ledger, title: str, entries: Sequence[SiteFile], kind: str = "cpu"
+    ledger: Ledger, title: str, entries: Sequence[SiteFile], most: int | None, kind: str = "cpu"
 ) -> Html | None:
-    cards = [card(ledger, each, kind) for each in entries]
-    return tag("details", tag("summary", f"{title} ({len(cards)})"), *cards) if cards else None
+    if not entries:
+        return None
+    shown = [card(ledger, each, kind) for each in entries[:most]]
+    if len(shown) < len(entries):
+        shown.append(tag("p", tag("a", "All of them", href=_page_of(entries[0].library))))
+    return tag("details", tag("summary", f"{title} ({len(entries)})"), *shown)
 
 
 def _table_row(row: Row) -> Html:
@@ -182,7 +226,7 @@ def _table_row(row: Row) -> Html:
         tag("a", row.target, href=f"#{row.id}"),
         badge(text, tone),
         platform_label(row.platform),
-        str(newest.identity.version) if newest else "",
+        described(newest.release, newest.build) if newest else "",
         (named or hardware.KINDS.get(kind, kind))
         + (f"; driver {driver} or later" if driver else ""),
     )

@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import groupby
 
 from kernelyard.model.names import OURS
-from kernelyard.publish.catalogue import hardware
-from kernelyard.publish.catalogue.commands import INSTALLERS, install_command
-from kernelyard.publish.ledger import About, Ledger, Offer, SiteFile
+from kernelyard.site.ledger import About, Ledger, Offer, SiteFile
+from kernelyard.site.pages.catalogue import hardware
+from kernelyard.site.pages.catalogue.commands import INSTALLERS, install_command
 
 _PLATFORMS = {
     "linux-x86_64": "Linux, x86-64",
@@ -33,6 +33,7 @@ class Row:
     entries: list[SiteFile]
     """Newest first, as are its library's fronts."""
     fronts: list[SiteFile]
+    serves_folders: bool
 
     @property
     def id(self) -> str:
@@ -58,7 +59,7 @@ class Row:
         own = [each for each in self.entries if each.identity.format is INSTALLERS[installer]]
         top = next((each.identity.order for each in own if not each.yanked), None)
         newest = [each for each in own if not each.yanked and each.identity.order == top]
-        return newest, [each for each in own if not any(each is shown for shown in newest)]
+        return newest, [each for each in own if each.yanked or each.identity.order != top]
 
     def fronts_for(self, installer: str) -> list[SiteFile]:
         return [each for each in self.fronts if each.identity.format is INSTALLERS[installer]]
@@ -67,7 +68,9 @@ class Row:
     def commands(self) -> dict[str, str]:
         """By installer, where there is one."""
         found = {
-            name: install_command(name, newest, self.offer, self.fronts_for(name))
+            name: install_command(
+                name, newest, self.offer, self.fronts_for(name), self.serves_folders
+            )
             for name in INSTALLERS
             for newest in self.files(name)[0][:1]
         }
@@ -92,17 +95,20 @@ def shelves_of(rows: Sequence[Row]) -> dict[str, Shelf]:
     return {name: Shelf(list(own)) for name, own in groupby(rows, lambda row: row.library)}
 
 
-def rows_of(ledger: Ledger) -> tuple[list[Row], dict[str, list[SiteFile]]]:
+def rows_of(ledger: Ledger, serves_folders: bool) -> tuple[list[Row], dict[str, list[SiteFile]]]:
     """Every row, and the pure packages' files by name."""
-    binaries: dict[tuple[str, str], list[SiteFile]] = defaultdict(list)
+    binaries: dict[str, dict[str, list[SiteFile]]] = defaultdict(dict)
     pure: dict[str, list[SiteFile]] = defaultdict(list)
     for entry in sorted(ledger.entries, key=lambda each: each.identity.order, reverse=True):
-        own = entry.promise
-        (binaries[own.target, own.platform] if own else pure[entry.identity.name]).append(entry)
-    rows = [
-        Row(name, about, target, offer, platform, binaries[target, platform], pure[OURS + name])
-        for name, about in sorted(ledger.libraries.items())
-        for target, offer in about.targets.items()
-        for platform in dict.fromkeys([*offer.runners, *(k[1] for k in binaries if k[0] == target)])
-    ]
+        if own := entry.promise:
+            binaries[own.target].setdefault(own.platform, []).append(entry)
+        else:
+            pure[entry.identity.name].append(entry)
+    rows = []
+    for name, about in sorted(ledger.libraries.items()):
+        for target, offer in about.targets.items():
+            for platform in dict.fromkeys([*offer.runners, *binaries[target]]):
+                entries, fronts = binaries[target].get(platform, []), pure[OURS + name]
+                row = Row(name, about, target, offer, platform, entries, fronts, serves_folders)
+                rows.append(row)
     return rows, pure

@@ -1,15 +1,16 @@
-"""`catalogue.json`: everything that a site has published. Its pages all follow from this file."""
+"""`catalogue.json`: what a site holds now. It follows from the record, and the pages from it."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
+from packaging.version import Version
 from pydantic import Field
 
 from kernelyard.model.formats import Identity, identity
 from kernelyard.model.manifest import BinaryPromise
+from kernelyard.model.names import OURS
 from kernelyard.model.receipt import Evidence
-from kernelyard.plumbing import files, strict
+from kernelyard.model.versions import family
 from kernelyard.plumbing.strict import Model
 from kernelyard.recipe.values import Sha256, matching
 
@@ -19,8 +20,9 @@ ASSETS = "assets"
 """Where big files wait to be uploaded, in a folder for each GitHub release."""
 
 Location = Annotated[
-    str, matching(r"\w[\w.+-]*\.whl|conda/[\w-]+/\w[\w.-]*\.conda", "a package's place in dist")
+    str, matching(r"\w[\w.+!-]*\.whl|conda/[\w-]+/\w[\w.!-]*\.conda", "a package's place in dist")
 ]
+PlainName = Annotated[str, matching(r"\w[\w.+!-]*", "a file's name")]
 
 
 class Shown(Evidence):
@@ -81,11 +83,33 @@ class SiteFile(Model):
     waiver: str | None = None
     abi_break: str | None = None
     findings: list[AuditNote] = Field(default=[])
-    sources: list[str] = Field(default=[])
+    sources: list[PlainName] = Field(default=[])
     failures: list[str] = Field(default=[])
     """The machines on which it has failed its tests since it was published."""
     debug_sha256: Sha256 | None = None
     runs: list[RunNote] = Field(default=[])
+    upstream: str | None = None
+    """Upstream's version, which the file's name may spell otherwise."""
+    source_sha256: dict[str, Sha256] = Field(default={})
+    """The digest of each of `sources`, where the site has one on record."""
+    lock: PlainName | None = None
+    recorded_in: PlainName | None = None
+    """The entry of the record that has its evidence."""
+
+    @property
+    def release(self) -> Version:
+        """Upstream's version. Before a site recorded that, upstream's had no `.postN`."""
+        return Version(self.upstream) if self.upstream else family(self.identity.version)
+
+    @property
+    def library(self) -> str:
+        """The name of its recipe, or `runtime`."""
+        return self.promise.library if self.promise else self.identity.name.removeprefix(OURS)
+
+    @property
+    def build(self) -> int | None:
+        """The recipe's build number. A front and the runtime serve every build, and have none."""
+        return self.identity.build if self.promise else None
 
     @property
     def identity(self) -> Identity:
@@ -148,6 +172,16 @@ class About(Model):
     targets: dict[str, Offer]
 
 
+class Yank(Model):
+    """One `yank` command, which one `--undo` takes back."""
+
+    kind: Literal["yank"] = "yank"
+    selection: str | None
+    """What the command named. None for a yank from before sites had a record."""
+    reason: str
+    locations: list[Location]
+
+
 class Ledger(Model):
     format: Literal[1]
     assets_url: str | None = None
@@ -155,6 +189,13 @@ class Ledger(Model):
     libraries: dict[str, About] = Field(default={})
     entries: list[SiteFile] = Field(default=[])
     variants: list[VariantFile] = Field(default=[])
+    deleted: list[SiteFile] = Field(default=[])
+    """Files that are gone, and whose names stay taken."""
+    deleted_variants: list[VariantFile] = Field(default=[])
+    yanks: dict[str, Yank] = Field(default={})
+    """Those that stand, oldest first, by their entries' names."""
+    record: list[PlainName] | None = None
+    """The entries that it follows from. None on a site from before there was a record."""
 
     def place(self, entry: SiteFile) -> str:
         """Where the file is put, relative to the site."""
@@ -173,19 +214,43 @@ class Ledger(Model):
     def source_place(self, name: str) -> str:
         return f"{ASSETS}/sources/{name}" if self.assets_url else f"sources/{name}"
 
+    def files_of(self, entry: SiteFile) -> dict[str, str | None]:
+        """By place, each file that comes with a package, with its digest where that is known."""
+        place = self.place(entry)
+        found: dict[str, str | None] = {place: entry.sha256, entry.report: None}
+        if entry.metadata_sha256:
+            found[f"{place}.metadata"] = entry.metadata_sha256
+        if entry.debug_sha256:
+            found[self.debug_place(entry)] = entry.debug_sha256
+        if entry.lock:
+            found[f"locks/{entry.lock}"] = None
+        return found | {self.source_place(n): entry.source_sha256.get(n) for n in entry.sources}
+
+    def stored(self) -> dict[str, str | None]:
+        """The same for every package and variant."""
+        return self._files(self.entries, self.variants)
+
+    def gone(self) -> set[str]:
+        """The places of deleted packages' files, less the sources and locks that others need."""
+        if not self.deleted:
+            return set()
+        return self._files(self.deleted, self.deleted_variants).keys() - self.stored().keys()
+
+    def _files(self, entries: list[SiteFile], variants: list[VariantFile]) -> dict[str, str | None]:
+        found: dict[str, str | None] = {}
+        for entry in entries:
+            for place, sha256 in self.files_of(entry).items():
+                found[place] = found.get(place) or sha256
+        for variant in variants:
+            place = self.variant_place(variant)
+            found |= {place: variant.sha256, f"{place}.metadata": variant.metadata_sha256}
+        return found
+
     def url(self, place: str) -> str:
         """Absolute for an asset, and otherwise relative to the site."""
         area, _, rest = place.partition("/")
         return f"{self.assets_url}/{quote(rest)}" if area == ASSETS else quote(place)
 
 
-def read(site: Path) -> Ledger | None:
-    path = site / NAME
-    if not path.exists():
-        return None
-    remedy = "Restore it from the site's history: it is the record of what was published."
-    return strict.read(Ledger, path, remedy=remedy, max_bytes=MAX_BYTES)
-
-
-def save(site: Path, ledger: Ledger) -> None:
-    files.write(site / NAME, ledger.model_dump_json(indent=1).encode() + b"\n")
+def is_asset(place: str) -> bool:
+    return place.startswith(f"{ASSETS}/")

@@ -3,11 +3,14 @@
 import shlex
 from collections.abc import Iterable, Sequence
 
+from packaging.requirements import Requirement
+
+from kernelyard.model import contents
 from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.names import OURS, conda_builds
 from kernelyard.model.platforms import WINDOWS
-from kernelyard.publish.front import leads_to
-from kernelyard.publish.ledger import Offer, SiteFile
+from kernelyard.site.ledger import Offer, SiteFile
+from kernelyard.site.pages.simple import links_page
 
 SITE = "$SITE"
 """Stands for the site's address, which only the browser knows."""
@@ -16,7 +19,7 @@ _PIP = {"pip": ("pip install", "--index-url"), "uv": ("uv pip install", "--defau
 
 
 def install_command(
-    installer: str, binary: SiteFile, offer: Offer, fronts: Sequence[SiteFile]
+    installer: str, binary: SiteFile, offer: Offer, fronts: Sequence[SiteFile], serves_folders: bool
 ) -> str | None:
     """None if no front leads to it. `fronts` are its library's, of its format, newest first."""
     own, requires = binary.identity, binary.requires
@@ -46,10 +49,27 @@ def install_command(
         if not line.startswith(OURS) and "extra ==" not in line
     ]
     program, option = _PIP[installer]
-    ours = f"{program} {option} {SITE}/{index} {join([for_pip])}"
+    where = f"{option} {SITE}/{index}"
+    if not serves_folders:
+        where = f"--no-index --find-links {SITE}/{links_page(binary)}"
+    ours = f"{program} {where} {join([for_pip])}"
     return f"{program} {join(others)}\n{ours}" if others else ours
 
 
 def _for_cmd(words: Iterable[str]) -> str:
     """Windows' own shell knows only double quotes."""
     return " ".join('"' + word.replace('"', "'") + '"' for word in words)
+
+
+def leads_to(front: SiteFile, binary: SiteFile) -> bool:
+    """Whether a published front offers a published binary package."""
+    wanted = binary.identity
+    lines = [line for line in front.requires if line.startswith(wanted.name)]
+    return any(
+        each.name == wanted.name and each.specifier.contains(wanted.version, prereleases=True)
+        for each in (
+            contents.our_conda_requirements(lines)
+            if wanted.format is CONDA
+            else map(Requirement, lines)
+        )
+    )

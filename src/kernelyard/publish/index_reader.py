@@ -1,0 +1,120 @@
+"""Reading what a package index has before an upload, without taking a failure for "nothing"."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property, partial
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from unearth import Link
+
+from kernelyard.errors import InputError, KernelyardError
+from kernelyard.fetch import index
+from kernelyard.fetch.index import Index
+from kernelyard.model.formats import identity
+from kernelyard.plumbing import files
+from kernelyard.plumbing.secrets import redact
+from kernelyard.site.published import PublishedFile
+
+AGAIN = "Run the same command again once the index is back; it uploads only what is missing."
+LOGIN = "Set TWINE_USERNAME and TWINE_PASSWORD to a login that may upload these projects."
+_OPEN_FOR = timedelta(days=14)
+"""How long PyPI takes more files for a release."""
+
+
+@dataclass(frozen=True)
+class IndexReader:
+    upload_url: str
+    index_url: str | None = None
+    """The simple API, as the user has named it."""
+    login: tuple[str, str] | None = None
+
+    @property
+    def is_warehouse(self) -> bool:
+        """Whether it is PyPI or its like, which list their files on another host."""
+        return self.upload_url.rstrip("/").endswith("/legacy")
+
+    @cached_property
+    def roots(self) -> list[str]:
+        """The simple API that was named, and the one beside the upload address, if there is one.
+
+        Both are read, since a mistyped name may well be that of another, empty index.
+        """
+        base = self.upload_url.rstrip("/")
+        if self.is_warehouse:
+            own = base.replace("://upload.", "://", 1).removesuffix("legacy") + "simple/"
+            return [self.index_url or own]
+        guesses = (root for root in (f"{base}/simple/", f"{base}/+simple/") if self._is_one(root))
+        found = list(filter(None, [self.index_url, next(guesses, None)]))
+        if not found:
+            raise InputError(
+                f"cannot find the simple API of {base}, to see what it holds",
+                "Give its address, as you would to pip, with --index-url.",
+            )
+        return found
+
+    def files(self, projects: Sequence[str], scratch: Path) -> list[PublishedFile]:
+        found: dict[str, PublishedFile] = {}
+        with _explained():
+            for root in self.roots:
+                listed = [f for name in projects for f in self._files(root, name, scratch)]
+                # Every project is missing from an address with a typo in it.
+                if root == self.index_url and not (listed or self._index(root).is_one()):
+                    raise InputError(
+                        f"{root} is no simple API: it lists no projects, and none of these",
+                        "Give --index-url the address that you would give to pip.",
+                    )
+                found |= {file.location: file for file in listed}
+        return list(found.values())
+
+    def _is_one(self, root: str) -> bool:
+        try:
+            return self._index(root).get(root, follows=False).is_success
+        except index.IndexFault:
+            if self.index_url:  # An upload address need not answer anything else.
+                return False
+            raise
+
+    def _index(self, root: str) -> Index:
+        """The uploader's login goes to the host that takes the uploads, and to no other."""
+        is_own = urlsplit(root)[:2] == urlsplit(self.upload_url)[:2]
+        return Index(root, is_destination=True, login=self.login if is_own else None)
+
+    def _files(self, root: str, project: str, scratch: Path) -> Iterator[PublishedFile]:
+        for listed in self._index(root).files(project):
+            link = listed.link
+            with suppress(InputError):  # An sdist, say, is no name that we could publish under.
+                identity(link.filename)
+                obtain = partial(self._download, root, link, scratch)
+                sha256 = index.listed_sha256(link) or files.sha256_file(obtain())
+                yanked = (link.yank_reason or "No reason was given.") if link.is_yanked else None
+                closes = None
+                if listed.uploaded and self.is_warehouse:
+                    closes = listed.uploaded + _OPEN_FOR
+                yield PublishedFile(link.filename, sha256, obtain, yanked, closes=closes)
+
+    def _download(self, root: str, link: Link, scratch: Path) -> Path:
+        path = scratch / "downloads" / files.digest(link.url)
+        with _explained():
+            response = self._index(root).get(link.url_without_fragment, follows=True)
+        if not response.is_success:
+            raise KernelyardError(f"the index lists {link.filename}, but lacks it", AGAIN)
+        files.write(path, response.content)
+        return path
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except index.RefusedError as fault:
+        raise KernelyardError(redact(str(fault)), LOGIN) from None
+    except index.UnreachableError as fault:
+        raise KernelyardError(redact(f"cannot read the index: {fault}"), AGAIN) from None
+    except index.NoListingError as fault:
+        raise KernelyardError(
+            redact(f"cannot tell what the index has: {fault}"),
+            f"Check --index-url, and any proxy in front of the index. {LOGIN}",
+        ) from None

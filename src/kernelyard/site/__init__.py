@@ -1,0 +1,1 @@
+"""A published site: its record, the pages that follow from that, and its one reader and writer."""
