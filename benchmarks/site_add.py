@@ -72,6 +72,11 @@ def copied(seed, first, site, original, library, version):
     # The ABI check reads only gk's, so the others' digests need only differ.
     digest = hashlib.sha256(entry.location.encode()).hexdigest()
     if library == "gk":
+        content = path.read_bytes()
+        path.unlink()  # It may be a hard link to the original.
+        path.write_bytes(content)
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.comment = entry.location.encode()
         digest = files.sha256_file(path)
     entry = entry.model_copy(update={"size": path.stat().st_size, "sha256": digest})
     debug = site / first.debug_place(entry)

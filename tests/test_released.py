@@ -1,6 +1,8 @@
 """What earlier releases stored still works: their recipes, dist folders and sites."""
 
 import io
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -10,8 +12,9 @@ from textwrap import dedent
 
 import pytest
 
+from kernelyard import runtime
 from kernelyard.plumbing import files
-from tests.publish.support import PUBLISH, answer, edit_json, install, listed
+from tests.publish.support import PUBLISH, add_target, answer, edit_json, install, listed
 from tests.support.commands import CHECKOUT, kernelyard, run
 from tests.support.git import commit_all
 from tests.support.tiny import Tiny
@@ -121,3 +124,68 @@ def test_a_copy_of_the_latest_releases_cmake_still_builds(latest, tiny):
     said = tiny.kernelyard("release", "tiny", "--format", "wheel", "--to", "site")
     assert "Not checked: that this build linked each binary" in said.stderr
     assert "3 added" in said.stdout
+
+
+def test_a_site_of_the_latest_release_keeps_its_files_and_yanks(latest, tiny, tmp_path):
+    old, site = {"env": {"PYTHONPATH": latest / "src"}}, tiny.root / "site"
+    release = ("release", "tiny", "--to", "site")
+    tiny.kernelyard(*release, **old)
+    tiny.edit(tiny.recipe, "summary", "build-number = 1\nfront-revision = 2\nsummary")
+    tiny.kernelyard(*release, **old)
+    first = ("yank", "tiny-cpu", "1.2", "--build-number", "0", "--to", "site")
+    tiny.kernelyard(*first, "--reason", "Wrong sums", **old)
+    stale = shutil.copytree(site, tmp_path / "stale")
+
+    def rows(**options):
+        listing = json.loads(tiny.kernelyard("contents", "site", "--json", **options).stdout)
+        return {row["file"]: (row["sha256"], row["yanked"], row["depth"]) for row in listing}
+
+    whole = rows(**old)
+    assert rows() == whole
+    tiny.kernelyard("verify", "site")
+    assert "0 added" in tiny.kernelyard(*PUBLISH).stdout
+
+    tiny.kernelyard("yank", "tiny", "1.2", "--to", "site", "--reason", "By mistake")
+    shutil.copytree(stale, site, dirs_exist_ok=True)
+    assert "By mistake" in tiny.kernelyard("contents", "site").stdout
+    tiny.kernelyard("yank", "tiny", "1.2", "--to", "site", "--undo")
+    assert rows() == whole
+    kept = {
+        name: content for name, content in files.read_tree(stale).items() if "index" not in name
+    }
+    changed = {name for name, content in kept.items() if (site / name).read_bytes() != content}
+    assert changed == {"catalogue.json"}
+
+    tiny.kernelyard(*first, "--delete")
+    tiny.edit(tiny.recipe, "build-number = 1", "build-number = 2")
+    tiny.kernelyard(*release)
+    tiny.kernelyard("verify", "site")
+    came = install("pip", (site / "simple").as_uri(), "kernelyard-tiny[cpu]", tmp_path / "env")
+    assert "kernelyard_tiny_cpu-1.2.post2" in came
+
+
+def test_a_released_front_loads_with_the_runtime_that_a_new_release_brings(latest, tiny, tmp_path):
+    """Its order of targets is all that it says of their priorities."""
+    release = ("release", "tiny", "--format", "wheel", "--to", "site")
+    tiny.edit("wheels/tiny/smoke/test_tiny.py", "42", 'smoke.manifest["defines"]["ANSWER"]')
+    add_target(tiny, "preferred", "priority = 1\ndefines = { ANSWER = 7 }")
+    tiny.kernelyard(*release, env={"PYTHONPATH": latest / "src"})
+    tiny.edit(tiny.recipe, '"1.2"', '"1.3"')
+    tiny.kernelyard(*release)
+    index = (tiny.root / "site/simple").as_uri()
+    for version in ("1.2", "1.3"):
+        wanted, env = f"kernelyard-tiny[cpu,preferred]=={version}", tmp_path / version
+        assert f"kernelyard_runtime-{runtime.__version__}" in install("pip", index, wanted, env)
+        assert answer(env) == 7
+    venv.create(tmp_path / "env", symlinks=True)
+    where = ("--index", "site", "--python", tmp_path / "env", "--version", "1.2")
+    assert "tiny-preferred 1.2 is chosen" in tiny.kernelyard("install", "tiny", *where).stderr
+
+
+def test_the_released_fronts_import_only_what_the_runtime_still_has(latest):
+    code = "".join(path.read_text() for path in latest.glob("wheels/*/front/**/*.py"))
+    imports = set(re.findall(r"^from kernelyard_runtime.*", code, re.M))
+    used = set(re.findall(r"\b(?:ascend|cann|devices|handover|npu_torch)\.\w+(?=\()", code))
+    assert min(len(imports), len(used)) > 3
+    program = "\n".join([*imports, *used]).replace("kernelyard_runtime", "kernelyard.runtime")
+    run(sys.executable, "-c", program)

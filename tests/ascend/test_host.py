@@ -8,6 +8,7 @@ import pytest
 
 from kernelyard.runtime import LoadError, ascend
 from kernelyard.runtime.cann import Toolkit
+from kernelyard.runtime.host import device_fault
 from tests.ascend import support
 
 pytestmark = support.suitable_host
@@ -37,7 +38,8 @@ def home(tmp_path, monkeypatch):
 def test_code_fits_its_own_family_only(soc, a2a3, newer, monkeypatch):
     monkeypatch.setenv("KERNELYARD_DEVICE", soc)
     fits = [
-        ascend.incompatibility({"devices": [each]}) is None for each in ("ascend910b3", "ascend950")
+        device_fault({"hardware": "ascend", "devices": [each]}) is None
+        for each in ("ascend910b3", "ascend950")
     ]
     assert fits == [a2a3, newer]
 
@@ -85,4 +87,6 @@ def test_what_cann_needs_is_sought_in_the_driver(home, tmp_path, monkeypatch):
 
 def test_a_damaged_library_is_named(home):
     (home / "lib64/libruntime.so").write_bytes(b"damaged" * 100)
-    assert "libruntime.so does not load" in ascend.incompatibility({"devices": ["ascend910b3"]})
+    assert "libruntime.so does not load" in device_fault(
+        {"hardware": "ascend", "devices": ["ascend910b3"]}
+    )

@@ -135,7 +135,7 @@ def test_a_lock_that_is_out_of_date_holds_its_cell_back_and_says_why(tiny):
 def test_a_site_that_cannot_be_read_is_not_taken_for_an_empty_one(tiny, tmp_path):
     assert "is not a site" in tiny.failure("matrix", "--site", "typo", code=2)
     with serve(tmp_path) as url:
-        assert "HTTP 404" in tiny.failure("matrix", "--site", url, code=1)
+        assert "is not a site" in tiny.failure("matrix", "--site", url, code=2)
         (tmp_path / "catalogue.json").write_text("<html>Sign in</html>")
         assert "catalogue.json" in tiny.failure("matrix", "--site", url, code=2)
 

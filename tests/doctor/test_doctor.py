@@ -9,6 +9,7 @@ from tests.support.commands import kernelyard, program, run
 from tests.support.drivers import cuda_driver
 from tests.support.environments import make_venv, site_packages
 from tests.support.index import make_wheel
+from tests.support.layout import lay_out_front, lay_out_target
 
 
 @pytest.fixture
@@ -138,3 +139,14 @@ def test_a_module_that_python_finds_first_is_a_problem(environment, tmp_path):
         "doctor", "--python", environment, code=1, env={"PYTHONPATH": tmp_path}
     ).stdout
     assert f"problem: {tmp_path}/kernelyard_tiny.py is imported in place of" in said
+
+
+def test_an_ejkernel_that_register_would_refuse_is_a_problem(tmp_path):
+    environment = make_venv(tmp_path / "env")
+    lay_out_front(site_packages(environment), "qmm")
+    lay_out_target(site_packages(environment), "qmm-sm90", "")
+    host = cuda_driver(tmp_path / "driver", 90)
+    assert not doctor("--python", environment, env=host)["problems"]
+    wheel = make_wheel(tmp_path, "ejkernel", "0.0.1", {"ejkernel/__init__.py": ""})
+    shutil.unpack_archive(wheel, site_packages(environment), "zip")
+    assert "ejkernel 0.0.1 is installed" in problem(environment, env=host)

@@ -133,7 +133,7 @@ def test_the_version_follows_gits_tags(tmp_path):
     assert "version is 1.3" in project.refusal(code=2)
     assert "1.2 -> 1.3" in project.kernelyard("update", "tiny-ops", "--keep-lock").stdout
     project.build_wheel()
-    assert project.wheel().name.startswith("tiny_ops-1.3+cpu")
+    assert project.wheel().name.startswith("tiny_ops-1.3-")
 
     project.write({"tinyops/data/new.csv": "3"})
     project.build_wheel()
@@ -168,7 +168,7 @@ def test_a_pinned_commit_has_its_tags_and_its_data_files(tmp_path, ref, version)
     (project := TinyProject(tmp_path / "recipes of ours")).root.mkdir()
     project.new(source=("--git", upstream.root.as_uri(), "--ref", ref))
     project.build_wheel()
-    assert project.wheel().name.startswith(f"tiny_ops-{version}+cpu")
+    assert project.wheel().name.startswith(f"tiny_ops-{version}-")
     assert DATA.keys() <= project.members().keys()
 
 

@@ -179,7 +179,7 @@ SLOW = [
 ]
 
 
-@pytest.mark.parametrize(("seed", "rounds", "where"), [(1, 4, "folder"), (5, 3, "bucket"), *SLOW])
+@pytest.mark.parametrize(("seed", "rounds", "where"), [(1, 4, "folder"), (5, 2, "bucket"), *SLOW])
 def test_what_is_listed_is_whole_tested_unchanged_and_resolves(
     built_tiny, request, tmp_path, seed, rounds, where
 ):

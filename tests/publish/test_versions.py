@@ -45,7 +45,9 @@ def test_a_front_takes_its_own_releases_rebuilds_and_no_others(one, build, other
         assert ((own, build) < (wheel, other_build)) == ((one, build) < (other, other_build))
 
 
-@pytest.mark.parametrize("version", ["1.2.post1", "1.3.dev3", "1!0.5"])
+@pytest.mark.parametrize(
+    "version", ["1.2.post1", "1.3.dev3", pytest.param("1!0.5", marks=pytest.mark.slow)]
+)
 def test_a_library_is_released_and_rebuilt(built_tiny, tmp_path, version):
     tiny = built_tiny
     tiny.kernelyard(*PUBLISH)

@@ -64,7 +64,7 @@ def test_the_override_names_the_target(explain, name):
 
 
 def test_a_wrong_override_lists_the_targets(explain):
-    assert "sm80, sm90" in explain(90, code=1, env={"KERNELYARD_QMM_TARGET": "h100"})
+    assert "sm90, sm80" in explain(90, code=1, env={"KERNELYARD_QMM_TARGET": "h100"})
 
 
 def test_a_missing_target_is_named_with_its_command(explain, site, tmp_path):

@@ -1,20 +1,22 @@
 """Which AMD hosts gk-hip fits. The kernel's list of GPUs, and ROCm's runtime, are stand-ins."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 
-from kernelyard.install.choose import Search, Wanted
-from kernelyard.install.site import IndexFile
-from kernelyard.model.formats import WHEEL
 from kernelyard.model.platforms import PLATFORMS
 from kernelyard.repository import Repository
 from kernelyard.runtime import hip, vulkan
+from kernelyard.runtime.fit import fits, listed_needs, rank
+from kernelyard.runtime.host import ThisHost, device_fault
 from tests.support.commands import CHECKOUT, program, run
 
 (GK_HIP,) = Repository(CHECKOUT).select(["gk-hip"], PLATFORMS["linux-x86_64"])
-PROMISE = {"devices": GK_HIP.settings.devices, "host_requires": GK_HIP.settings.host_requires}
+PROMISE = {
+    "hardware": "hip",
+    "devices": GK_HIP.settings.devices,
+    "host_requires": GK_HIP.settings.host_requires,
+}
 RX_7900, RX_6700, RX_5700, RYZEN_780M, RYZEN_VEGA = 110000, 100301, 100100, 110003, 90012
 
 
@@ -34,7 +36,7 @@ def host(tmp_path, monkeypatch):
         for name, value in env.items():
             monkeypatch.setenv(name, value.format(root=tmp_path))
         hip._on_loader_path.cache_clear()
-        return hip.incompatibility(PROMISE)
+        return device_fault(PROMISE)
 
     return make
 
@@ -101,15 +103,9 @@ def test_hidden_gpus_do_not_count(host, env, fits):
 @pytest.mark.parametrize(
     ("runtime", "expected"), [("opt/rocm/lib/libamdhip64.so.7", "gk-hip"), (None, "gk-vulkan")]
 )
-def test_install_gives_a_radeon_vulkan_unless_it_has_rocm(
-    host, monkeypatch, tmp_path, runtime, expected
-):
+def test_a_radeon_gets_vulkan_unless_it_has_rocm(host, monkeypatch, runtime, expected):
     host(RX_7900, runtime=runtime)
     monkeypatch.setattr(vulkan, "_detect", lambda: (["Radeon"], None))
     listing = json.loads((CHECKOUT / "wheels/gk/front/kernelyard_gk/library.json").read_bytes())
-    site = SimpleNamespace(root=tmp_path.as_uri(), manifest=lambda _: None, candidates=lambda _: [])
-    file = IndexFile("any-1-py3-none-any.whl", "1", "", "")
-    search = Search(
-        site, Wanted("gk"), WHEEL, [file], lambda *_: file, lambda each: each, lambda *_: None
-    )
-    assert search.best(listing["targets"])[0]["name"] == expected
+    targets = rank(listed_needs(listing["targets"]), ThisHost())
+    assert next(target.name for target in targets if not fits(target, ThisHost())) == expected

@@ -9,15 +9,20 @@ from threading import Thread
 
 
 @contextmanager
-def serve(folder, login=None, asked=None):
-    """Serve a folder, and yield its URL. The list `asked` gets the path of each request."""
+def serve(folder, login=None, asked=None, status=None):
+    """Serve a folder, and yield its URL. The list `asked` gets the path of each request.
+
+    With a `status`, that is the answer to every one.
+    """
 
     class Handler(SimpleHTTPRequestHandler):
         def do_GET(self):
             if asked is not None:
                 asked.append(self.path)
             expected = login and f"Basic {b64encode(login.encode()).decode()}"
-            if login and self.headers["Authorization"] != expected:
+            if status:
+                self.send_error(status)
+            elif login and self.headers["Authorization"] != expected:
                 self.send_error(401)
             else:
                 super().do_GET()

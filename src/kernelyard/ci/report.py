@@ -43,7 +43,7 @@ def _names(job: Job) -> Entry:
 
 
 def table(planned: Sequence[Job]) -> list[tuple[str, ...]]:
-    head = ("TARGET", "PLATFORM", "BUILT ON", "SHOWS", "TESTED ON", "RELEASED")
+    head = ("TARGET", "PLATFORM", "BUILT ON", "SHOWS", "TESTED ON", "WILL BE RELEASED")
     return [head, *map(_row, planned)]
 
 

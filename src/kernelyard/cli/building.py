@@ -196,10 +196,10 @@ def _published(
 def conditions_after_build(options: Options, cell: "Cell") -> "Conditions":
     """What was built in a vendor's image is tested there, unless this machine has its device."""
     from kernelyard.model.toolchain import Toolchain
-    from kernelyard.runtime import hardware
+    from kernelyard.runtime.host import device_fault
     from kernelyard.smoke.image import image_of
     from kernelyard.smoke.run import Conditions
 
     image = image_of(cell) if options.builder == "cibuildwheel" else None
-    lacks_device = image and hardware.incompatibility(cell.kind.planned(cell, Toolchain()).needs())
+    lacks_device = image and device_fault(cell.kind.planned(cell, Toolchain()).needs())
     return Conditions(image=image if lacks_device else None)

@@ -62,13 +62,21 @@ def _print_report(report: "Diagnosis", asked: list[str]) -> None:
     for library in report.libraries:
         if library.library not in asked and not any(each.installed for each in library.targets):
             continue
-        verdict = f"{library.best} is the best fit" if library.best else "no target fits"
+        verdict = "no published target fits"
+        if library.best:
+            verdict = f"{library.best} is the best fit"
+        elif not any(target.fits for target in library.targets):
+            verdict = "no target fits"
         selected = f"; load() gives {library.selected}" if library.selected else ""
         print(f"\n{library.library} {library.version}: {verdict}{selected}")
         shared.print_table([(f"  {each.target}", _state(each)) for each in library.targets])
     for problem in report.problems:
         print(f"\nproblem: {problem.cause}\nfix: {problem.remedy}")
-    if not report.problems:
+    for what in report.unchecked:
+        print(f"\nnot checked: {what}")
+    if report.unchecked and not report.problems:
+        print("\nThe other checks passed.")
+    elif not report.problems:
         print("\nNo problem found with this machine or with kernelyard's own packages.")
     where = shlex.quote(place["python"])
     print(f"\nTo see why any other package fails to import: kernelyard audit --env {where}")
@@ -79,5 +87,5 @@ def _print_report(report: "Diagnosis", asked: list[str]) -> None:
 def _state(target: "TargetReport") -> str:
     fit = "fits" if target.fits else f"no: {target.reason}"
     if target.installed is None:
-        return fit
+        return f"{fit}, but is not published" if target.fits and target.published is False else fit
     return f"{fit}; {target.installed} is installed, and {'loads' if target.loads else 'fails'}"

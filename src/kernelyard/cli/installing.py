@@ -18,8 +18,8 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import shell_line
 
 if TYPE_CHECKING:
-    from kernelyard.install.choose import Plan, Wanted
     from kernelyard.install.environment import Environment
+    from kernelyard.install.search import Plan, Wanted
     from kernelyard.install.site import Site
 
 
@@ -99,7 +99,7 @@ def _run_installer(command: list[str], env: dict[str, str], index: str) -> int:
 
 def _wanted(options: Options) -> "Wanted":
     """The library, which may be spelled as pip would have it: kernelyard-NAME[TARGET]==VERSION."""
-    from kernelyard.install.choose import Wanted
+    from kernelyard.install.search import Wanted
 
     form = r"(?:kernelyard-)?([a-z0-9]+(?:[-.][a-z0-9]+)*)(?:\[([\w-]+)\])?(?:==(\d[\w.+!]*))?"
     try:

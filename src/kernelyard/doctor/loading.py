@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kernelyard.doctor.shadows import Problem
 from kernelyard.install.environment import Environment
 from kernelyard.runtime import child
 from kernelyard.runtime.installed import Installed
@@ -19,6 +20,14 @@ try:
     answer = {"target": binary.target, "path": str(binary.path)}
 except ImportError as error:
     answer = {"error": str(front.library.faults.get(target, error))}
+"""
+_CHECK_SECONDS = 300
+_CHECK = """
+front, answer = importlib.import_module(arguments[0]), None
+try:
+    getattr(front, "check_environment", bool)()
+except Exception as error:
+    answer = str(error) if isinstance(error, ImportError) else f"{front.__name__}: {error!r}"
 """
 
 
@@ -48,3 +57,15 @@ def without_front(package: Installed) -> Trial:
 
 def _load(locator: list[str]) -> str:
     return str(Installed(*locator).load().path)
+
+
+def front_refusal(environment: Environment, module: str) -> Problem | None:
+    """What the front's own `check_environment()`, if it has one, holds against other packages."""
+    try:
+        said = child.evaluate([str(environment.python)], _CHECK, module, seconds=_CHECK_SECONDS)
+    except child.ChildError:
+        return None  # Its `load()` has failed in the same way, and that is reported.
+    if not said:
+        return None
+    cause, _, remedy = str(said).partition("\n")
+    return Problem(cause, remedy or "Mend that, and run this again.")

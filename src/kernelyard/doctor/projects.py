@@ -9,7 +9,8 @@ from pathlib import Path
 from kernelyard.install.environment import Environment
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import PROJECT_MANIFEST
-from kernelyard.runtime import child, frameworks
+from kernelyard.runtime import child
+from kernelyard.runtime.fit import Needs, fits
 
 _IMPORT_SECONDS = 300
 # The working folder may be the project's own source, which would be imported in its place.
@@ -41,13 +42,12 @@ class InstalledBuild:
         return cls(info, Manifest.model_validate(found, extra="ignore"))
 
     def mismatch(self, environment: Environment) -> str | None:
-        needs = self.manifest.needs()
-        if self.manifest.torch and environment.torch is None:
-            return f"it needs {frameworks.torch_for(needs)}, and this environment has no torch"
+        needs = Needs(self.manifest.needs())
+        if needs.torch and environment.torch is None:
+            return f"it needs {needs.torch_title}, and this environment has no torch"
         # torch first: with the wrong one it does not even import.
-        return frameworks.incompatibility(needs, environment.path) or environment.incompatibility(
-            needs
-        )
+        misfit = fits(needs.of_torch(), environment.host) or fits(needs, environment.host)
+        return str(misfit) if misfit else None
 
     def import_error(self, environment: Environment) -> str | None:
         """Of its top-level packages, in a child, where a crash does no harm."""

@@ -11,11 +11,14 @@ from kernelyard.doctor.shadows import Problem
 from kernelyard.install.environment import Environment
 from kernelyard.install.site import Site
 from kernelyard.model import host
+from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS, module_of
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.secrets import redact
 from kernelyard.runtime import hardware
+from kernelyard.runtime.advice import offered_targets
+from kernelyard.runtime.fit import fits, listed_needs, rank
 from kernelyard.runtime.installed import Installed, LoadError, read_json
 
 # What a damaged or a newer package's files raise on being read.
@@ -33,6 +36,8 @@ class TargetReport:
     loads: bool | None = None
     path: str | None = None
     error: str | None = None
+    published: bool | None = None
+    """Whether its site has it for this platform, if that is known."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Diagnosis:
     environment: dict[str, str]
     libraries: list[LibraryReport]
     problems: list[Problem]
+    unchecked: list[str]
+    """What could not be checked, with why."""
 
 
 def examine(repository: Path, environment: Environment, index: Site | None = None) -> Diagnosis:
@@ -73,8 +80,9 @@ def examine(repository: Path, environment: Environment, index: Site | None = Non
             "glibc": host.glibc(),
             "devices": dict(zip(hardware.MODULES, devices, strict=True)),
         }
+        asked = yanked.ask(environment, index)
         findings = pool.map(
-            lambda each: _library(each, each["name"] in fronts, packages, environment),
+            lambda each: _library(each, each["name"] in fronts, packages, environment, asked.sites),
             known.values(),
         )
         reports = []
@@ -92,9 +100,9 @@ def examine(repository: Path, environment: Environment, index: Site | None = Non
         problems += [*shadows.on_library_path(package), *shadows.in_conda_prefix(package)]
     if fronts:
         problems += shadows.clashing_packages(environment)
-    problems += yanked.problems(environment, index)
+    problems += yanked.problems(environment, asked.withdrawn)
     place = {"python": str(environment.python), "installer": environment.owner}
-    return Diagnosis(1, machine, place, reports, list(dict.fromkeys(problems)))
+    return Diagnosis(1, machine, place, reports, list(dict.fromkeys(problems)), asked.unchecked)
 
 
 def _needs(manifest: dict[str, Any]) -> dict[str, Any]:
@@ -163,26 +171,47 @@ def _library(
     has_front: bool,
     packages: dict[str, Installed],
     environment: Environment,
+    sites: list[Site],
 ) -> tuple[LibraryReport, list[Problem]]:
     name, targets, problems = description["name"], [], []
     module = module_of(OURS + name)
     reinstall = _reinstall(name, environment, description.get("index"))
-    for target in environment.ranked(description["targets"]):
-        package = packages.get(target["name"])
-        reason = environment.incompatibility(_needs(package.manifest) if package else target)
+    published = _published(name, environment, sites)
+    listed = [
+        target.but(**_needs(packages[target.name].manifest)) if target.name in packages else target
+        for target in listed_needs(description["targets"])
+    ]
+    for target in rank(listed, environment.host):
+        package, misfit = packages.get(target.name), fits(target, environment.host)
+        reason = str(misfit) if misfit else None
+        is_published = None if published is None else target.name in published
         if package is None:
-            targets.append(TargetReport(target["name"], reason is None, reason))
+            targets.append(TargetReport(target.name, not misfit, reason, published=is_published))
             continue
         if has_front:
             trial = loading.through_front(environment, module, package.target)
         else:
             trial = loading.without_front(package)
         found = (package.manifest["version"], trial.error is None, trial.path, trial.error)
-        targets.append(TargetReport(package.target, reason is None, reason, *found))
+        targets.append(TargetReport(package.target, reason is None, reason, *found, is_published))
         if trial.error and reason is None:
             problems.append(Problem(f"{package.target} does not load: {trial.error}", reinstall))
     choice = loading.through_front(environment, module) if has_front else loading.Trial()
     if choice.error and not problems:
         problems.append(Problem(f"{module}.load() fails: {choice.error}", reinstall))
-    best = next((each.target for each in targets if each.fits), None)
+    if has_front and (refusal := loading.front_refusal(environment, module)):
+        problems.append(refusal)
+    best = next(
+        (each.target for each in targets if each.fits and each.published is not False), None
+    )
     return LibraryReport(name, description["version"], best, choice.target, targets), problems
+
+
+def _published(library: str, environment: Environment, sites: list[Site]) -> set[str] | None:
+    """The targets that can be had here: by the site's ledger, or else by the installed front."""
+    platform, form = host_platform().name, CONDA if environment.owner == "conda" else WHEEL
+    for site in sites:
+        if site.ledger and library in site.ledger.libraries:
+            live = (e for e in site.ledger.entries if e.identity.format is form and not e.yanked)
+            return {e.promise.target for e in live if e.promise and e.promise.platform == platform}
+    return offered_targets(OURS + library, platform, environment.path)

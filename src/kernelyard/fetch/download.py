@@ -56,14 +56,19 @@ def download_unpinned(cache: Cache, url: str) -> str:
     return sha256
 
 
-def read_if_there(url: str) -> bytes | None:
-    """A small file that has no pin and may be done without, or None if it cannot be had soon."""
+def read(url: str) -> bytes:
+    """A file that has no pin, in one short try."""
     with tempfile.TemporaryDirectory() as folder:
-        try:
-            save(url, Path(folder, "file"), pauses=(), seconds=10)
-        except KernelyardError:
-            return None
+        save(url, Path(folder, "file"), pauses=(), seconds=10)
         return Path(folder, "file").read_bytes()
+
+
+def read_if_there(url: str) -> bytes | None:
+    """The same for one that may be done without."""
+    try:
+        return read(url)
+    except KernelyardError:
+        return None
 
 
 def save(url: str, path: Path, pauses: tuple[int, ...] = PAUSES, seconds: int = 120) -> None:

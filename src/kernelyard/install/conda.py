@@ -6,6 +6,7 @@ Each of our packages is named by its build and its digest, so no other channel c
 import os
 import re
 import shutil
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -13,10 +14,9 @@ from rattler import MatchSpec, RepoDataRecord, Version, VersionSpec
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch.conda_settings import channel_urls
-from kernelyard.install import choose
-from kernelyard.install.builds import BuildSearch
-from kernelyard.install.choose import Plan, Wanted
+from kernelyard.install import builds, fronts
 from kernelyard.install.environment import Environment
+from kernelyard.install.search import Plan, Wanted, search
 from kernelyard.install.site import REPUBLISH, IndexFile, Site
 from kernelyard.install.torches import TorchKeeper
 from kernelyard.model.formats import CONDA
@@ -24,6 +24,7 @@ from kernelyard.model.names import OURS, spec_name
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing.cache import Cache
 from kernelyard.runtime import cuda, hardware
+from kernelyard.runtime.fit import Needs
 
 _PROGRAMS = ("conda", "mamba", "micromamba")
 
@@ -35,16 +36,11 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
     records = [record for record in every if _suits_python(record, environment)]
     names = set(map(_name, every))
     if wanted.front not in names and name in names and not name.startswith(OURS):
-        search = BuildSearch(
-            cache,
-            site,
-            wanted,
-            keeper,
-            partial(_file, site),
-            lambda r: keeper.conda_conflict(r.depends),
-        )
-        found, manifest, passed_over = search.best([r for r in records if _name(r) == name])
-        target, pinned = {"name": manifest.target, "cuda": manifest.cuda}, [found]
+        own = [record for record in records if _name(record) == name]
+        releases = builds.candidates(cache, site, wanted, own, partial(_file, site))
+        best = search(wanted, releases, keeper, lambda pair: keeper.conda_conflict(pair[0].depends))
+        found, passed_over = best.package[0], best.passed_over
+        target, pinned = best.needs.facts, [found]
     else:
         target, pinned, passed_over = _of_library(cache, site, wanted, keeper, records)
         found = pinned[1]
@@ -67,10 +63,11 @@ def plan(cache: Cache, site: Site, wanted: Wanted, environment: Environment) -> 
 
 def _of_library(
     cache: Cache, site: Site, wanted: Wanted, keeper: TorchKeeper, records: list[RepoDataRecord]
-) -> tuple[dict[str, Any], list[RepoDataRecord], dict[str, str]]:
+) -> tuple[Mapping[str, Any], list[RepoDataRecord], dict[str, str]]:
     """The target, its packages with the front first, and what was passed over."""
-    fronts = {_file(site, each): each for each in records if _name(each) == wanted.front}
-    offered = choose.releases(site, wanted, list(fronts), CONDA)
+    by_file = {_file(site, record): record for record in records}
+    own_fronts = [file for file, record in by_file.items() if _name(record) == wanted.front]
+    offered = fronts.releases(site, wanted, own_fronts, CONDA)
 
     def newest(front: RepoDataRecord, spec: str) -> RepoDataRecord | None:
         """The newest that matches, of the versions that the front allows."""
@@ -78,22 +75,22 @@ def _of_library(
         specs = [spec, *(s for s in front.depends + front.constrains if spec_name(s) == name)]
         return next((r for r in records if all(MatchSpec(s).matches(r) for s in specs)), None)
 
-    def binary(front: IndexFile, target: dict[str, Any]) -> RepoDataRecord | None:
-        return newest(fronts[front], target["conda"])
+    def binary(front: IndexFile, target: Needs) -> IndexFile | None:
+        record = newest(by_file[front], target.facts["conda"])
+        return _file(site, record) if record else None
 
-    def conflict(record: RepoDataRecord, needs: dict[str, Any]) -> str | None:
-        return keeper.conflict(needs) or keeper.conda_conflict(record.depends)
+    def conflict(files: tuple[IndexFile, IndexFile]) -> str | None:
+        return keeper.conda_conflict(by_file[files[1]].depends)
 
-    search = choose.Search(site, wanted, CONDA, offered, binary, partial(_file, site), conflict)
-    targets = keeper.environment.ranked(choose.targets_of(cache, offered[0]))
-    target, chosen, found, passed_over = search.best(targets)
-    pinned = [fronts[chosen], found]
+    targets = fronts.candidates(cache, site, wanted, offered, binary)
+    best = search(wanted, [targets], keeper, conflict)
+    pinned = [by_file[file] for file in best.package]
     for spec in (spec for record in pinned for spec in record.depends if spec.startswith(OURS)):
         if spec_name(spec) not in map(_name, pinned):
             if (needed := newest(pinned[0], spec)) is None:
                 raise KernelyardError(f"{site} has no {spec}, which is needed", REPUBLISH)
             pinned.append(needed)
-    return target, pinned, passed_over
+    return best.needs.facts, pinned, best.passed_over
 
 
 def _file(site: Site, record: RepoDataRecord) -> IndexFile:

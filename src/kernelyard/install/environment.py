@@ -16,6 +16,7 @@ from kernelyard.errors import InputError
 from kernelyard.model import host
 from kernelyard.model.platforms import host_platform
 from kernelyard.runtime import child, frameworks
+from kernelyard.runtime.host import ThisHost
 
 Installer = Literal["pip", "uv", "conda"]
 
@@ -74,17 +75,15 @@ class Environment:
     def markers(self) -> dict[str, str]:
         return dict(self._accepts[1])
 
-    def ranked(self, targets: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """A front's targets, in the order in which `load()` would try them there."""
-        return frameworks.in_order(targets, self.path, str(self.prefix))
+    @cached_property
+    def host(self) -> ThisHost:
+        """This machine, with the packages that are here."""
+        host.cpu_level()  # It words a wrong override.
+        return ThisHost(self.path, str(self.prefix))
 
     @cached_property
     def torch(self) -> frameworks.InstalledTorch | None:
         return frameworks.InstalledTorch.find(self.path)
-
-    def incompatibility(self, needs: dict[str, Any]) -> str | None:
-        """Why a target does not fit this machine, or the torch that is here."""
-        return host.incompatibility(needs) or frameworks.incompatibility(needs, self.path)
 
     def distribution(self, name: str) -> metadata.Distribution | None:
         return next(iter(metadata.distributions(name=name, path=self.path)), None)

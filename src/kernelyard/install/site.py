@@ -16,7 +16,7 @@ from packaging.version import Version
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.fetch import index
 from kernelyard.fetch.clients import conda_client
-from kernelyard.fetch.download import NETWORK_REMEDY, download, read_if_there
+from kernelyard.fetch.download import NETWORK_REMEDY, HttpError, download, read, read_if_there
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import format_of, identity
 from kernelyard.model.manifest import Manifest
@@ -103,8 +103,13 @@ class Site:
 
     @cached_property
     def ledger(self) -> Ledger | None:
-        """None for an index that is no site of ours."""
-        return parsed_ledger(read_if_there(f"{self.root}/{NAME}") or b"")
+        """None for an index that is no site of ours, and that may refuse such an address."""
+        try:
+            return parsed_ledger(read(f"{self.root}/{NAME}"))
+        except HttpError as error:
+            if error.status >= 500:
+                raise
+            return None
 
     @cached_property
     def _entries(self) -> dict[str, SiteFile]:
@@ -163,10 +168,18 @@ class Site:
     def wheels(self, project: str) -> list[IndexFile]:
         """The project's wheels for every platform, newest first, but for those that are yanked."""
         for url in self.candidates("simple"):
-            found = [each for each in self.listed(project, url) if each.link.is_wheel]
+            listed = self.listed(project, url, yanked=True)
+            found = [each for each in listed if each.link.is_wheel and self._is_live(each.link)]
             if found:
                 return [self._wheel(each.link, each.version or "") for each in found]
         return []
+
+    def _is_live(self, link: "Link") -> bool:
+        """`simple/` marks a project's wheels for particular hardware as yanked, to hide them."""
+        if not link.is_yanked:
+            return True
+        entry = self._entries.get(index.listed_sha256(link))
+        return entry is not None and not entry.yanked
 
     def has_project(self, name: str) -> bool:
         """Whether it has files of that name, yanked or not."""

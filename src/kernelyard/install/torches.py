@@ -24,10 +24,6 @@ class TorchKeeper:
     def kept(self) -> InstalledTorch | None:
         return None if self.may_replace else self.environment.torch
 
-    def conflict(self, needs: dict[str, Any]) -> str | None:
-        """Why a target that was built with one torch cannot be taken."""
-        return self.kept.incompatibility(needs) if self.kept else None
-
     def wheel_conflict(self, requires: Iterable[Requirement]) -> str | None:
         if self.kept is None:
             return None

@@ -10,22 +10,21 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import dropwhile
-from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name, parse_wheel_filename
 
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.install import choose, uv_projects
-from kernelyard.install.builds import BuildSearch
-from kernelyard.install.choose import Plan, Wanted
+from kernelyard.install import builds, fronts, uv_projects
 from kernelyard.install.environment import Environment, Installer
+from kernelyard.install.search import Plan, Wanted, search
 from kernelyard.install.site import REPUBLISH, IndexFile, Site
 from kernelyard.install.torches import TorchKeeper
 from kernelyard.model.formats import WHEEL
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import OURS
 from kernelyard.plumbing.cache import Cache
+from kernelyard.runtime.fit import Needs, fits
 
 
 def plan(
@@ -51,13 +50,15 @@ def _of_project(
 ) -> Plan:
     environment, name = keeper.environment, wanted.library
 
-    def conflict(wheel: IndexFile) -> str | None:
-        return keeper.wheel_conflict(wheel.requires(cache))
+    def conflict(build: tuple[IndexFile, Manifest]) -> str | None:
+        return keeper.wheel_conflict(build[0].requires(cache))
 
-    search = BuildSearch(cache, site, wanted, keeper, lambda each: each, conflict)
-    wheel, manifest, passed_over = search.best(_installable(site, environment, Requirement(name)))
+    wheels = _installable(site, environment, Requirement(name))
+    releases = builds.candidates(cache, site, wanted, wheels, lambda wheel: wheel)
+    found = search(wanted, releases, keeper, conflict)
+    (wheel, manifest), passed_over = found.package, found.passed_over
     install, link = _install_command(environment, installer), _link(name, wheel)
-    if installer == "uv" and (folder := uv_projects.uv_project(environment)):
+    if installer == "uv" and (folder := uv_projects.uv_project(environment, name)):
         index = f"{site.root}/whl/{manifest.combination}"
         commands = [uv_projects.uv_add(folder, site, index, f"{name}=={wheel.version}")]
         return Plan(manifest.target, site.title(wheel), passed_over, commands)
@@ -76,7 +77,7 @@ def _of_project(
 
 def _torch_to_bring(environment: Environment, manifest: Manifest) -> str | None:
     """The version that a CUDA build was made with, unless the environment's torch suits it."""
-    has_one = environment.torch and not environment.torch.incompatibility(manifest.needs())
+    has_one = environment.torch and not fits(Needs(manifest.needs()).of_torch(), environment.host)
     if has_one or not (manifest.cuda and manifest.project):
         return None
     locked = (name.split("-") for name in manifest.project.dependencies)
@@ -93,8 +94,8 @@ def _of_library(
     environment = keeper.environment
     candidates = partial(_installable, site, environment)
 
-    def conflict(wheel: IndexFile, needs: dict[str, Any]) -> str | None:
-        return keeper.conflict(needs) or keeper.wheel_conflict(wheel.requires(cache))
+    def conflict(files: tuple[IndexFile, IndexFile]) -> str | None:
+        return keeper.wheel_conflict(files[1].requires(cache))
 
     def ours(wheel: IndexFile, extras: set[str]) -> Iterator[Requirement]:
         settings = [environment.markers | {"extra": extra} for extra in extras or {""}]
@@ -103,16 +104,17 @@ def _of_library(
             if applies and canonicalize_name(each.name).startswith(OURS):
                 yield each
 
-    def binary(front: IndexFile, target: dict[str, Any]) -> IndexFile | None:
-        needed = (r for r in ours(front, {target["extra"]}) if r.name == OURS + target["name"])
+    def binary(front: IndexFile, target: Needs) -> IndexFile | None:
+        needed = (r for r in ours(front, {target.facts["extra"]}) if r.name == OURS + target.name)
         return next((wheel for each in needed for wheel in candidates(each)), None)
 
-    fronts = choose.releases(site, wanted, candidates(Requirement(wanted.front)), WHEEL)
+    offered = fronts.releases(site, wanted, candidates(Requirement(wanted.front)), WHEEL)
     # As pip would, go back from a front whose default target has been yanked.
-    fronts = list(dropwhile(lambda f: not all(map(candidates, ours(f, set()))), fronts)) or fronts
-    search = choose.Search(site, wanted, WHEEL, fronts, binary, lambda each: each, conflict)
-    targets = environment.ranked(choose.targets_of(cache, fronts[0]))
-    target, front, chosen, passed_over = search.best(targets)
+    whole = list(dropwhile(lambda f: not all(map(candidates, ours(f, set()))), offered))
+    targets = fronts.candidates(cache, site, wanted, whole or offered, binary)
+    best = search(wanted, [targets], keeper, conflict)
+    (front, chosen), target, passed_over = best.package, best.needs.facts, best.passed_over
+    rivals = _rivals(environment, best.needs, [candidate.needs for candidate in targets])
     pinned = {wanted.front: front}
     waiting = list(ours(front, {target["extra"]}))
     for requirement in waiting:
@@ -123,11 +125,13 @@ def _of_library(
             waiting += ours(found[0], requirement.extras)
 
     install = _install_command(environment, installer)
-    if installer == "uv" and (project := uv_projects.uv_project(environment)):
+    if installer == "uv" and (project := uv_projects.uv_project(environment, wanted.front)):
         named = f"{wanted.front}[{target['extra']}]{'==' if wanted.version else '>='}"
         index = site.index_of(wanted.front)
         add = uv_projects.uv_add(project, site, index, named + front.version)
-        return Plan(target["name"], site.title(chosen), passed_over, [add])
+        # `uv add` would keep the extras that the project names already.
+        remove = [["uv", "remove", "--project", str(project), wanted.front]] if rivals else []
+        return Plan(target["name"], site.title(chosen), passed_over, [*remove, add])
     words = {name: _link(name, wheel) for name, wheel in pinned.items()}
     # pip keeps whatever has the same name and version: an earlier build, or a stranger's package.
     others = [words[name] for name, wheel in pinned.items() if _differs(environment, name, wheel)]
@@ -141,7 +145,26 @@ def _of_library(
         else []
     )
     commands = [*(replace if installer == "pip" else []), [*install, *words.values(), *torch]]
+    if rivals:
+        agreed = ["--yes"] if installer == "pip" else []
+        uninstall = ["uninstall" if word == "install" else word for word in install]
+        commands.append([*uninstall, *agreed, *rivals])
     return Plan(target["name"], site.title(chosen), passed_over, commands)
+
+
+def _rivals(environment: Environment, chosen: Needs, targets: list[Needs]) -> list[str]:
+    """The installed wheels of other build options for the same hardware, which `load()` might take.
+
+    The default target stays, since the front requires it, and `load()` takes any other first.
+    """
+
+    def machine(needs: Needs) -> object:
+        return needs.hardware, needs.devices, needs.cuda, needs.torch
+
+    listed = next(target for target in targets if target.name == chosen.name)
+    others = (t for t in targets if t is not listed and machine(t) == machine(listed))
+    names = (OURS + target.name for target in others if not target.is_default)
+    return [name for name in names if environment.distribution(name)]
 
 
 def _differs(environment: Environment, name: str, wheel: IndexFile) -> bool:

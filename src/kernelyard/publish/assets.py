@@ -9,7 +9,7 @@ from kernelyard.site import writer
 from kernelyard.site.ledger import is_asset
 from kernelyard.site.reader import SiteReader, not_a_site
 from kernelyard.site.record import Move
-from kernelyard.site.stores import Folder, Store, WebServer
+from kernelyard.site.stores import SiteFolder, Store, WebServer
 from kernelyard.site.writer import SiteChange
 
 
@@ -31,7 +31,7 @@ def already_moved(site: SiteReader, url: str | None) -> SiteChange | None:
 def move(cache: Cache, store: Store, url: str) -> None:
     if not SiteReader.is_there(store):
         raise not_a_site(store)
-    if not isinstance(store, Folder):
+    if not isinstance(store, SiteFolder):
         raise InputError("only a site in a git checkout has assets", "Name the site's folder.")
     with cache.scratch("move") as scratch:
         writer.change(cache, store, lambda site: _moving(site, url, scratch))

@@ -18,7 +18,7 @@ from kernelyard.site import pages, record, writer
 from kernelyard.site.addresses import open_store
 from kernelyard.site.ledger import ASSETS, NAME, is_asset
 from kernelyard.site.reader import SEAL, SiteReader, not_a_site
-from kernelyard.site.stores import Folder
+from kernelyard.site.stores import SiteFolder
 
 _AGAIN = "Check that your token may write to the repository, and run it again."
 _AFRESH = "Publish the same dist folder into a fresh clone, and deploy that."
@@ -47,11 +47,11 @@ def serve(cache: Cache, address: str, artifact: int) -> str:
         return deploy_pages(current, artifact, git.checked(store.path, "rev-parse", "HEAD").strip())
 
 
-def _checkout(address: str) -> Folder:
+def _checkout(address: str) -> SiteFolder:
     store = open_store(address)
     if not SiteReader.is_there(store):
         raise not_a_site(store)
-    if not (isinstance(store, Folder) and (store.path / ".git").exists()):
+    if not (isinstance(store, SiteFolder) and (store.path / ".git").exists()):
         raise InputError(
             f"{store} is not a git checkout",
             "Publish into a clone of the site's branch. A bucket needs no deploying.",

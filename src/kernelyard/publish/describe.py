@@ -7,6 +7,7 @@ from kernelyard.model import contents
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.receipt import Receipt
 from kernelyard.plumbing import files
+from kernelyard.publish import addresses
 from kernelyard.publish.gate import Admitted
 from kernelyard.recipe import LibrarySpec
 from kernelyard.site.ledger import (
@@ -93,10 +94,19 @@ def about(library: LibrarySpec, earlier: About | None) -> About:
             cuda=first.axes["cuda"],
             torch=first.axes["torch"],
             runners={cell.platform.name: cell.runner for cell in cells},
+            # A front ranks by these. A project has none, and its manifests have neither.
+            priority=first.settings.priority if library.companions else 0,
+            is_default=first.target.key == library.recipe.package.default_target,
         )
     package = library.recipe.package
     return About(
-        summary=package.summary, license=package.license, homepage=package.homepage, targets=offers
+        summary=package.summary,
+        license=package.license,
+        homepage=package.homepage,
+        targets=offers,
+        usage=package.usage and package.usage.replace("{version}", package.version),
+        recipes=addresses.of_recipes(library) or (earlier.recipes if earlier else None),
+        tool=addresses.of_tool(library) or (earlier.tool if earlier else None),
     )
 
 

@@ -100,9 +100,11 @@ def is_published(artifact: Artifact, present: Sequence[PublishedFile], scratch: 
         if (each.identity.format, each.identity.name) == (own.format, own.name)
         and versions.family(each.identity.version) == family
     ]
-    if any(each.sha256 == artifact.sha256 and not each.is_deleted for each in relatives):
+    held = {(each.location, each.sha256) for each in relatives if not each.is_deleted}
+    if (artifact.location, artifact.sha256) in held:
         return True
-    _require_no_collision(artifact, release, relatives, scratch)
+    if own.name != RUNTIME:  # It has no upstream.
+        _require_no_collision(artifact, release, relatives, scratch)
     if taken := next((each for each in relatives if _has_its_name(each, artifact, scratch)), None):
         if taken.is_deleted:
             raise KernelyardError("it has been deleted, and its name stays taken", RAISE)

@@ -64,6 +64,14 @@ def front_change(before: dict[str, bytes], after: dict[str, bytes]) -> str | Non
 
 
 def _offers(listing: bytes | None) -> Any:
-    """How each target is described is the tool's business."""
+    """How each target is described is the tool's business. How they are ranked is not."""
     targets = json.loads(listing or b"{}").get("targets", ())
-    return {each["name"]: (sorted(each["platforms"]), each["devices"]) for each in targets}
+    return {
+        each["name"]: (
+            sorted(each["platforms"]),
+            each["devices"],
+            each.get("priority"),
+            each.get("is_default"),
+        )
+        for each in targets
+    }

@@ -20,7 +20,7 @@ from kernelyard.site.ledger import About, Ledger, SiteFile, VariantFile
 from kernelyard.site.published import PublishedFile
 from kernelyard.site.reader import SiteReader, not_a_site
 from kernelyard.site.record import FileEvidence, Publication
-from kernelyard.site.stores import Folder, Store
+from kernelyard.site.stores import SiteFolder, Store
 from kernelyard.site.writer import SiteChange
 
 ASSET_LIMIT = (2 << 30) - 1
@@ -30,7 +30,7 @@ ASSET_LIMIT = (2 << 30) - 1
 class SiteDestination:
     def __init__(self, cache: Cache, store: Store, assets_url: str | None = None) -> None:
         store.require_writable()
-        if assets_url and not isinstance(store, Folder):
+        if assets_url and not isinstance(store, SiteFolder):
             raise InputError("a bucket serves its own binaries", "Leave out --assets-url.")
         self._cache, self._store, self._assets_url = cache, store, assets_url
         self.addresses: list[str] = []
@@ -91,7 +91,7 @@ def _require_sizes(site: SiteReader) -> None:
 
     A bucket would take a request for each file, and cannot hold half of one.
     """
-    if isinstance(site.store, Folder):
+    if isinstance(site.store, SiteFolder):
         sizes = {site.ledger.place(entry): entry.size for entry in site.ledger.entries}
         lost = [p for p, size in sizes.items() if site.store.size(p) != size]
         faults = [f"{place} is missing or damaged" for place in lost if not site.is_deployed(place)]
@@ -132,6 +132,11 @@ class _Draft:
             entry = describe.entry(admitted, record.now(), repodata.get(admitted.artifact.location))
             new.append(self._add(ledger, admitted, entry, archived))
             current.note(f"{entry.sha256}  {ledger.place(entry)}")
+        # A front alone may bring new priorities, by which the catalogue must rank too.
+        for library in batch.repository.libraries:
+            if any(entry.library == library.name for entry in new):
+                earlier = ledger.libraries.get(library.name)
+                self.libraries[library.name] = describe.about(library, earlier)
         after = ledger.model_copy(update={"entries": [*ledger.entries, *new]})
         copies = self._add_variants(after, batch, added)
         if not (self.evidence or copies):
@@ -152,8 +157,6 @@ class _Draft:
         artifact, cell, place = admitted.artifact, admitted.cell, ledger.place(entry)
         if cell and artifact.manifest:
             library = cell.library
-            earlier = self.libraries.get(library.name) or ledger.libraries.get(library.name)
-            self.libraries[library.name] = describe.about(library, earlier)
             wanted = sources.archives(artifact.manifest, cell)
             for name in wanted.keys() - archived.keys():
                 path = self.files[ledger.source_place(name)] = self.scratch / name

@@ -109,8 +109,14 @@ def _page_problems(site: SiteReader) -> dict[str, str]:
     ):
         problems[NAME] = _STALE
     for place, content in pages.for_installers(ledger):
-        is_due = site.has_record or not place.startswith("links/")
-        if is_due and not _is_same_page(place, store.read(place), content):
+        held = store.read(place)
+        if site.has_record:
+            is_sound = _is_same_page(place, held, content)
+        elif place.startswith(("simple/", "whl/")):
+            is_sound = released.lists_alike(place, held, content)
+        else:
+            is_sound = place.startswith("links/") or _is_same_page(place, held, content)
+        if not is_sound:
             problems[place] = _STALE
     for place in sorted(ledger.gone() | pages.of_deleted(ledger)):
         with site.cache.scratch("verify") as scratch:

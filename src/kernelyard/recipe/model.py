@@ -38,6 +38,10 @@ class Package(TomlModel):
     """Upstream's home page."""
     index: v.Url | None = None
     """The simple index that it is published on, for the commands in the front's errors to name."""
+    repository: v.PublicUrl | None = None
+    """Where the site's page sends people for the recipes. On GitHub Actions, that repository."""
+    usage: v.Line | None = None
+    """What else the page tells its users, with code in backticks. `{version}` is filled in."""
     build_number: v.Count = 0
     """Raise it to publish a rebuild."""
     post: v.Count = 0

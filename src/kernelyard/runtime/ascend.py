@@ -12,7 +12,7 @@ from typing import Any
 
 from . import child, hardware
 from .cann import Toolkit
-from .devices import family
+from .fit import Devices
 from .installed import LoadError
 
 PCI = Path("/sys/bus/pci/devices")
@@ -53,18 +53,14 @@ def is_present() -> bool:
     return bool(_cards() if named is None else named)
 
 
-def incompatibility(promise: Mapping[str, Any]) -> str | None:
+def survey() -> Devices:
     named = hardware.named("ascend")
     try:
         socs = [detected_soc()] if named is None else named
     except LoadError as error:
-        return str(error)
-    served = dict.fromkeys(map(family, promise["devices"]))
-    if socs and (not served or any(family(soc) in served for soc in socs)):
-        return None
-    return (
-        f"it has code for Ascend {', '.join(served)}, and this host has {', '.join(socs) or 'none'}"
-    )
+        return Devices({}, str(error))
+    description = ", ".join(socs) or f"{hardware.OVERRIDE} names no Ascend NPU"
+    return Devices({soc: soc for soc in socs}, description)
 
 
 def prepare(manifest: Mapping[str, Any]) -> None:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from . import hardware
+from .fit import NoDevice, fits
+from .host import ThisHost
 from .installed import Binary, Installed, LoadError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterable
-
-NOT_INSTALLED = "not installed"
 
 
 class _NoDeviceError(LoadError):
@@ -23,18 +23,21 @@ class Choice:
         self, version: str, targets: Iterable[str], finds_device: Callable[[Binary], bool] | None
     ) -> None:
         self.binary: Binary | None = None
-        self.verdicts = dict.fromkeys(targets, NOT_INSTALLED)
+        self.verdicts = dict.fromkeys(targets, "not installed")
         self.faults: dict[str, Exception] = {}
         self._version, self._finds_device = version, finds_device
+        self._packages: list[Installed] = []
         self._kinds: dict[str, str] = {}
         self._without_device: set[str] = set()
 
     def make(self, packages: list[Installed], wanted: str | None) -> None:
         """Take the `wanted` target whatever the host's devices, or else the first that fits."""
+        self._packages = packages
         for package in packages:
-            if self.binary or wanted not in (None, package.target):
-                taken = wanted or "a better one"
-                self.verdicts[package.target] = f"installed, but {taken} was taken"
+            if wanted not in (None, package.target):
+                self.verdicts[package.target] = f"installed, but {wanted} was asked for"
+            elif self.binary:
+                self.verdicts[package.target] = "installed, but a better one was taken"
             else:
                 self._try(package, needs_device=wanted is None)
         for package in packages if self._finds_device else ():
@@ -76,31 +79,37 @@ class Choice:
             raise LoadError(
                 f"it is version {manifest['version']}, and the front is for {self._version}"
             )
-        if manifest.get("torch"):
-            from . import frameworks
-
-            if reason := frameworks.incompatibility(manifest):
-                raise LoadError(reason)
-        promise = manifest | {"devices": package.runnable()[0]["device_code"]}
+        if rival := next((other for other in self._packages if package.overlaps(other)), None):
+            raise LoadError(
+                f"{rival.target} is installed too, and one has overwritten the other's library. "
+                "Remove both conda packages, and install one"
+            )
+        needs = package.needs()
         if self._finds_device:  # The trial below settles it, and older manifests do not say.
-            promise["picks_devices"] = True
-        if needs_device and (reason := hardware.incompatibility(promise)):
-            raise _NoDeviceError(reason)
+            needs = needs.but(picks_devices=True)
+        if not needs_device:
+            needs = needs.but(hardware="cpu")
+        if misfit := fits(needs, ThisHost(probe=package.cpu_probe)):
+            raise (_NoDeviceError if isinstance(misfit, NoDevice) else LoadError)(str(misfit))
         if self._finds_device and kind != "cpu":
-            from . import child
+            self._try_in_child(package, self._finds_device, needs_device=needs_device)
 
-            check = self._finds_device
-            try:
-                found = child.ask(_trial, package.locator, check.__module__, check.__name__)
-            except child.ChildError as error:
-                raise LoadError(f"a trial load {error}") from None
-            if found or not needs_device:
-                return
-            if not hardware.is_exclusive(kind):
-                raise _NoDeviceError("it finds no device that it can use")
-            # This process may hold the device, and so have kept the child from it.
-            if not check(package.load()):
-                raise _NoDeviceError("its device is in exclusive mode, and another process has it")
+    def _try_in_child(
+        self, package: Installed, check: Callable[[Binary], bool], *, needs_device: bool
+    ) -> None:
+        from . import child
+
+        try:
+            found = child.ask(_trial, package.locator, check.__module__, check.__name__)
+        except child.ChildError as error:
+            raise LoadError(f"a trial load {error}") from None
+        if found or not needs_device:
+            return
+        if not hardware.is_exclusive(package.manifest["hardware"]):
+            raise _NoDeviceError("it finds no device that it can use")
+        # This process may hold the device, and so have kept the child from it.
+        if not check(package.load()):
+            raise _NoDeviceError("its device is in exclusive mode, and another process has it")
 
 
 def _trial(locator: list[str], module: str, function: str) -> bool:

@@ -22,9 +22,3 @@ def capped(level: str) -> str:
     if cap not in LEVELS:
         raise ValueError(f"{OVERRIDE} is {cap!r}; set it to one of {', '.join(LEVELS)}")
     return min(level, cap, key=LEVELS.index)
-
-
-def incompatibility(floor: str, level: str) -> str | None:
-    """Why code for `floor` does not run on a CPU of this level, or None if it does."""
-    fits = LEVELS.index(floor) <= LEVELS.index(level)
-    return None if fits else f"it needs a {floor} CPU, and this one is {level}"

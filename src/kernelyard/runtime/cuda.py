@@ -7,11 +7,11 @@ import glob
 import os
 import re
 import sys
-from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from . import child, devices, hardware
+from . import child, hardware
+from .fit import Devices
 
 OVERRIDE = "KERNELYARD_CUDA_DRIVER"
 """Names the driver in place of asking it, for a machine that is being built."""
@@ -80,20 +80,15 @@ def is_exclusive() -> bool:
     return any(gpu.is_exclusive for gpu in driver().gpus)
 
 
-def incompatibility(promise: Mapping[str, Any]) -> str | None:
-    found, major = driver(), int(promise["cuda"].partition(".")[0])
-    if found.problem:
-        return found.problem
-    if found.version and found.version[0] < major:
-        return f"it needs a driver for CUDA {major}, and this host has {describe()}; upgrade it"
-    served = [devices.serves(promise["devices"], gpu.arch) for gpu in found.gpus]
-    if all(served) or (any(served) and promise.get("picks_devices")):
-        return None
-    reason = f"it has code for {', '.join(promise['devices'])}, and this host has {describe()}"
-    if any(served):
-        suitable = ", ".join(gpu.name for gpu, ok in zip(found.gpus, served, strict=True) if ok)
-        reason += f". To use it, set CUDA_VISIBLE_DEVICES to show only {suitable}"
-    return reason
+def survey() -> Devices:
+    found = driver()
+    gpus = {f"GPU {number}": gpu.arch for number, gpu in enumerate(found.gpus)}
+    return Devices(
+        gpus,
+        found.problem or describe(),
+        cuda=found.version[0] if found.version else None,
+        selector="set CUDA_VISIBLE_DEVICES to show only {}",
+    )
 
 
 @cache

@@ -1,8 +1,8 @@
-"""Whether this host has the hardware that a target is for.
+"""This host's hardware of each kind.
 
 Each kind of hardware has a module here, imported only when it is asked about, with the
-functions below: `describe`, `is_present` and `incompatibility`, and perhaps `is_exclusive` and
-`prepare`.
+functions below: `describe`, `is_present` and `survey`, and perhaps `missing_software`,
+`is_exclusive` and `prepare`.
 """
 
 from __future__ import annotations
@@ -13,6 +13,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
     from typing import Any
+
+    from .fit import Devices, Needs
 
 OVERRIDE = "KERNELYARD_DEVICE"
 """Names the hardware in place of detecting it: `sm_90`, `gfx1100`, `vulkan`, `cpu`, or several."""
@@ -49,25 +51,23 @@ def is_exclusive(kind: str) -> bool:
     return kind != "cpu" and bool(getattr(_module(kind), "is_exclusive", bool)())
 
 
-def incompatibility(promise: Mapping[str, Any]) -> str | None:
-    """Why this host's devices do not suit a target, or None if they do.
+def survey(kind: str) -> Devices:
+    """The devices of one kind that a program would see."""
+    devices: Devices = _module(kind).survey()
+    return devices
 
-    `promise` has `hardware`, `devices` (the architectures that it has code for) and `cuda`, and
-    may have `host_requires` and `picks_devices`, as a manifest does.
-    """
-    if promise["hardware"] == "cpu":
-        return None
-    reason: str | None = _module(promise["hardware"]).incompatibility(promise)
-    return reason
+
+def missing_software(needs: Needs) -> str | None:
+    missing: str | None = getattr(_module(needs.hardware), "missing_software", lambda _: None)(
+        needs
+    )
+    return missing
 
 
 def prepare(manifest: Mapping[str, Any]) -> None:
     """Load the vendor's libraries that the loader would not find, if the kind's module has any."""
     if (kind := manifest["hardware"]) != "cpu":
         getattr(_module(kind), "prepare", lambda _: None)(manifest)
-
-
-misfit = incompatibility  # Its name in runtime 1.0.
 
 
 def _module(kind: str) -> Any:

@@ -10,7 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from . import child, devices, hardware
+from . import child, hardware
+from .fit import Devices, Needs
 
 TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 OPT = Path("/opt")
@@ -43,17 +44,14 @@ def is_present() -> bool:
     return bool(gpus())
 
 
-def incompatibility(promise: Mapping[str, Any]) -> str | None:
-    if not (found := gpus()):
-        return describe()
-    served = [str(n) for n, arch in found.items() if devices.serves(promise["devices"], arch)]
-    # HIP loads a library's code onto every GPU that it sees, and fails if one has none.
-    if len(served) < len(found):
-        reason = f"it has code for {', '.join(promise['devices'])}, and this host has {describe()}"
-        remedy = f". To use it, set HIP_VISIBLE_DEVICES={','.join(served)}"
-        return reason + remedy * bool(served)
-    # The kernel lists a Radeon whether or not ROCm is installed.
-    major = _major(promise)
+def survey() -> Devices:
+    found = {str(number): arch for number, arch in gpus().items()}
+    return Devices(found, describe(), selector="set HIP_VISIBLE_DEVICES={}")
+
+
+def missing_software(needs: Needs) -> str | None:
+    """The kernel lists a Radeon whether or not ROCm is installed."""
+    major = _major(needs.facts)
     if hardware.named("gfx") is None and not (_in_rocm(major) or _on_loader_path(major)):
         return (
             f"it needs ROCm{f' {major}' if major else ''}, whose {_RUNTIME} is neither in "

@@ -8,6 +8,8 @@ import sys
 from _thread import allocate_lock
 
 from . import cpu, hardware
+from .fit import Needs, fits
+from .host import ThisHost
 from .jsonfile import read_json as read_json
 
 TYPE_CHECKING = False
@@ -106,18 +108,33 @@ class Installed:
             self._manifest = manifest
         return self._manifest
 
+    def needs(self) -> Needs:
+        """Less the platform and glibc, of which the loader is now the judge."""
+        lowest = self.manifest["binaries"][0]
+        own = {"devices": lowest["device_code"], "cpu_level": lowest["cpu_level"]}
+        return Needs(self.manifest).but(name=self.target, glibc=None, **own)
+
+    @property
+    def cpu_probe(self) -> str | None:
+        probe = self.manifest["cpu_probe"]
+        return os.path.join(self.folder, probe) if probe else None
+
+    def overlaps(self, other: Installed) -> bool:
+        """Whether both put a library in one place, as two conda packages can."""
+        if other is self or other.folder != self.folder:
+            return False
+        return bool(other.manifest["binaries"][0]["file"] == self.manifest["binaries"][0]["file"])
+
     def runnable(self) -> list[dict[str, Any]]:
         """The manifest's binaries that this CPU can run, best first."""
-        manifest = self.manifest
-        binaries: list[dict[str, Any]] = manifest["binaries"]
-        if not manifest["cpu_probe"]:
+        binaries: list[dict[str, Any]] = self.manifest["binaries"]
+        if not self.cpu_probe:
             return binaries
-        level = cpu.cpu_level(os.path.join(self.folder, manifest["cpu_probe"]))
-        if reason := cpu.incompatibility(binaries[0]["cpu_level"], level):
-            raise LoadError(reason)
-        fitting = [
-            entry for entry in binaries if not cpu.incompatibility(entry["cpu_level"], level)
-        ]
+        host = ThisHost(probe=self.cpu_probe)
+        misfits = [fits(Needs({"cpu_level": entry["cpu_level"]}), host) for entry in binaries]
+        if misfits[0]:
+            raise LoadError(str(misfits[0]))
+        fitting = [entry for entry, misfit in zip(binaries, misfits, strict=True) if not misfit]
         return sorted(fitting, key=lambda entry: -cpu.LEVELS.index(entry["cpu_level"]))
 
     def dependencies(self) -> dict[str, str]:

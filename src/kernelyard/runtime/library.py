@@ -7,12 +7,14 @@ import sys
 from _thread import RLock  # `threading` takes longer to import than a library takes to load.
 
 from .choice import Choice
+from .fit import listed_needs, rank
+from .host import ThisHost
 from .installed import Binary, Installed, LoadError
 from .jsonfile import read_json
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
+    from collections.abc import Callable
     from pathlib import Path
     from typing import Any
 
@@ -31,12 +33,6 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork.
 
 class FallbackWarning(RuntimeWarning):
     """The host has a device, and an installed target for it could not be used."""
-
-
-def target_named(word: str, targets: Iterable[dict[str, Any]]) -> dict[str, Any] | None:
-    """The one of a `library.json`'s targets that a user means by `sm90`, `SM_90` or its name."""
-    plain = word.strip().lower().replace("_", "")
-    return next((each for each in targets if plain in (each["name"], each["extra"])), None)
 
 
 def _description(folder: str) -> dict[str, Any]:
@@ -77,21 +73,15 @@ class Library:
         """What the last choice found about each target, best first."""
         self.faults: dict[str, Exception] = {}
         """Why it could not use those that it tried."""
+        self._needs = listed_needs(description["targets"])
         self._finds_device = finds_device
         self._choices: dict[str | None, Choice] = {}
 
     def installed(self) -> list[Installed]:
         """The installed targets, in order of preference."""
         found = {name: package for name in self.targets if (package := Installed.find(name))}
-        # Most hosts have one, and are spared a look at their other packages.
-        return [
-            found[name] for name in (self._ranked() if len(found) > 1 else found) if name in found
-        ]
-
-    def _ranked(self) -> dict[str, Any]:
-        from .frameworks import in_order
-
-        return {each["name"]: each for each in in_order(self.targets.values())}
+        needs = [target for target in self._needs if target.name in found]
+        return [found[target.name] for target in rank(needs, ThisHost(), are_installed=True)]
 
     def load(self, target: str | None = None) -> Binary:
         """The best installed binary that this host can run, or the named target's.
@@ -136,8 +126,10 @@ class Library:
     def _full_name(self, word: str | None) -> str | None:
         if not word:
             return None
-        if target := target_named(word, self.targets.values()):
-            return str(target["name"])
+        plain = word.strip().lower().replace("_", "")  # People write sm90 as SM_90, too.
+        for name, target in self.targets.items():
+            if plain in (name, target["extra"]):
+                return name
         known = ", ".join(target["extra"] for target in self.targets.values())
         raise LoadError(f"{self.name} has no target {word!r}; its targets are {known}")
 
@@ -155,7 +147,12 @@ class Library:
     def _refusal(self, wanted: str | None) -> LoadError:
         from .advice import advise
 
-        remedy = advise(self.name, self._ranked(), self.verdicts, wanted) or (
+        installed = [package.target for package in self.installed()]
+        try:
+            remedy = advise(self.name, self._needs, installed, self.verdicts, wanted)
+        except ValueError as error:  # A variable that names the hardware is mistyped.
+            remedy = str(error)
+        remedy = remedy or (
             f"No one target of {self.name} serves this host's devices. "
             f"To load one regardless, install it and name it in {self.override}."
         )

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
-from typing import Any
 
 from . import hardware
+from .fit import Devices
 
 
 def is_present() -> bool:
@@ -18,5 +17,5 @@ def describe() -> str:
     return "Apple GPU" if is_present() else "there is no Metal outside macOS"
 
 
-def incompatibility(promise: Mapping[str, Any]) -> str | None:
-    return None if is_present() else describe()
+def survey() -> Devices:
+    return Devices({"Apple GPU": "metal"} if is_present() else {}, describe())

@@ -6,11 +6,10 @@ import ctypes
 import glob
 import struct
 import sys
-from collections.abc import Mapping
 from functools import cache
-from typing import Any
 
 from . import child, hardware
+from .fit import Devices
 
 DEVICE_FILES = "/dev/dri/renderD*"
 _INSTANCE_CREATE_INFO = 1
@@ -31,8 +30,8 @@ def is_present() -> bool:
     return bool(names or is_faulty or (hardware.named("") is None and glob.glob(DEVICE_FILES)))
 
 
-def incompatibility(promise: Mapping[str, Any]) -> str | None:
-    return _devices()[1]
+def survey() -> Devices:
+    return Devices(dict.fromkeys(_devices()[0], "vulkan"), describe())
 
 
 def _devices() -> tuple[list[str], str | None]:

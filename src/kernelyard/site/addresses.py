@@ -7,7 +7,7 @@ from urllib.request import url2pathname
 
 from kernelyard.errors import InputError
 from kernelyard.plumbing.secrets import with_quoted_password
-from kernelyard.site.stores import Folder, Store, WebServer
+from kernelyard.site.stores import SiteFolder, Store, WebServer
 
 # One letter before the colon is a drive on Windows. A mistyped `s3:/bucket` is no folder either.
 _SCHEME = re.compile(r"([a-z][a-z0-9+.-]+):/", re.I)
@@ -18,7 +18,7 @@ def open_store(address: str) -> Store:
     if not address.strip():
         raise InputError("the site's name is empty", _FORMS)
     if (found := _SCHEME.match(address.strip())) is None:
-        return Folder(Path(address).absolute())
+        return SiteFolder(Path(address).absolute())
     scheme, url = found[1].lower(), with_quoted_password(address.strip())
     url = url.removesuffix("index.html").rstrip("/")
     try:
@@ -26,7 +26,7 @@ def open_store(address: str) -> Store:
     except ValueError as error:
         raise InputError(f"{address} is not a URL: {error}", _FORMS) from error
     if scheme == "file":
-        return Folder(Path(url2pathname(parts.path)))
+        return SiteFolder(Path(url2pathname(parts.path)))
     if scheme in ("http", "https") and parts.hostname:
         return WebServer(url)
     if scheme == "s3" and parts.hostname and not parts.username:

@@ -85,9 +85,14 @@ class Bucket:
             self._client.upload_file(str(source), self._name, self._key(place))
 
     def move(self, old: str, new: str) -> None:
-        with self._explained(*_MISSING):
-            original: Any = {"Bucket": self._name, "Key": self._key(old)}
-            self._client.copy(original, self._name, self._key(new))
+        original: Any = {"Bucket": self._name, "Key": self._key(old)}
+        try:
+            with self._explained():
+                self._client.copy(original, self._name, self._key(new))
+        except KernelyardError:
+            # Servers differ in the error that they give when another writer has moved it first.
+            if self.size(old) is not None:
+                raise
         self.delete(old)
 
     def delete(self, place: str) -> None:

@@ -163,6 +163,8 @@ class Offer(Model):
     torch: str | None = None
     runners: dict[str, str]
     """The kind of machine that tests it, on each of its platforms."""
+    priority: int = 0
+    is_default: bool = False
 
 
 class About(Model):
@@ -170,6 +172,11 @@ class About(Model):
     license: str
     homepage: str | None
     targets: dict[str, Offer]
+    usage: str | None = None
+    recipes: str | None = None
+    """Their repository's address."""
+    tool: str | None = None
+    """Where pip gets kernelyard."""
 
 
 class Yank(Model):

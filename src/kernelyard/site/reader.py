@@ -18,7 +18,7 @@ from kernelyard.site.addresses import open_store
 from kernelyard.site.ledger import MAX_BYTES, NAME, Ledger, SiteFile, is_asset
 from kernelyard.site.published import PublishedFile
 from kernelyard.site.record import FileEvidence, RecordEntry
-from kernelyard.site.stores import Folder, Store, WebServer
+from kernelyard.site.stores import SiteFolder, Store, WebServer
 
 SEAL = f"{NAME}.sha256"
 """The ledger saves reading every entry, and is trusted for that only if it has this digest."""
@@ -48,7 +48,7 @@ class SiteReader:
     def open(cls, cache: Cache, address: str, *, may_be_empty: bool = False) -> "SiteReader":
         """With `may_be_empty`, a folder with nothing in it, such as a new branch, is a site."""
         site = cls.read(cache, open_store(address))
-        is_there = isinstance(site.store, Folder) and site.store.path.is_dir()
+        is_there = isinstance(site.store, SiteFolder) and site.store.path.is_dir()
         if not (site.exists or (may_be_empty and (is_there or not site.store.serves_folders))):
             raise not_a_site(site.store)
         return site
@@ -123,7 +123,7 @@ class SiteReader:
         """The file on this machine, from the cache if it is there. The caller checks its digest."""
         if self.is_deployed(place):
             return download(self.cache, sha256, lambda: self.ledger.url(place))
-        if isinstance(self.store, Folder):
+        if isinstance(self.store, SiteFolder):
             return self.store.path / place
         with self.cache.scratch("download") as scratch:
 

@@ -1,11 +1,13 @@
 """The upgrade step for a site from before there was a record, whose ledger was the only one."""
 
 import json
+import re
 from collections import defaultdict
 
 from kernelyard.model import versions
 from kernelyard.model.formats import CONDA
 from kernelyard.site.ledger import Ledger, SiteFile, Yank
+from kernelyard.site.pages.simple import PIN_ONLY, PIN_ONLY_REASON
 from kernelyard.site.stores import Store
 
 JOURNAL = ".unfinished"
@@ -50,7 +52,8 @@ def on_pages(store: Store) -> dict[str, str | None]:
         folder = page.rpartition("/")[0]
         try:
             found = json.loads(store.read(page) or b"")
-            shown |= {file["filename"]: file["yanked"] or None for file in found.get("files", ())}
+            for file in found.get("files", ()):
+                shown[file["filename"]] = None if PIN_ONLY in file else file["yanked"] or None
             shown |= {f"{folder}/{name}": None for name in found.get("packages.conda", ())}
             shown |= {f"{folder}/{name}": NO_REASON for name in found.get("removed", ())}
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -68,3 +71,18 @@ def ahead_of_ledger(store: Store, ledger: Ledger) -> list[str]:
         elif yanked and not entries[location].yanked and not pages_may_lag:
             said.append(f"{location} is yanked on the site's pages, and not in its record")
     return said
+
+
+def lists_alike(place: str, held: bytes | None, content: bytes) -> bool:
+    """Whether an index's page is what the earlier release wrote where today's writes `content`.
+
+    That had no icon, and marked no wheel as one to take only for a pin.
+    """
+    if place.endswith("index.json"):
+        page = json.loads(content)
+        for file in page.get("files", ()):
+            if file.pop(PIN_ONLY, False):
+                file["yanked"] = False
+        return held == json.dumps(page).encode() + b"\n"
+    added = rb'<link rel="icon"[^>]*>\n| data-yanked="%b[^"]*"' % PIN_ONLY_REASON.encode()
+    return held == re.sub(added, b"", content)

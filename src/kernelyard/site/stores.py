@@ -64,7 +64,7 @@ class Store(Protocol):
 
 
 @dataclass(frozen=True)
-class Folder:
+class SiteFolder:
     path: Path
     serves_folders = True
 

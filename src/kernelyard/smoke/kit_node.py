@@ -16,6 +16,7 @@ from typing import Any
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.runtime import LoadError, cann, hardware
+from kernelyard.runtime.host import ThisHost, device_fault
 from kernelyard.smoke import driver, observed
 
 PLAN = "kit.json"
@@ -43,13 +44,13 @@ def read_plan(kit: Path) -> dict[str, Any]:
 def smoke(kit: Path, run: dict[str, Any], log: Path, *, require_device: bool) -> dict[str, Any]:
     """Install and test one artifact, and return its receipt."""
     subject, kind = run["receipt"], run["promise"]["hardware"]
-    here = f"{sys.platform}-{os.uname().machine}".replace("darwin", "macos")
+    here = ThisHost().platform()
     if subject["platform"] != here:
         raise InputError(
             f"{subject['artifact']} is for {subject['platform']}, and this is {here}",
             f"Make the kit with --platform {here}.",
         )
-    reason = hardware.incompatibility(run["promise"])
+    reason = device_fault(run["promise"])
     if reason and require_device:
         raise KernelyardError(
             f"this node has no device for {subject['target']}: {reason}",

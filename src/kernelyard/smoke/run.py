@@ -17,7 +17,9 @@ from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step, step
 from kernelyard.recipe import Cell
 from kernelyard.render.inputs import tests_key
-from kernelyard.runtime import cpu, hardware
+from kernelyard.runtime import hardware
+from kernelyard.runtime.fit import Needs, fits
+from kernelyard.runtime.host import ThisHost, device_fault
 from kernelyard.smoke import (
     artifacts,
     driver,
@@ -211,15 +213,15 @@ def subject(
 
 def _require_cpu(cell: Cell, manifest: Manifest) -> None:
     """A project's tests import it at once, and would die of an illegal instruction."""
-    floor, level = manifest.binaries[0].cpu_level, cpu_level()
-    if floor and level and (reason := cpu.incompatibility(floor, level)):
+    cpu_level()  # It words a wrong override.
+    if reason := fits(Needs({"cpu_level": manifest.binaries[0].cpu_level}), ThisHost()):
         raise KernelyardError(
             f"{cell} cannot be tested here: {reason}", "Test it on a machine that has that level."
         )
 
 
 def _has_device(cell: Cell, manifest: Manifest, *, required: bool) -> bool:
-    reason = hardware.incompatibility(manifest.needs())
+    reason = device_fault(manifest.needs())
     if reason and required:
         raise KernelyardError(
             f"this runner has no device for {cell.name}: {reason}",

@@ -7,22 +7,50 @@ from kernelyard.model.formats import CONDA, Format
 from kernelyard.model.names import OURS, conda_stem, module_of
 from kernelyard.model.platforms import WINDOWS
 from kernelyard.recipe import Cell, LibrarySpec
-from kernelyard.recipe.matrix import CellNames
+from kernelyard.recipe.matrix import CellNames, Target
 
 
 def names(cell: Cell) -> CellNames:
     library, key = cell.library, cell.target.key
     labels = [axis.label for axis in (cell.cuda, cell.torch) if axis and axis.label]
-    extra = "-".join([key, *labels])
+    extra, base = "-".join([key, *labels]), base_key(cell.target)
     return CellNames(
         extra=extra,
         groups=(library.name,),
         distribution=f"{OURS}{library.name}-{extra}",
         wheel_version=str(target_version(library)),
-        # A target's CUDAs are builds of one conda package, so that the solver chooses among them.
-        conda_name=cell.recipe.package.conda_name or f"{library.front}-{key}",
-        conda_stem=conda_stem(labels, key),
+        # A target's CUDAs and its options are builds of one conda package, of which one is
+        # installed at a time. With a dot, no option's build matches another's `cpu_*`.
+        conda_name=cell.recipe.package.conda_name or f"{library.front}-{base}",
+        conda_stem=conda_stem(labels, key if key == base else key.replace("-", ".")),
     )
+
+
+def base_key(target: Target) -> str:
+    """That of the target of which this one is a build option, or its own.
+
+    Options make the same library for the same devices. The base is the default one, or the first.
+    """
+
+    def product(target: Target) -> object:
+        return target.settings.library, target.settings.hardware, target.settings.devices
+
+    alike = [other.key for other in target.library.targets() if product(other) == product(target)]
+    default = target.library.recipe.package.default_target
+    return default if default in alike else alike[0]
+
+
+def is_opt_in(cell: Cell) -> bool:
+    """Whether conda's solver is to take this build only when it is named."""
+    base = base_key(cell.target)
+    return base != cell.target.key and cell.settings.priority <= cell.recipe.settings(base).priority
+
+
+def conda_rivals(cell: Cell) -> list[str]:
+    """Constraints that keep out the library's other packages, where they have the same file."""
+    same_file = (c for c in cell.library.cells() if c.settings.library == cell.settings.library)
+    others = {other.names.conda_name for other in same_file} - {cell.names.conda_name}
+    return [f"{name} <0a0" for name in sorted(others)]
 
 
 def target_version(library: LibrarySpec) -> Version:

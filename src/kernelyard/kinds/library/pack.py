@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelyard.build import wheels
 from kernelyard.build.pack import text_lines, write_conda
-from kernelyard.kinds.library.names import wheel_folder
+from kernelyard.kinds.library.names import conda_rivals, is_opt_in, wheel_folder
 from kernelyard.kinds.library.render_wheel import project
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import conda_build_string, manylinux_tag
@@ -76,6 +76,10 @@ def pack_conda(contents: Contents, manifest: Manifest, out: Path) -> None:
             *cell.settings.conda_requires,
         ],
     }
+    if rivals := conda_rivals(cell):
+        index["constrains"] = rivals
+    if is_opt_in(cell):
+        index["track_features"] = f"{cell.names.conda_name}-p-0"
     exports = {"weak": [f"{cell.names.conda_name} =={cell.library.binary_version}"]}
     info = {"info/run_exports.json": files.json_bytes(exports)}
     info |= {f"info/licenses/{each}": text for each, text in contents.licences.items()}

@@ -16,6 +16,7 @@ from kernelyard.model.versions import range_from
 from kernelyard.plumbing import files, secrets
 from kernelyard.recipe import Cell, LibrarySpec
 from kernelyard.render.text import toml
+from kernelyard.runtime.fit import HostFacts, Needs, rank
 from kernelyard.runtime.freezing import HOOKS
 
 _RUNTIME_RANGE = f">={runtime.__version__},<{int(runtime.__version__.partition('.')[0]) + 1}"
@@ -149,22 +150,18 @@ def front_tree(library: LibrarySpec) -> dict[str, bytes]:
 
 def front_files(library: LibrarySpec) -> dict[str, bytes]:
     """What is rendered for the front; its Python code is written by hand."""
-    ranked = sorted(library.packages().values(), key=lambda cells: _preference(cells[0]))
+    listed = (Needs(_listed(cells)) for cells in library.packages().values())
     description = {
         "format": 1,
         "name": library.name,
         "version": library.recipe.package.version,
-        "targets": list(map(_listed, ranked)),
+        "targets": [target.facts for target in rank(listed, HostFacts())],
     }
     if index := library.recipe.package.index:
         description["index"] = secrets.public_url(index)
     package = front_package(library)
     listing = f"{package.project}/{package.module}/library.json"
     return package.rendered() | {listing: files.json_bytes(description)}
-
-
-def _preference(cell: Cell) -> tuple[int, int]:
-    return -cell.settings.priority, -(cell.cuda.major if cell.cuda else 0)
 
 
 def _listed(cells: list[Cell]) -> dict[str, object]:
@@ -178,6 +175,8 @@ def _listed(cells: list[Cell]) -> dict[str, object]:
         "platforms": list(dict.fromkeys(cell.platform.name for cell in cells)),
         "conda": conda_builds(first.names.conda_name, first.names.conda_stem),
         "requires": first.settings.wheel_requires,
+        "priority": first.settings.priority,
+        "is_default": first.target.key == first.recipe.package.default_target,
     }
 
 
@@ -186,7 +185,7 @@ def runtime_package() -> PurePackage:
         name=RUNTIME,
         version=runtime.__version__,
         wheel_version=runtime.__version__,
-        summary="Host detection and binary selection for kernelyard's packages",
+        summary="HostFacts detection and binary selection for kernelyard's packages",
         project="wheels/runtime",
         conda_recipe="recipes/runtime/conda/runtime",
         entry_points={"pyinstaller40": {"hook-dirs": "kernelyard_runtime.freezing:hook_folders"}},

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kernelyard.kinds.library.names import conda_build_number
+from kernelyard.kinds.library.names import conda_build_number, conda_rivals, is_opt_in
 from kernelyard.model.axes import python_requirements
 from kernelyard.model.names import conda_build_string
 from kernelyard.model.platforms import LINUX, MACOS, WINDOWS
@@ -51,6 +51,8 @@ class CondaRecipe:
     host: list[str] = field(default_factory=list)
     run: list[str] = field(default_factory=list)
     constrains: list[str] = field(default_factory=list)
+    is_opt_in: bool = False
+    """Whether solvers are to prefer the package's other builds."""
     manifest: str | None = None
     """An expression for the manifest's path, if the glibc floor is only known from that."""
 
@@ -75,6 +77,7 @@ class CondaRecipe:
                 "noarch": "python" if self.source else None,
                 "script": {"content": self.script, "env": passed | self.variables},
                 "python": {"entry_points": self.commands},
+                "variant": {"down_prioritize_variant": 1} if self.is_opt_in else None,
                 "dynamic_linking": None if self.source else linking,
             },
             "requirements": {
@@ -102,6 +105,7 @@ class CondaRecipe:
                 "script": self.script,
                 "script_env": [*self.passed, *variables],
                 "entry_points": self.commands,
+                "track_features": [f"{self.name}-p-0"] if self.is_opt_in else None,
                 # The rpaths are right already, and conda-build would add each a second time.
                 "binary_relocation": None if self.source else False,
                 "missing_dso_whitelist": [f"*/{soname}" for soname in self.unsolved],
@@ -169,6 +173,8 @@ def binary_recipe(cells: Sequence[Cell]) -> CondaRecipe:
         linked=["targets/*/lib/*"] if cell.cuda else [],
         host=cell.libraries,
         run=[*run, *settings.conda_requires],
+        constrains=conda_rivals(cell),
+        is_opt_in=is_opt_in(cell),
         manifest=manifest if cell.uses_cann else None,
     )
 

@@ -73,18 +73,20 @@ def between(
     """Found by comparing the files, so that nothing which a tool has done goes unsaid."""
     before = {_unversioned(name): member for name, member in original.members.items()}
     after = {_unversioned(name): member for name, member in grafted.members.items()}
-    metadata = f"set the version to {cell.names.wheel_version}"
-    metadata += "".join(f"; required {each}" for each in cell.settings.wheel_requires)
+    metadata = [f"required {each}" for each in cell.settings.wheel_requires]
+    # The folder's name has the version.
+    if before[".dist-info/METADATA"].name != after[".dist-info/METADATA"].name:
+        metadata.insert(0, f"set the version to {cell.names.wheel_version}")
     known = {
         ".dist-info/METADATA": metadata,
-        ".dist-info/WHEEL": f"tagged it {plan.tag}",
-        ".dist-info/RECORD": "wrote it again",
+        ".dist-info/WHEEL": [f"tagged it {plan.tag}"],
+        ".dist-info/RECORD": ["wrote it again"],
     }
     for key in sorted(before.keys() - after.keys()):
         yield FileChange(file=before[key].name, change="removed it")
     for key, member in sorted(after.items()):
         if key in known:
-            said = [known[key]]
+            said = known[key]
         elif key not in before:
             said = ["bundled it" if member.binaries else "added it"]
         else:

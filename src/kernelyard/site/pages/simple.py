@@ -1,7 +1,8 @@
 """The simple repository API, in HTML and JSON.
 
 `simple/` lists every plain wheel. A project's wheels share a name, and an installer would take the
-highest local version, so `whl/` has an index for each combination, and those of the variants.
+highest local version, so `whl/` has an index for each combination, and those of the variants. On
+`simple/`, those that do not run anywhere are marked as yanked, and so are taken only for a pin.
 """
 
 import json
@@ -14,10 +15,14 @@ from urllib.parse import quote
 
 from kernelyard.model.formats import WHEEL, identity
 from kernelyard.model.names import OURS, RUNTIME
+from kernelyard.runtime.cpu import LEVELS
 from kernelyard.site.ledger import Ledger, SiteFile, VariantFile
 from kernelyard.site.pages import variants
 
 _VERSION = "1.1"
+PIN_ONLY = "_kernelyard-pin-only"
+"""The key of a file that is marked as yanked, and is not."""
+PIN_ONLY_REASON = "It needs particular hardware."
 
 
 def pages(ledger: Ledger, changed: Sequence[SiteFile] | None) -> Iterator[tuple[str, bytes]]:
@@ -91,10 +96,7 @@ def _index(
     for name in own_pages:
         projects[name].sort(key=lambda entry: entry.identity.order)
         folder, own = f"{root}/{name}", [each for each in copies if each.name == name]
-        listed = [
-            _file(ledger, folder, ledger.place(e), e, e.requires_python, e.yanked)
-            for e in projects[name]
-        ]
+        listed = [_wheel(ledger, root, folder, wheel) for wheel in projects[name]]
         listed += [_variant(ledger, folder, each, by_location) for each in own]
         for file_name, content in variants.descriptions(own).items():
             yield f"{folder}/{file_name}", content
@@ -110,6 +112,18 @@ def _index(
     names = sorted(projects)
     yield f"{root}/index.json", _json(projects=[{"name": name} for name in names])
     yield f"{root}/index.html", _html("Simple index", (f'<a href="{n}/">{n}</a>' for n in names))
+
+
+def _wheel(ledger: Ledger, root: str, folder: str, wheel: SiteFile) -> dict[str, Any]:
+    listed = _file(ledger, folder, ledger.place(wheel), wheel, wheel.requires_python, wheel.yanked)
+    promise = wheel.promise
+    if root != "simple" or wheel.yanked or not (promise and promise.combination):
+        return listed
+    hardware = ledger.libraries[promise.library].targets[promise.target].hardware
+    if hardware == "cpu" and promise.binaries[0].cpu_level in (None, LEVELS[0]):
+        return listed
+    reason = f"{PIN_ONLY_REASON} Take it from the index whl/{promise.combination}."
+    return listed | {"yanked": reason, PIN_ONLY: True}
 
 
 def _variant(
@@ -165,6 +179,8 @@ def _html(title: str, anchors: Iterable[str]) -> bytes:
     return (
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
         f'<meta name="pypi:repository-version" content="{_VERSION}">\n'
+        # Without an icon, a browser asks the server's root for one, and reports a 404.
+        '<link rel="icon" href="data:,">\n'
         f"<title>{title}</title>\n</head>\n<body>\n"
         + "".join(f"{anchor}<br>\n" for anchor in anchors)
         + "</body>\n</html>\n"

@@ -1,11 +1,22 @@
 """ejkernel's CUDA quantized matrix product, prebuilt for each GPU architecture."""
 
+from importlib import util
+
 from kernelyard_runtime import Binary, Library, LoadError
 
 from . import _ejkernel, _xla
 from ._xla import CUSTOM_CALL
 
-__all__ = ["CUSTOM_CALL", "Binary", "LoadError", "ffi_version", "library", "load", "register"]
+__all__ = [
+    "CUSTOM_CALL",
+    "Binary",
+    "LoadError",
+    "check_environment",
+    "ffi_version",
+    "library",
+    "load",
+    "register",
+]
 
 library = Library(__file__)
 
@@ -23,6 +34,17 @@ def ffi_version() -> tuple[int, int]:
     return _xla.api_version(load())
 
 
+def check_environment() -> None:
+    """Raise the `LoadError` that `register()` would for the installed ejkernel or JAX.
+
+    It needs no GPU. `kernelyard doctor` calls it.
+    """
+    if _ejkernel.is_installed():
+        _ejkernel.check(library.version)
+    if util.find_spec("jax") and (installed := library.installed()):
+        _xla.check(library.load(installed[0].target))
+
+
 def register(*, ejkernel: bool = True) -> Binary:
     """Make the `ejk_qmm_cuda` custom call available to JAX, and have ejkernel use it.
 
@@ -32,7 +54,8 @@ def register(*, ejkernel: bool = True) -> Binary:
     binary = load()
     _xla.check(binary)
     if ejkernel and _ejkernel.is_installed():
-        _ejkernel.redirect(binary, library.version)
+        _ejkernel.check(library.version)
+        _ejkernel.redirect(binary)
     else:
         _xla.register(binary)
     return binary

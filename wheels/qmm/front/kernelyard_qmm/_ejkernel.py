@@ -12,7 +12,7 @@ def is_installed() -> bool:
     return util.find_spec("ejkernel") is not None
 
 
-def redirect(binary: Binary, version: str) -> None:
+def check(version: str) -> None:
     """The custom call's attributes are no stable interface, so the versions must be the same."""
     try:
         found = metadata.version("ejkernel")
@@ -20,10 +20,13 @@ def redirect(binary: Binary, version: str) -> None:
         found = "of no known version"
     if found != version:
         raise LoadError(
-            f"{binary.target} is built from ejkernel {version}, and ejkernel {found} is installed."
+            f"qmm is built from ejkernel {version}, and ejkernel {found} is installed."
             f"\nRun pip install 'ejkernel=={version}', or call register(ejkernel=False) to serve "
             "plain JAX alone."
         )
+
+
+def redirect(binary: Binary) -> None:
     caller = import_module(_CALLER)
     vars(caller)["build_cuda_lib"] = lambda: binary.path
     caller._register_cuda_qmm()

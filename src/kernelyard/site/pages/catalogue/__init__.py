@@ -2,22 +2,22 @@
 
 import base64
 import hashlib
-import json
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from string import Template
 
-from packaging.version import Version
-
 from kernelyard.model.names import OURS, RUNTIME
 from kernelyard.model.versions import described
-from kernelyard.site.ledger import Ledger, SiteFile
-from kernelyard.site.pages.catalogue import hardware, words
+from kernelyard.site.ledger import About, Ledger, SiteFile
+from kernelyard.site.pages.catalogue import form, hardware, words
+from kernelyard.site.pages.catalogue.answers import Shelf
 from kernelyard.site.pages.catalogue.cards import badge, card
 from kernelyard.site.pages.catalogue.commands import INSTALLERS, SITE
+from kernelyard.site.pages.catalogue.hardware import platform_label
 from kernelyard.site.pages.catalogue.markup import Html, tag, with_code
-from kernelyard.site.pages.catalogue.rows import Row, Shelf, platform_label, rows_of, shelves_of
+from kernelyard.site.pages.catalogue.rows import Row, rows_of
 
 _FRONT_PAGE_BYTES = 480_000
 _RECENT = 3
@@ -42,8 +42,8 @@ def pages(
     for name, own in groupby(rows, lambda row: row.library):
         if changed is None or name in wanted:
             yield _page_of(name), _page(ledger, list(own), pure, most=None)
-    # A row takes a kilobyte or more, so too many are not worth trying.
-    fits = len(rows) * 1000 < _FRONT_PAGE_BYTES
+    # A row takes five kilobytes or more, so too many are not worth trying.
+    fits = len(rows) * 5000 < _FRONT_PAGE_BYTES
     whole = _page(ledger, rows, pure, _RECENT) if fits else None
     yield "index.html", whole if whole and len(whole) < _FRONT_PAGE_BYTES else _directory(ledger)
 
@@ -56,16 +56,17 @@ def _page(
     ledger: Ledger, rows: Sequence[Row], pure: Mapping[str, list[SiteFile]], most: int | None
 ) -> bytes:
     """With at `most` so many of each row's earlier files, or all of them."""
-    shelves = shelves_of(rows)
+    by_library = groupby(rows, lambda row: row.library)
+    shelves = {name: Shelf(name, list(own)) for name, own in by_library}
     folded = [_folded(ledger, OURS + name, pure[OURS + name], most) for name in shelves]
     folded.append(_folded(ledger, RUNTIME, pure[RUNTIME], None))
     fronts = list(filter(None, folded))
     script = _resource("page.js")
     body = Template(_resource("choices.html")).substitute(
         script=script,
-        # With no "<" in it, nothing can end the element early.
-        model=json.dumps(_model(rows, shelves)).replace("<", "\\u003c"),
-        sections="\n".join(_section(ledger, row, shelves[row.library], most) for row in rows),
+        **form.parts(shelves),
+        sections="\n".join(_section(ledger, row, most) for row in rows),
+        unpublished="\n".join(_unpublished(ledger, name, rows) for name in shelves),
         rows="\n".join(map(_table_row, rows)),
         pure="\n".join([*_ABOUT_FRONTS, *fronts]) if fronts else "",
     )
@@ -96,36 +97,7 @@ def _allow(inline: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
 
 
-def _model(rows: Sequence[Row], shelves: Mapping[str, Shelf]) -> dict[str, object]:
-    """What the script chooses among. Targets come best first."""
-    libraries = {}
-    for name, shelf in shelves.items():
-        targets = [
-            {
-                "id": row.id,
-                "name": row.target,
-                "platform": row.platform,
-                "kind": row.offer.hardware,
-                "serves": shelf.served[row.id],
-                "driver": row.cuda and hardware.first_driver(row.cuda),
-                "torch": row.offer.torch,
-                "installers": list(row.commands),
-            }
-            for row in shelf.best_first
-        ]
-        torches = {torch for row in shelf.best_first if (torch := row.offer.torch)}
-        libraries[name] = {
-            "hardware": [vars(each) for each in shelf.choices],
-            "torches": sorted(torches, key=Version, reverse=True),
-            "targets": targets,
-        }
-    return {
-        "libraries": libraries,
-        "platforms": {r.platform: platform_label(r.platform) for r in rows},
-    }
-
-
-def _section(ledger: Ledger, row: Row, shelf: Shelf, most: int | None) -> Html:
+def _section(ledger: Ledger, row: Row, most: int | None) -> Html:
     about = row.about
     home = about.homepage if (about.homepage or "").startswith("http") else None
     return tag(
@@ -136,22 +108,22 @@ def _section(ledger: Ledger, row: Row, shelf: Shelf, most: int | None) -> Html:
             f"{about.summary.rstrip('.')}. Licence: {about.license}. ",
             tag("a", "Upstream", href=home) if home else None,
         ),
-        *(tag("div", _command(row, name, shelf), data_installers=name) for name in INSTALLERS),
+        *(tag("div", _command(row, name), data_installers=name) for name in INSTALLERS),
         *(
             tag("div", *_files(ledger, row, names[0], most), data_installers=" ".join(names))
             for names in (("pip", "uv"), ("conda",))
         ),
         id=row.id,
+        data_library=row.library,
     )
 
 
-def _command(row: Row, installer: str, shelf: Shelf) -> Html:
+def _command(row: Row, installer: str) -> Html:
     if command := row.commands.get(installer):
         button = tag("button", "Copy", type="button", hidden="")
         return tag("div", tag("pre", command, class_="site"), button, class_="command")
-    return tag(
-        "p", _why_not(row, installer), " ", *_instead(row, installer, shelf), class_="absent"
-    )
+    instead = f" Use {' or '.join(row.commands)} instead." if row.commands else None
+    return tag("p", _why_not(row, installer), instead, class_="absent")
 
 
 def _files(ledger: Ledger, row: Row, installer: str, most: int | None) -> Iterator[Html | None]:
@@ -160,14 +132,41 @@ def _files(ledger: Ledger, row: Row, installer: str, most: int | None) -> Iterat
         for tone, _, said in dict.fromkeys(words.verdict(each, kind) for each in newest):
             yield tag("p", said, class_=f"verdict {tone}")
         needs = words.needs(newest, row.fronts_for(installer))
+        usage = words.usage(row.library, row.about, has_front=bool(row.fronts))
+        yield from (tag("p", *with_code(said)) for said in usage)
         yield tag("h4", "Your machine needs")
         yield tag("ul", *(tag("li", *with_code(each)) for each in needs))
         tool = tag("code", f"kernelyard install {row.library} --index {SITE}", class_="site")
-        yield tag(
-            "p", "If you have the kernelyard tool, ", tool, " checks these and chooses for you."
-        )
+        checks = " checks these and chooses for you. "
+        yield tag("p", "With the kernelyard tool, ", tool, checks, *_getting_the_tool(row.about))
     yield from (card(ledger, each, kind) for each in newest)
     yield _folded(ledger, "Earlier and yanked files", older, most, kind)
+
+
+def _getting_the_tool(about: About) -> list[str]:
+    if about.tool is None:
+        return ["Whoever publishes this site has it; the command above does not need it."]
+    return ["Get it with ", tag("code", f"pip install {shlex.quote(about.tool)}"), "."]
+
+
+def _unpublished(ledger: Ledger, library: str, rows: Sequence[Row]) -> str:
+    """What the recipe has and the site lacks, folded away from what can be installed."""
+    about, published = ledger.libraries[library], {row.id for row in rows}
+    lacking = [
+        tag("li", f"{target} for {platform_label(platform)}")
+        for target, offer in about.targets.items()
+        for platform in offer.runners
+        if f"{target}.{platform}" not in published
+    ]
+    if not lacking:
+        return ""
+    recipes = "the recipes, which whoever publishes this site has"
+    if (about.recipes or "").startswith("http"):
+        recipes = tag("a", "the recipes", href=about.recipes or "")
+    build = tag("code", "kernelyard build TARGET")
+    how = tag("p", "With ", recipes, ", ", build, " builds one from source.")
+    title = tag("summary", f"Builds of {library} that are not published ({len(lacking)})")
+    return tag("details", title, how, tag("ul", *lacking))
 
 
 def _why_not(row: Row, installer: str) -> str:
@@ -176,31 +175,7 @@ def _why_not(row: Row, installer: str) -> str:
         return "No front is published for this version, so there is no command to install it."
     if older:
         return f"Yanked: {older[0].yanked}"
-    return f"Not published for {installer}." if row.entries else "Not published."
-
-
-def _instead(row: Row, installer: str, shelf: Shelf) -> Iterator[str]:
-    if row.commands:
-        yield f"Use {' or '.join(row.commands)} instead."
-        return
-    own = {each.key for each in shelf.choices if each.kind == row.offer.hardware}
-    own.intersection_update(shelf.served[row.id])
-    others = [
-        each
-        for each in shelf.best_first
-        if (each.platform, each.offer.torch) == (row.platform, row.offer.torch)
-        and installer in each.commands
-        and own.intersection(shelf.served[each.id])
-    ]
-    if not others:
-        yield "Nothing else here serves this hardware on this platform. With the recipes, "
-        yield tag("code", f"kernelyard build {row.target}")
-        yield " builds it from source."
-        return
-    yield "Use "
-    for number, each in enumerate(others):
-        yield Html(" or " * bool(number) + tag("a", each.target, href=f"#{each.id}"))
-    yield " instead."
+    return f"Not published for {installer}."
 
 
 def _folded(
@@ -219,9 +194,10 @@ def _table_row(row: Row) -> Html:
     if newest:
         tone, text, _ = words.verdict(newest, kind)
     else:
-        tone, text = ("bad", "yanked") if row.entries else ("none", "not published")
-    named = ", ".join(hardware.cards_of(kind, row.code) or row.code)
-    driver = row.cuda and hardware.first_driver(row.cuda)
+        tone, text = "bad", "yanked"
+    needs = row.needs()
+    named = ", ".join(hardware.cards_of(kind, needs.devices) or needs.devices)
+    driver = needs.cuda and hardware.first_driver(needs.cuda)
     cells = (
         tag("a", row.target, href=f"#{row.id}"),
         badge(text, tone),

@@ -1,22 +1,46 @@
-"""The page's list of hardware, and which target serves each entry, as the runtime judges that."""
+"""The machines that a reader of the page can describe."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from kernelyard.runtime.cards import CARDS
+from kernelyard.runtime.cpu import LEVELS
 from kernelyard.runtime.cuda import FIRST_DRIVERS
 from kernelyard.runtime.devices import serves
+from kernelyard.runtime.fit import Devices, HostFacts, Needs, TorchFacts
 
-# Best first, as a front ranks them.
 KINDS = {
     "cuda": "NVIDIA GPU",
     "hip": "AMD GPU",
     "ascend": "Ascend NPU",
     "metal": "Apple GPU",
-    "vulkan": "Any Vulkan GPU",
+    "vulkan": "Vulkan GPU",
     "cpu": "CPU",
 }
+PLATFORMS = {
+    "linux-x86_64": "Linux, x86-64",
+    "linux-aarch64": "Linux, Arm",
+    "macos-arm64": "macOS, Apple silicon",
+    "windows-x86_64": "Windows, x86-64",
+}
+CPUS = dict(
+    zip(
+        LEVELS,
+        ("Any, or not sure", "x86-64-v2", "x86-64-v3, with AVX2", "x86-64-v4, with AVX-512"),
+        strict=True,
+    )
+)
+DRIVERS = sorted(FIRST_DRIVERS, reverse=True)
+"""The first NVIDIA driver of each CUDA, newest first."""
+
+
+@dataclass(frozen=True)
+class Device:
+    """All that matters of a card. Many cards are the same one of these."""
+
+    kind: str
+    architecture: str
 
 
 @dataclass(frozen=True)
@@ -24,47 +48,73 @@ class HardwareOption:
     key: str
     label: str
     group: str
-    kind: str
-    architecture: str | None = None
+    device: Device
 
 
-def rank(kind: str) -> int:
-    return list(KINDS).index(kind) if kind in KINDS else 0
+@dataclass(frozen=True)
+class DescribedHost(HostFacts):
+    """The page does not ask for glibc, which installers check. It lists it beside each command."""
+
+    system: str
+    device: Device
+    driver: int = DRIVERS[0]
+    level: str = LEVELS[0]
+    torch_version: str | None = None
+
+    def platform(self) -> str:
+        return self.system
+
+    def cpu_level(self) -> str:
+        return self.level
+
+    def devices(self, kind: str) -> Devices:
+        own = self.device
+        # AMD's data-centre GPUs, which are gfx9, have no Vulkan driver.
+        has_vulkan = own.kind in ("cuda", "hip") and not own.architecture.startswith("gfx9")
+        is_there = (
+            kind == own.kind
+            or (kind == "vulkan" and has_vulkan)
+            or (kind == "metal" and self.system.startswith("macos"))
+        )
+        found = {own.architecture: own.architecture} if is_there else {}
+        return Devices(found, own.architecture, cuda=FIRST_DRIVERS[self.driver])
+
+    def torch(self) -> TorchFacts | None:
+        return TorchFacts(self.torch_version, cuda=None) if self.torch_version else None
 
 
-def choices(targets: Sequence[tuple[str, list[str]]]) -> list[HardwareOption]:
-    """For a library's targets, each a kind and its device code. Cards that none serves are listed
-    too, so that their owners are told so."""
-    kinds = dict.fromkeys(kind for kind, _ in targets)
-    plain = [
-        HardwareOption(k, KINDS.get(k, k), "", k)
-        for k in sorted(kinds, key=rank)[::-1]
-        if k not in CARDS
+def options(builds: Iterable[Needs]) -> list[HardwareOption]:
+    """One list for every library, so that a reader's answer holds for all of them."""
+    found = [
+        HardwareOption("cpu", "CPU only", "", Device("cpu", "cpu")),
+        HardwareOption("metal", KINDS["metal"], "", Device("metal", "metal")),
+        HardwareOption("vulkan", "Another GPU, with Vulkan", "", Device("vulkan", "vulkan")),
+        *(option for kind in CARDS for option in _cards(kind)),
     ]
-    with_vulkan = ("cuda", "hip") if "vulkan" in kinds else ()
-    cards = [each for kind in CARDS if kind in (*kinds, *with_vulkan) for each in _cards(kind)]
-    for kind, code in targets:
-        if kind in CARDS and not any(c.kind == kind and is_served(c, kind, code) for c in cards):
-            name = code[0] if code else kind
-            cards.append(HardwareOption(name, name, KINDS[kind], kind, name))
-    return plain + cards
+    for build in (build for build in builds if build.hardware in CARDS and build.devices):
+        if not any(serves(build.devices, option.device.architecture) for option in found):
+            name, kind = build.devices[0].replace("compute_", "sm_"), build.hardware
+            found.append(HardwareOption(name, name, KINDS[kind], Device(kind, name)))
+    return found
 
 
 def _cards(kind: str) -> Iterator[HardwareOption]:
     named = ((name, arch) for arch, names in CARDS[kind].items() for name in names)
     # By name, with numbers in their order, since that is what a reader looks for.
     for name, arch in sorted(named, key=lambda e: re.sub(r"\d+", lambda n: n[0].zfill(5), e[0])):
-        yield HardwareOption(
-            name.lower().replace(" ", "-"), f"{name} ({arch})", KINDS[kind], kind, arch
-        )
+        key = name.lower().replace(" ", "-")
+        yield HardwareOption(key, f"{name} ({arch})", KINDS[kind], Device(kind, arch))
 
 
-def is_served(choice: HardwareOption, kind: str, code: list[str]) -> bool:
-    if kind == choice.kind:
-        return not (choice.architecture and code) or serves(code, choice.architecture or "")
-    # AMD's data-centre GPUs have no Vulkan driver.
-    has_vulkan = choice.kind in ("cuda", "hip") and not choice.key.startswith("mi")
-    return kind == "cpu" or (kind == "vulkan" and has_vulkan)
+def driver_label(first: int) -> str:
+    later = [driver for driver in DRIVERS if driver > first]
+    if not later:
+        return f"{first} or later"
+    return f"older than {later[-1]}" if first == DRIVERS[-1] else f"{first} to {later[-1] - 1}"
+
+
+def platform_label(name: str) -> str:
+    return PLATFORMS.get(name, name)
 
 
 def cards_of(kind: str, code: list[str]) -> list[str]:
@@ -72,7 +122,6 @@ def cards_of(kind: str, code: list[str]) -> list[str]:
     return [name for arch, names in table.items() if serves(code, arch) for name in names]
 
 
-def first_driver(cuda: str) -> int | None:
-    """The oldest NVIDIA driver that supports a CUDA."""
-    major = int(cuda.partition(".")[0])
-    return next((driver for driver, own in FIRST_DRIVERS.items() if own == major), None)
+def first_driver(cuda: int) -> int | None:
+    """The oldest NVIDIA driver that supports a major version of CUDA."""
+    return next((driver for driver, own in FIRST_DRIVERS.items() if own == cuda), None)

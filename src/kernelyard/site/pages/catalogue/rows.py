@@ -1,26 +1,13 @@
 """The page's unit: one target on one platform, with its files."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 
 from kernelyard.model.names import OURS
+from kernelyard.runtime.fit import Needs
 from kernelyard.site.ledger import About, Ledger, Offer, SiteFile
-from kernelyard.site.pages.catalogue import hardware
 from kernelyard.site.pages.catalogue.commands import INSTALLERS, install_command
-
-_PLATFORMS = {
-    "linux-x86_64": "Linux, x86-64",
-    "linux-aarch64": "Linux, Arm",
-    "macos-arm64": "macOS, Apple silicon",
-    "windows-x86_64": "Windows, x86-64",
-}
-
-
-def platform_label(name: str) -> str:
-    return _PLATFORMS.get(name, name)
 
 
 @dataclass(frozen=True)
@@ -39,20 +26,21 @@ class Row:
     def id(self) -> str:
         return f"{self.target}.{self.platform}"
 
-    @property
-    def code(self) -> list[str]:
-        """What was built, or else what the recipe means to build."""
-        promise = self.entries[0].promise if self.entries else None
-        return promise.binaries[0].device_code if promise else self.offer.devices
-
-    @property
-    def cuda(self) -> str | None:
-        promise = self.entries[0].promise if self.entries else None
-        return promise.cuda if promise else self.offer.cuda
-
-    @property
-    def order(self) -> tuple[int, int]:
-        return hardware.rank(self.offer.hardware), -int((self.cuda or "0").partition(".")[0])
+    def needs(self, installer: str | None = None) -> Needs:
+        """Of the newest file that the installer can take, or else of the newest of all."""
+        newest = self.files(installer)[0] if installer else []
+        promise, offer = (newest or self.entries)[0].promise, self.offer
+        assert promise is not None
+        facts = {
+            "name": self.id,
+            "platforms": [self.platform],
+            "hardware": offer.hardware,
+            "devices": promise.binaries[0].device_code,
+            "cpu_level": promise.binaries[0].cpu_level,
+            "cuda": promise.cuda,
+            "torch": promise.torch,
+        }
+        return Needs(facts).but(priority=offer.priority, is_default=offer.is_default)
 
     def files(self, installer: str) -> tuple[list[SiteFile], list[SiteFile]]:
         """The newest release's, and the others."""
@@ -77,26 +65,8 @@ class Row:
         return {name: command for name, command in found.items() if command}
 
 
-class Shelf:
-    """One library's rows, and the hardware that a reader may choose for it."""
-
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.best_first = sorted(rows, key=lambda row: row.order)
-        self.choices = hardware.choices([(row.offer.hardware, row.code) for row in rows])
-        self.served = {row.id: self._served(row.offer.hardware, row.code) for row in rows}
-        """The keys of the choices that each row serves."""
-
-    def _served(self, kind: str, code: list[str]) -> list[str]:
-        return [each.key for each in self.choices if hardware.is_served(each, kind, code)]
-
-
-def shelves_of(rows: Sequence[Row]) -> dict[str, Shelf]:
-    """`rows` come library by library, as `rows_of` gives them."""
-    return {name: Shelf(list(own)) for name, own in groupby(rows, lambda row: row.library)}
-
-
 def rows_of(ledger: Ledger, serves_folders: bool) -> tuple[list[Row], dict[str, list[SiteFile]]]:
-    """Every row, and the pure packages' files by name."""
+    """A row for each target and platform that has files, and the pure packages' files by name."""
     binaries: dict[str, dict[str, list[SiteFile]]] = defaultdict(dict)
     pure: dict[str, list[SiteFile]] = defaultdict(list)
     for entry in sorted(ledger.entries, key=lambda each: each.identity.order, reverse=True):
@@ -107,8 +77,8 @@ def rows_of(ledger: Ledger, serves_folders: bool) -> tuple[list[Row], dict[str, 
     rows = []
     for name, about in sorted(ledger.libraries.items()):
         for target, offer in about.targets.items():
-            for platform in dict.fromkeys([*offer.runners, *binaries[target]]):
-                entries, fronts = binaries[target].get(platform, []), pure[OURS + name]
+            for platform in binaries[target]:
+                entries, fronts = binaries[target][platform], pure[OURS + name]
                 row = Row(name, about, target, offer, platform, entries, fronts, serves_folders)
                 rows.append(row)
     return rows, pure

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kernelyard.model.manifest import released_python
-from kernelyard.model.names import spec_name
+from kernelyard.model.names import OURS, module_of, spec_name
 from kernelyard.model.receipt import Evidence
-from kernelyard.runtime.frameworks import torch_for
-from kernelyard.site.ledger import RunNote, SiteFile
+from kernelyard.runtime.fit import Needs
+from kernelyard.site.ledger import About, RunNote, SiteFile
 from kernelyard.site.pages.catalogue.hardware import first_driver
 
 _HOST_NAMES = {"cann": "CANN", "rocm": "ROCm"}
@@ -23,7 +23,8 @@ def verdict(entry: SiteFile, hardware: str) -> tuple[str, str, str]:
     if entry.failures:
         return "bad", "failed", f"This file has failed its tests on {'; '.join(entry.failures)}."
     if (best.depth, best.environment) == ("computed", "real"):
-        return "good", "gave right answers", f"This file gave the right answers on {best.host}."
+        passed = f"This file gave the right answers on {best.host}."
+        return "good", "gave right answers", " ".join([passed, *_levels_not_run(entry)])
     short = f"never run on {device}" if device else "never run on its CPU"
     said = [f"This file has {short}."]
     if (best.depth, best.environment) == ("loaded", "real"):
@@ -35,6 +36,24 @@ def verdict(entry: SiteFile, hardware: str) -> tuple[str, str, str]:
     if entry.waiver:
         said.append(f"It was published all the same, for this reason: {entry.waiver}")
     return "weak", short, " ".join(said)
+
+
+def _levels_not_run(entry: SiteFile) -> Iterator[str]:
+    """A package may hold code for several CPU levels, and a machine runs only some."""
+    levels = {each.file: each.cpu_level for each in entry.promise.binaries} if entry.promise else {}
+    for shown in entry.evidence:
+        if (shown.depth, shown.environment) != ("computed", "real") and levels.get(shown.file):
+            yield f"Its code for {levels[shown.file]} CPUs: {outcome(shown)}."
+
+
+def usage(library: str, about: About, *, has_front: bool) -> Iterator[str]:
+    if not has_front:
+        yield f"Import it as you would upstream's own {library}."
+    else:
+        module = module_of(OURS + library)
+        yield f"Use it with `import {module}`. `python -m {module}` says which build loads."
+    if about.usage:
+        yield about.usage
 
 
 def outcome(shown: Evidence) -> str:
@@ -80,10 +99,11 @@ def needs(entries: Sequence[SiteFile], fronts: Sequence[SiteFile]) -> Iterator[s
     assert promise is not None
     if python := pythons(entries) or pythons(fronts[:1]):
         yield f"Python {python}."
+    asked = Needs({"torch": promise.torch, "cuda": promise.cuda})
     if promise.torch:
         check = 'python -c "import torch; print(torch.__version__, torch.version.cuda)"'
-        yield f"{torch_for(promise.model_dump())}. `{check}` shows yours."
-    if promise.cuda and (driver := first_driver(promise.cuda)):
+        yield f"{asked.torch_title}. `{check}` shows yours."
+    if asked.cuda and (driver := first_driver(asked.cuda)):
         yield f"NVIDIA's driver {driver} or later. `nvidia-smi` shows yours, and your card's name."
     for name, version in promise.host_requires.items():
         yield f"{_HOST_NAMES.get(name, name)} {version} or later."
