@@ -103,15 +103,21 @@ def test_a_signal_to_the_tool_alone_stops_the_compilers(tiny, number):
     tiny.edit("upstream/tiny.c", "int helper", f'#include "{never}"\nint helper')
     # As in a terminal, whatever the test runner's own parent ignores.
     heeded = partial(signal.signal, number, signal.SIG_DFL)
-    with subprocess.Popen(BUILD, cwd=tiny.root, stderr=subprocess.PIPE, preexec_fn=heeded) as tool:
+    tool = subprocess.Popen(BUILD, cwd=tiny.root, stderr=subprocess.PIPE, preexec_fn=heeded)
+    try:
         with never.open("w"):  # It opens once the compiler waits at the other end.
             started = psutil.Process(tool.pid).children(recursive=True)
-            assert "cc1" in [process.name() for process in started]
+            # CMake's own short commands come and go meanwhile.
+            named = psutil.process_iter(["name"])
+            assert any(each in started and each.info["name"] == "cc1" for each in named)
             tool.send_signal(number)
-            assert b"interrupted" in tool.communicate()[1]
+            assert b"interrupted" in tool.communicate(timeout=60)[1]
             alive = psutil.wait_procs(started, 5)[1]
             assert [each for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
         assert tool.returncode == 130
+    finally:
+        tool.terminate()  # After a failure, the compiler would wait for its header for ever.
+        tool.communicate(timeout=60)
 
 
 def test_a_changed_audit_runs_on_a_cached_build_and_compiles_nothing(built_tiny, tmp_path):

@@ -150,3 +150,8 @@ def test_an_ejkernel_that_register_would_refuse_is_a_problem(tmp_path):
     wheel = make_wheel(tmp_path, "ejkernel", "0.0.1", {"ejkernel/__init__.py": ""})
     shutil.unpack_archive(wheel, site_packages(environment), "zip")
     assert "ejkernel 0.0.1 is installed" in problem(environment, env=host)
+
+
+def test_an_environment_called_env_is_not_taken_for_the_program(tmp_path):
+    python = make_venv(tmp_path / "env") / "bin/python"
+    assert doctor("--python", "env", cwd=tmp_path)["environment"]["python"] == str(python)

@@ -94,7 +94,7 @@ def test_the_machine_itself_decides(catalogue, environment, tmp_path):
     assert chosen("qmm", *call, env=cuda_driver(tmp_path, 90, version=12040)) == "qmm-sm90-cu12"
     message = failure("install", "qmm", *call, code=1, env=cuda_driver(tmp_path, 90, version=11080))
     assert "qmm-sm90: it needs a driver for CUDA 13" in message
-    assert "--hardware" in message
+    assert "Update the NVIDIA driver, and qmm-sm90 will fit" in message
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,7 @@ def listed(site):
     """The names of the files that a site's pages list, each checked against its digest."""
     found = {}
     for page in site.glob("simple/*/index.html"):
-        for href in re.findall(r'href="([^"]+)"', page.read_text()):
+        for href in re.findall(r'<a href="([^"]+)"', page.read_text()):
             name, _, sha256 = unescape(href).partition("#sha256=")
             found[page.parent / unquote(name)] = sha256
     for page in site.glob("simple/*/index.json"):

@@ -122,6 +122,7 @@ def test_a_card_is_found_by_its_name_and_none_is_assumed(gpu_page):
     expect(choose(gpu_page, hardware="rtx-40-series")).to_have_count(0)
     expect(choose(gpu_page, hardware="t4")).to_have_count(0)
     expect(gpu_page.get_by_role("status")).to_contain_text("no build for T4")
+    expect(gpu_page.get_by_role("status")).to_contain_text("It has code for sm_90.")
 
 
 def test_only_what_can_be_installed_is_offered(page):

@@ -193,4 +193,4 @@ def test_a_changed_struct_is_never_passed_for_want_of_the_old_types(built_tiny, 
         assert "debug" in upload(tiny, url, code=1)
         said = tiny.kernelyard("update", "tiny", "--version", "1.4", "--index", f"{url}simple")
         assert "0 breaks" not in said.stdout
-    assert not list(packages.glob("*1.3*"))
+    assert not list(packages.glob("*tiny*1.3*"))

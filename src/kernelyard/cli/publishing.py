@@ -197,8 +197,9 @@ def _report(options: Options, destination: "Destination", outcome: "Outcome") ->
     for location, reason in outcome.left_out.items():
         print(f"left out {location}: {reason}")
     for each in outcome.added:
-        fitted = " (as this destination needs it)" * each.is_fitted
-        print(f"added {each.artifact.location}{fitted}" + " (waived)" * bool(each.waiver))
+        fitted = " (as this destination needs it)" if each.is_fitted else ""
+        waived = " (waived)" if each.waiver else ""
+        print(f"added {each.artifact.location}{fitted}{waived}")
     for location, failures in outcome.retested.items():
         print(f"added receipts to {location}" + "".join(f"; it fails on {f}" for f in failures))
     counts = f"{len(outcome.added)} added, {len(outcome.kept)} already published."

@@ -44,7 +44,10 @@ class Environment:
         in_base = os.environ.get("CONDA_DEFAULT_ENV") == "base"
         active = os.environ.get("VIRTUAL_ENV") or (not in_base and os.environ.get("CONDA_PREFIX"))
         chosen = named or active or sys.executable
-        if (program := shutil.which(chosen)) is None and not Path(chosen).is_dir():
+        # An environment's folder is often called `env`, as a program on PATH is too.
+        is_folder = any(Path(chosen, mark).exists() for mark in ("pyvenv.cfg", "conda-meta"))
+        program = None if is_folder else shutil.which(chosen)
+        if program is None and not Path(chosen).is_dir():
             raise InputError(f"{chosen} is neither a program nor a folder", _REMEDY)
         system, is_conda = host_platform().system, Path(chosen, "conda-meta").is_dir()
         inside = system.venv_python if Path(chosen, "pyvenv.cfg").exists() else system.conda_python

@@ -8,7 +8,7 @@ from kernelyard.errors import InputError, KernelyardError
 from kernelyard.install.torches import REPLACE, TorchKeeper
 from kernelyard.model.names import OURS
 from kernelyard.plumbing import strict
-from kernelyard.runtime.fit import Misfit, Needs, WrongTorch, fits, rank
+from kernelyard.runtime.fit import Misfit, Needs, OldDriver, WrongTorch, fits, rank
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ def search(
     """
     host = keeper.environment.host
     reasons: dict[str, str] = {}
-    fitting_but_for_torch: list[str] = []
+    nearly: dict[str, Misfit] = {}
     seen: list[Candidate[T]] = []
     for candidates in releases:
         is_newest, by_name = not seen, {c.needs.name: c for c in candidates}
@@ -91,17 +91,19 @@ def search(
                     return Found(needs, candidate.package, reasons | candidate.yanks)
                 misfit = WrongTorch(conflict)
             name = needs.name if is_newest else f"{needs.name} {needs.facts['version']}"
-            if candidate.package is not None and isinstance(misfit, WrongTorch):
-                fitting_but_for_torch.append(name)
+            if candidate.package is not None and isinstance(misfit, WrongTorch | OldDriver):
+                nearly[name] = misfit
             # The reasons of every older release would bury the answer.
-            if is_newest or fitting_but_for_torch == [name]:
+            if is_newest or list(nearly) == [name]:
                 reasons[name] = str(misfit)
-    raise _refusal(wanted, seen, reasons, fitting_but_for_torch)
+    raise _refusal(wanted, seen, reasons, nearly)
 
 
 def _refusal(
-    wanted: Wanted, seen: Sequence[Candidate[T]], reasons: dict[str, str], other_torch: list[str]
+    wanted: Wanted, seen: Sequence[Candidate[T]], reasons: dict[str, str], nearly: dict[str, Misfit]
 ) -> KernelyardError:
+    """`nearly` has the published builds that only the torch or the driver stands in the way of."""
+    other_torch = [name for name, misfit in nearly.items() if isinstance(misfit, WrongTorch)]
     word, known = wanted.target, list(dict.fromkeys(c.names[0] for c in seen))
     if word and not any(candidate.is_called(word) for candidate in seen):
         return InputError(
@@ -116,6 +118,8 @@ def _refusal(
             f"With the torch that it names, {other_torch[0]} would fit. Install that torch "
             f"yourself, or pass {REPLACE}."
         )
+    elif nearly:
+        remedy = f"Update the NVIDIA driver, and {next(iter(nearly))} will fit. {remedy}"
     elif not published:
         remedy = "The site has none for this platform and Python. Ask whoever publishes it."
     elif word:

@@ -5,6 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from kernelyard.errors import InputError
@@ -22,6 +23,17 @@ def uv_project(environment: Environment, wanted: str) -> Path | None:
     name = settings.get("project", {}).get("name")
     is_managed = settings.get("tool", {}).get("uv", {}).get("managed", True)
     return folder if name and is_managed and canonicalize_name(name) != wanted else None
+
+
+def extras(project: Path, name: str) -> set[str]:
+    """Those with which the project depends on a package."""
+    try:
+        listed = list(map(Requirement, _settings(project)["project"].get("dependencies", [])))
+    except InvalidRequirement as error:
+        raise InputError(f"{project / 'pyproject.toml'}: {error}", "Correct it.") from error
+    return {
+        extra for each in listed if canonicalize_name(each.name) == name for extra in each.extras
+    }
 
 
 def uv_add(project: Path, site: Site, index: str, requirement: str) -> list[str]:

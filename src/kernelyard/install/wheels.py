@@ -126,11 +126,15 @@ def _of_library(
 
     install = _install_command(environment, installer)
     if installer == "uv" and (project := uv_projects.uv_project(environment, wanted.front)):
-        named = f"{wanted.front}[{target['extra']}]{'==' if wanted.version else '>='}"
-        index = site.index_of(wanted.front)
-        add = uv_projects.uv_add(project, site, index, named + front.version)
-        # `uv add` would keep the extras that the project names already.
-        remove = [["uv", "remove", "--project", str(project), wanted.front]] if rivals else []
+        earlier = uv_projects.extras(project, wanted.front)
+        dropped = {rival.facts["extra"] for rival in rivals}
+        extras = ",".join(sorted({*earlier, target["extra"]} - dropped))
+        named = f"{wanted.front}[{extras}]{'==' if wanted.version else '>='}{front.version}"
+        add = uv_projects.uv_add(project, site, site.index_of(wanted.front), named)
+        # `uv add` only ever adds to the extras that the project names already.
+        remove = (
+            [["uv", "remove", "--project", str(project), wanted.front]] if earlier & dropped else []
+        )
         return Plan(target["name"], site.title(chosen), passed_over, [*remove, add])
     words = {name: _link(name, wheel) for name, wheel in pinned.items()}
     # pip keeps whatever has the same name and version: an earlier build, or a stranger's package.
@@ -148,12 +152,12 @@ def _of_library(
     if rivals:
         agreed = ["--yes"] if installer == "pip" else []
         uninstall = ["uninstall" if word == "install" else word for word in install]
-        commands.append([*uninstall, *agreed, *rivals])
+        commands.append([*uninstall, *agreed, *(OURS + rival.name for rival in rivals)])
     return Plan(target["name"], site.title(chosen), passed_over, commands)
 
 
-def _rivals(environment: Environment, chosen: Needs, targets: list[Needs]) -> list[str]:
-    """The installed wheels of other build options for the same hardware, which `load()` might take.
+def _rivals(environment: Environment, chosen: Needs, targets: list[Needs]) -> list[Needs]:
+    """The other installed build options for the same hardware, which `load()` might take.
 
     The default target stays, since the front requires it, and `load()` takes any other first.
     """
@@ -163,8 +167,7 @@ def _rivals(environment: Environment, chosen: Needs, targets: list[Needs]) -> li
 
     listed = next(target for target in targets if target.name == chosen.name)
     others = (t for t in targets if t is not listed and machine(t) == machine(listed))
-    names = (OURS + target.name for target in others if not target.is_default)
-    return [name for name in names if environment.distribution(name)]
+    return [t for t in others if not t.is_default and environment.distribution(OURS + t.name)]
 
 
 def _differs(environment: Environment, name: str, wheel: IndexFile) -> bool:

@@ -131,7 +131,12 @@ class Shelf:
         lack = f"{library} has no build for {CARD} on {platform_label(host.system)}."
         if elsewhere:
             return f"{lack} It has one for {' and for '.join(elsewhere)}."
-        return None if serves_it else f"{lack} {self._wants()}"
+        if serves_it:
+            return None
+        here = (build for build in own if host.system in (build.platforms or ()))
+        if code := dict.fromkeys(d for b in here if b.hardware == kind for d in b.devices):
+            return f"{lack} It has code for {', '.join(code)}."
+        return f"{lack} {self._wants()}"
 
     def _wants(self) -> str:
         """All that it is published for, as "an NVIDIA GPU on Linux, x86-64"."""
