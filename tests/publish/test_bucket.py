@@ -159,6 +159,14 @@ def test_publishers_at_once_lose_nothing_and_conda_installs(
     assert str(prefix / "lib") in run(prefix / "bin/python", "-m", "kernelyard_gk").stdout
 
 
+def test_a_folders_site_is_copied_into_a_bucket(built_tiny, s3, public, tmp_path):
+    built_tiny.kernelyard("publish", "--to", "site")
+    s3.lay_over(built_tiny.root / "site", public)
+    built_tiny.kernelyard("verify", public, "--repair")
+    page = (s3.copy(public, tmp_path / "copy") / "index.html").read_text()
+    assert by_its_page("pip", page, public.replace("s3:/", s3.url), tmp_path / "env") == "1.2"
+
+
 def test_a_writer_that_is_overtaken_plans_again(upgraded, public):
     publish_both(upgraded, public)
     seen = []

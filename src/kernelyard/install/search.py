@@ -9,6 +9,7 @@ from kernelyard.install.torches import REPLACE, TorchKeeper
 from kernelyard.model.names import OURS
 from kernelyard.plumbing import strict
 from kernelyard.runtime.fit import Misfit, Needs, OldDriver, WrongTorch, fits, rank
+from kernelyard.runtime.library import plain_name
 
 T = TypeVar("T")
 
@@ -51,7 +52,7 @@ class Candidate(Generic[T]):
     """The newer files that are yanked, each with the reason."""
 
     def is_called(self, word: str) -> bool:
-        return _plain(word) in map(_plain, self.names)
+        return plain_name(word) in map(plain_name, self.names)
 
 
 @dataclass(frozen=True)
@@ -127,8 +128,3 @@ def _refusal(
         remedy = f"Leave out --target, or name one that is published: {published}."
     lines = "\n".join(f"  {name}: {reason}" for name, reason in reasons.items())
     return KernelyardError(f"{heading}:\n{lines}", remedy)
-
-
-def _plain(word: str) -> str:
-    """People write sm90 as SM_90, too."""
-    return word.strip().lower().replace("_", "")

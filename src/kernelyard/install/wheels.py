@@ -165,8 +165,7 @@ def _rivals(environment: Environment, chosen: Needs, targets: list[Needs]) -> li
     def machine(needs: Needs) -> object:
         return needs.hardware, needs.devices, needs.cuda, needs.torch
 
-    listed = next(target for target in targets if target.name == chosen.name)
-    others = (t for t in targets if t is not listed and machine(t) == machine(listed))
+    others = (t for t in targets if t.name != chosen.name and machine(t) == machine(chosen))
     return [t for t in others if not t.is_default and environment.distribution(OURS + t.name)]
 
 

@@ -25,6 +25,7 @@ class ThisHost(HostFacts):
     ) -> None:
         self._path = sys.path if path is None else path
         self._prefix, self._probe = prefix or sys.prefix, probe
+        self._probed: str | None = None
 
     def platform(self) -> str:
         if sys.platform == "win32":  # That of this Python, which an Arm machine may be emulating.
@@ -43,7 +44,9 @@ class ThisHost(HostFacts):
 
     def cpu_level(self) -> str | None:
         if self._probe:
-            return cpu.cpu_level(self._probe)
+            # It is asked about each of a package's CPU levels, and each probe opens a library.
+            self._probed = self._probed or cpu.cpu_level(self._probe)
+            return self._probed
         if self.platform() not in ("linux-x86_64", "windows-x86_64"):
             return None
         from .cpu_features import detected_level

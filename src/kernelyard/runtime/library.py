@@ -35,6 +35,11 @@ class FallbackWarning(RuntimeWarning):
     """The host has a device, and an installed target for it could not be used."""
 
 
+def plain_name(word: str) -> str:
+    """A target's name, which people also write as SM_90 for sm90."""
+    return word.strip().lower().replace("_", "")
+
+
 def _description(folder: str) -> dict[str, Any]:
     try:
         return read_json(os.path.join(folder, "library.json"))
@@ -126,9 +131,8 @@ class Library:
     def _full_name(self, word: str | None) -> str | None:
         if not word:
             return None
-        plain = word.strip().lower().replace("_", "")  # People write sm90 as SM_90, too.
         for name, target in self.targets.items():
-            if plain in (name, target["extra"]):
+            if plain_name(word) in (name, target["extra"]):
                 return name
         known = ", ".join(target["extra"] for target in self.targets.values())
         raise LoadError(f"{self.name} has no target {word!r}; its targets are {known}")

@@ -7,12 +7,13 @@ from kernelyard.model.platforms import PLATFORMS
 from kernelyard.plumbing.compression import zstd
 from kernelyard.site.ledger import Ledger, SiteFile
 
+_SUBDIRS = [platform.subdir for platform in PLATFORMS.values()] + ["noarch"]
 _ALWAYS = ("linux-64", "linux-aarch64", "osx-arm64", "noarch")
 
 
 def pages(ledger: Ledger, changed: Sequence[SiteFile] | None) -> Iterator[tuple[str, bytes]]:
     """Each subdir's repodata. `noarch` holds the fronts, and so comes after their targets."""
-    for subdir in (*(platform.subdir for platform in PLATFORMS.values()), "noarch"):
+    for subdir in _SUBDIRS:
         folder = f"conda/{subdir}/"
         if changed is not None and not any(file.location.startswith(folder) for file in changed):
             continue
