@@ -1,6 +1,7 @@
 # Building with CANN. Include it after project(). It sets:
 #
 #   KY_CANN         the toolkit: ASCEND_HOME_PATH, else the one in the installer's default place
+#   KY_CANN_RELEASE its major and minor version, which is the least that the package then needs
 #   KY_TREE         a copy of the source, which upstream may write to
 #   KY_TREE_BUILD   upstream's build folder
 #   KY_PRIVATE      where, in the package, the front finds the programs and the Python package
@@ -20,6 +21,16 @@ endforeach()
 if(NOT KY_CANN)
   message(FATAL_ERROR "CANN is not installed. Set ASCEND_HOME_PATH, or use the vendor's image.")
 endif()
+
+set(info "${KY_CANN}/${KY_MACHINE}-linux/ascend_toolkit_install.info")
+if(EXISTS "${info}")
+  file(STRINGS "${info}" line REGEX "^version=" LIMIT_COUNT 1)
+endif()
+if(NOT EXISTS "${info}" OR NOT line MATCHES "^version=([0-9]+\\.[0-9]+)")
+  message(FATAL_ERROR "${info} names no version, so the package could not say which CANN it "
+    "needs. Install the toolkit with its own installer.")
+endif()
+set(KY_CANN_RELEASE "${CMAKE_MATCH_1}")
 
 # A container's toolkit is not known when the manifest is written.
 file(READ "${KY_PLACE}/manifest.json" manifest)
@@ -139,3 +150,17 @@ function(kernelyard_cann_notices)
     install(FILES "${text}" DESTINATION "${KY_LICENSES}/pybind11")
   endif()
 endfunction()
+
+# After all the wrapper's own rules, the package is told what it needs of CANN.
+function(_kernelyard_cann_record)
+  set(tools "${KY_ROOT}/.kernelyard/tools/bin")
+  set(listing "${CMAKE_BINARY_DIR}/installed-files")
+  string(CONFIGURE [=[
+    file(WRITE [[@listing@]] "${CMAKE_INSTALL_MANIFEST_FILES}")
+    execute_process(COMMAND [[@tools@/python]] -I [[@CMAKE_CURRENT_FUNCTION_LIST_DIR@/record_cann.py]]
+      [[@tools@/patchelf]] @KY_CANN_RELEASE@ [[@KY_CANN_LIBRARIES@]] [[@listing@]]
+      COMMAND_ERROR_IS_FATAL ANY)
+  ]=] code @ONLY)
+  install(CODE "${code}")
+endfunction()
+cmake_language(DEFER CALL _kernelyard_cann_record)

@@ -16,6 +16,7 @@ OWNERS = {
     "libhccl.so": r"Hccl.*",
     "libruntime.so": r"rt[A-Z].*",
     "libascendalog.so": r"(Alog|Dlog|CheckLogLevel).*",
+    "libunified_dlog.so": r"(Alog|Dlog|CheckLogLevel).*",
     "libprofapi.so": r"Msprof.*",
     "libmmpa.so": r"mm[A-Z].*",
     "liberror_manager.so": r"_ZN12ErrorManager.*",
@@ -61,7 +62,7 @@ def undefined(binaries):
     return needed - defined
 
 
-def generate(home, sonames, symbols, version="9.1.0"):
+def generate(home, sonames, symbols, version="9.0.0"):
     """Make the folder `home` a toolkit, marked as a stand-in, that has these libraries."""
     folder, info = home / "lib64", home / f"{os.uname().machine}-linux"
     folder.mkdir(parents=True)

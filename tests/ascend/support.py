@@ -13,11 +13,12 @@ import tomlkit
 
 from kernelyard.authoring.locks import lock_new
 from kernelyard.fetch.source import fetch_source
+from kernelyard.model import cann
 from kernelyard.model.platforms import host_platform
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
+from kernelyard.recipe.model import Source
 from kernelyard.repository import Repository
-from kernelyard.runtime import npu_torch
 from kernelyard.runtime.cann import STAND_IN, Toolkit
 from tests.ascend import cann_stand_in
 from tests.support.commands import CHECKOUT, kernelyard, program, run
@@ -27,6 +28,10 @@ GENERATOR = Path(cann_stand_in.__file__)
 LIBRARIES = ("xlite", "shmem", "moe-dispatch")
 PYTHON = sysconfig.get_python_version()
 UPSTREAM_CMAKE = "KERNELYARD_UPSTREAM_CMAKE"
+TORCH_NPU = (
+    *("torch-npu", "2.14.0"),
+    "7736f7d82cf9f16c7dfc4537f7e7c638153da760273a193455e70857f912189e",
+)
 
 NO_CANN = {"ASCEND_HOME_PATH": None, "ASCEND_TOOLKIT_HOME": None}
 
@@ -57,24 +62,40 @@ def _kept(label, make, *inputs):
     return Cache.default().entry("sources", f"test-{label}-{key}", make)
 
 
-def toolkit():
+def unpacked_wheel(project, version, sha256):
+    pin = Source(pypi=project, version=version, sha256=sha256)
+    return fetch_source(Cache.default(), target("xlite").library, pin)
+
+
+def toolkit(version="9.0.0"):
     """A stand-in CANN, with a compiler, and every symbol that upstream's xlite wheel needs."""
     for name in ("cc", "g++", "make"):
         program(name)
     xlite = target("xlite")
-    upstream = xlite.settings.upstream_wheels
-    pin = xlite.recipe.source.model_copy(update={"sha256": upstream.of("linux-x86_64")[0].sha256})
-    named = [each.settings.external for each in Repository(CHECKOUT).select(LIBRARIES)]
-    named.append([f"lib{name}.so" for name in npu_torch.LINKED])
-    sonames = sorted({name for names in named for name in names} - {"libmpi.so.12"})
+    pin = xlite.settings.upstream_wheels.of("linux-x86_64")[0]
 
     def make(folder):
-        wheel = fetch_source(Cache.default(), xlite.library, pin)
-        cann_stand_in.generate(folder, sonames, cann_stand_in.undefined(wheel.rglob("*.so")))
+        wheel = unpacked_wheel("xlite", xlite.recipe.package.version, pin.sha256)
+        symbols = cann_stand_in.undefined(wheel.rglob("*.so"))
+        cann_stand_in.generate(folder, cann.LIBRARIES, symbols, version)
         shutil.copytree(STAND_INS / "cann", folder, dirs_exist_ok=True)
         (folder / "bin/bisheng").chmod(0o755)
 
-    return _kept("cann", make, sonames, GENERATOR.read_bytes())
+    return _kept("cann", make, cann.LIBRARIES, GENERATOR.read_bytes(), version)
+
+
+def toolkit_with_real_headers():
+    """The same, with the ACL and HCCL headers that torch-npu's wheel carries."""
+
+    def make(folder):
+        shutil.copytree(toolkit(), folder, dirs_exist_ok=True)
+        headers = unpacked_wheel(*TORCH_NPU) / "torch_npu/include/third_party"
+        for part in ("acl", "hccl"):
+            shutil.copytree(headers / part / "inc", folder / "include", dirs_exist_ok=True)
+        # torch-npu's copies include each other by their paths in its own tree.
+        (folder / "include/third_party").symlink_to(headers)
+
+    return _kept("cann-headers", make, toolkit().name)
 
 
 def pkg_config(python, name):
@@ -92,25 +113,9 @@ def upstream_cmake(name):
     return Path(folder, name).read_bytes()
 
 
-def _xlite_source():
-    """The sdist, with its own CMake, and stand-ins for its C++."""
-    xlite = target("xlite")
-    tree = files.read_tree(fetch_source(Cache.default(), xlite.library, xlite.recipe.source))
-    tree = {
-        name: b"" if name.endswith(".cpp") else content
-        for name, content in tree.items()
-        if not name.startswith("csrc/kernels/")
-    }
-    own = files.read_tree(STAND_INS / "xlite")
-    kernel = own.pop("kernel.cpp")
-    for kind in ("float", "float16_t", "bfloat16_t"):
-        tree[f"csrc/kernels/add_bias_{kind}.cpp"] = kernel
-    return tree | {f"csrc/{name}": content for name, content in own.items()}
-
-
 @dataclass(frozen=True)
 class StandInRepository:
-    """One library's real recipe, wrapper, front and smoke tests, on a stand-in source."""
+    """One library's real recipe, wrapper, front and smoke tests, for the stand-in CANN."""
 
     root: Path
     name: str
@@ -119,12 +124,12 @@ class StandInRepository:
     def create(cls, root, name, replaced=None, change=lambda recipe: None):
         for folder in (f"recipes/{name}", f"wheels/{name}"):
             shutil.copytree(CHECKOUT / folder, root / folder)
-        source = _xlite_source() if name == "xlite" else files.read_tree(STAND_INS / name)
-        files.write_tree(root / "source", source | {STAND_IN: b""} | (replaced or {}))
-
         path = root / "recipes" / name / "package.toml"
         recipe = tomlkit.parse(path.read_text()).unwrap()
-        recipe["source"] = {"path": "../../source"}
+        if name != "xlite":  # Its real source is on the package index.
+            source = files.read_tree(STAND_INS / name)
+            files.write_tree(root / "source", source | {STAND_IN: b""} | (replaced or {}))
+            recipe["source"] = {"path": "../../source"}
         for headers_name, headers in recipe.get("headers", {}).items():
             del headers["git"], headers["commit"]
             headers["path"] = str(STAND_INS / headers_name)

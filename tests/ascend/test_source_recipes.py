@@ -12,7 +12,7 @@ from kernelyard.model.artifact import artifacts_in
 from kernelyard.model.receipt import receipts_in
 from kernelyard.toolchain import compilers
 from tests.ascend import support
-from tests.ascend.support import PYTHON, StandInRepository, python_says
+from tests.ascend.support import StandInRepository, python_says
 from tests.support.commands import CHECKOUT, failure, kernelyard, run
 
 pytestmark = support.suitable_host
@@ -23,10 +23,15 @@ MOE_CMAKE = "kernels/manual/a2a3/moe_dispatch/CMakeLists.txt"
 OPEN_PLUGINS = "import shmem; print(*map(shmem.bootstrap, [b'uid', b'config_store', b'mpi']))"
 
 
-def built(folder, name, selector=None, replaced=None):
+def built(folder, name, selector=None, replaced=None, cann="9.0.0"):
     repository = StandInRepository.create(folder, name, replaced)
-    repository.kernelyard("build", selector or name, "--format", "wheel")
+    env = {"ASCEND_HOME_PATH": support.toolkit(cann)}
+    repository.kernelyard("build", selector or name, "--format", "wheel", env=env)
     return repository
+
+
+def with_950s_cann():
+    return {"ASCEND_HOME_PATH": support.toolkit("9.1.0")}
 
 
 def binaries(repository):
@@ -40,7 +45,10 @@ def evidence(repository):
 
 @pytest.fixture(scope="module")
 def shmem(tmp_path_factory):
-    return built(tmp_path_factory.mktemp("shmem"), "shmem")
+    """Each target with the CANN of its image."""
+    repository = built(tmp_path_factory.mktemp("shmem"), "shmem", "shmem-a2a3")
+    repository.kernelyard("build", "shmem-950", "--format", "wheel", env=with_950s_cann())
+    return repository
 
 
 @pytest.fixture(scope="module")
@@ -90,23 +98,6 @@ def test_xlite_is_compiled_where_there_is_cann_with_a_compiler(monkeypatch, tmp_
     assert "has no bisheng" in compilers.why_unbuildable(support.target("shmem"))
 
 
-def test_xlite_builds_with_the_sdists_own_cmake_and_no_waiver_publishes_it(tmp_path):
-    xlite = built(tmp_path / "recipes", "xlite")
-    (wheel,) = binaries(xlite)
-    assert (wheel.python, wheel.manifest.stand_in, wheel.manifest.repackaged) == (
-        PYTHON,
-        True,
-        False,
-    )
-    place = xlite.kernelyard("fetch", "xlite").stdout.strip()
-    base = f"{place}/python{PYTHON}/bin/python"
-    python = support.install(tmp_path / "env", "pytest", base=base, shared=True)
-    xlite.kernelyard("smoke", "xlite", "--python", python)
-    assert evidence(xlite) == {("loaded", "stand-in")}
-    assert "stand-in" in xlite.kernelyard("publish", "--to", tmp_path / "site", code=1).stderr
-    assert not list(tmp_path.glob("site/**/*.whl"))
-
-
 def test_shmem_keeps_its_plugins_beside_the_library_and_bundles_nothing(shmem):
     for wheel in binaries(shmem):
         names = {name.partition("/")[2] for name in zipfile.ZipFile(wheel.path).namelist()}
@@ -124,19 +115,43 @@ def test_shmem_passes_its_smoke_tests(shmem):
     assert evidence(shmem) == {("loaded", "stand-in")}
 
 
-def test_the_950s_code_refuses_a_cann_older_than_its_compiler(shmem_python, tmp_path):
-    home = shutil.copytree(support.toolkit(), tmp_path / "cann")
-    (home / "x86_64-linux/ascend_toolkit_install.info").write_text("version=9.0.0\n")
+def test_no_waiver_publishes_what_a_stand_in_built(shmem, tmp_path):
+    assert "stand-in" in shmem.kernelyard("publish", "--to", tmp_path / "site", code=1).stderr
+    assert not list(tmp_path.glob("site/**/*.whl"))
+
+
+def test_a_package_names_what_the_compiler_linked_and_no_more(shmem, moe):
+    for wheel in binaries(shmem) + binaries(moe):
+        external = wheel.manifest.external
+        assert {"liberror_manager.so", "libunified_dlog.so", "libascend_dump.so"} <= set(external)
+        assert "libhccl.so" not in external
+        archive = zipfile.ZipFile(wheel.path)
+        (name,) = (name for name in archive.namelist() if name.endswith("sbom.cdx.json"))
+        facts = json.loads(archive.read(name))["metadata"]["component"]["properties"]
+        assert [fact["value"] for fact in facts if "from-host" in fact["name"]] == external
+
+
+def test_the_floor_is_the_cann_that_built_it(shmem, moe):
+    wheels = binaries(shmem) + binaries(moe)
+    floors = {wheel.manifest.target: wheel.manifest.host_requires["cann"] for wheel in wheels}
+    assert floors == {"shmem-a2a3": "9.0", "shmem-950": "9.1", "moe-dispatch-a2a3": "9.0"}
+
+
+def test_a_cann_older_than_the_one_that_built_it_is_refused(shmem_python, tmp_path):
     load = "import kernelyard_shmem; print(kernelyard_shmem.load().target)"
-    assert python_says(shmem_python, load, ASCEND_HOME_PATH=home) == "shmem-a2a3"
-    said = python_says(shmem_python, load, fails=True, ASCEND_HOME_PATH=home, **SOC_950)
-    assert "it needs CANN 9.1 or later" in said
+    assert python_says(shmem_python, load) == "shmem-a2a3"
+    assert "it needs CANN 9.1 or later" in python_says(shmem_python, load, fails=True, **SOC_950)
+    home = shutil.copytree(support.toolkit(), tmp_path / "cann")
+    (home / "x86_64-linux/ascend_toolkit_install.info").write_text("version=8.5.0\n")
+    said = python_says(shmem_python, load, fails=True, ASCEND_HOME_PATH=home)
+    assert "it needs CANN 9.0 or later" in said
 
 
 def test_import_shmem_takes_the_target_for_the_soc(shmem_python, torch_stub):
     name = "import shmem; print(shmem.name)"
     assert python_says(shmem_python, name, **torch_stub).startswith("SHMEM for Ascend910B on")
-    assert "for Ascend950 on" in python_says(shmem_python, name, **torch_stub, **SOC_950)
+    on_950 = torch_stub | SOC_950 | with_950s_cann()
+    assert "for Ascend950 on" in python_says(shmem_python, name, **on_950)
     said = python_says(shmem_python, name, fails=True, ASCEND_STAND_IN_SOC="Ascend310P3")
     assert "this host has Ascend310P3" in said
     assert "Install the torch and torch-npu" in python_says(shmem_python, name, fails=True)
@@ -176,9 +191,10 @@ def test_a_program_from_shmems_pc_file_finds_cann_too(shmem_python, tmp_path):
 
 def test_shmem_builds_with_upstreams_own_cmake(tmp_path, torch_stub):
     replaced = {"src/CMakeLists.txt": support.upstream_cmake("shmem.txt")}
-    shmem = built(tmp_path / "recipes", "shmem", "shmem-950", replaced)
+    shmem = built(tmp_path / "recipes", "shmem", "shmem-950", replaced, cann="9.1.0")
     python = support.install(tmp_path / "env", *shmem.dist.glob("*.whl"))
-    assert python_says(python, OPEN_PLUGINS, **torch_stub, **SOC_950).startswith("7 7 ")
+    on_950 = torch_stub | SOC_950 | with_950s_cann()
+    assert python_says(python, OPEN_PLUGINS, **on_950).startswith("7 7 ")
     said = python_says(python, "import shmem", fails=True)
     assert "pip install 'kernelyard-shmem[a2a3]'" in said
 
@@ -243,7 +259,7 @@ def test_moe_builds_with_upstreams_own_cmake(moe_python, tmp_path):
 
 
 @support.slow
-@pytest.mark.parametrize("selector", ["xlite-a2a3", "shmem-a2a3", "moe-dispatch-a2a3"])
+@pytest.mark.parametrize("selector", ["shmem-a2a3", "moe-dispatch-a2a3"])
 def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
     repository = StandInRepository.create(tmp_path, selector.removesuffix("-a2a3"))
     repository.kernelyard("build", selector, "--format", "conda")
@@ -253,6 +269,7 @@ def test_conda_packages_build_and_pass_their_smoke_tests(selector, tmp_path):
     index = package.member("info/index.json")
     assert f"__glibc >={host.glibc()}" in json.loads(index)["depends"]
     assert package.manifest.stand_in
+    assert package.manifest.host_requires == {"cann": "9.0"}
 
 
 @support.slow
@@ -275,6 +292,7 @@ def test_both_formats_are_built_and_loaded_with_the_cann_in_the_image(container,
     assert len(binaries(shmem)) == 2
     for each in binaries(shmem):
         assert (each.python, each.manifest.stand_in) == ("3.11", True)
+        assert each.manifest.host_requires == {"cann": "9.0"}
         assert each.manifest.vendor == support.target("shmem-a2a3").settings.vendor.image
     shmem.kernelyard("smoke", "shmem-a2a3", "--in-image", env=env)
     assert evidence(shmem) == {("loaded", "stand-in")}

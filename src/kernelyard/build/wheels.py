@@ -14,7 +14,7 @@ _ROOM = "Check that the disk has room."
 def repair_arguments(cell: Cell, machine: str | None) -> list[str]:
     """auditwheel's arguments. For another machine's wheel it accepts only `--plat auto`."""
     plat = [f"{cell.manylinux}_{machine}", "--only-plat"] if machine else ["auto"]
-    unbundled = [*cell.settings.external, *cell.settings.from_dependencies]
+    unbundled = [*cell.host_sonames, *cell.settings.from_dependencies]
     excluded = [word for soname in unbundled for word in ("--exclude", soname)]
     return ["repair", "--plat", *plat, *excluded]
 

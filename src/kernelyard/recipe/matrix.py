@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 from packaging.version import Version
 
-from kernelyard.model import names, versions
+from kernelyard.model import cann, names, versions
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.axes import Cuda, Python, Torch
 from kernelyard.model.formats import Format
@@ -311,6 +311,12 @@ class Cell:
     @property
     def uses_cann(self) -> bool:
         return self.settings.hardware == "ascend" and self.settings.vendor is not None
+
+    @property
+    def host_sonames(self) -> list[str]:
+        """Every library that its binaries may take from the host, and that is never bundled."""
+        vendors = cann.LIBRARIES if self.settings.hardware == "ascend" else ()
+        return list(dict.fromkeys([*self.settings.external, *vendors]))
 
     @property
     def cpu_levels(self) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from . import child, hardware
 from .cann import Toolkit
-from .fit import Devices
+from .fit import Devices, Needs
 from .installed import LoadError
 
 PCI = Path("/sys/bus/pci/devices")
@@ -61,6 +61,17 @@ def survey() -> Devices:
         return Devices({}, str(error))
     description = ", ".join(socs) or f"{hardware.OVERRIDE} names no Ascend NPU"
     return Devices({soc: soc for soc in socs}, description)
+
+
+def missing_software(needs: Needs) -> str | None:
+    """A package needs the CANN that built it, or a later one."""
+    if hardware.named("ascend") is not None:  # The machine that it is for may be another.
+        return None
+    try:
+        Toolkit.find().require(needs.host_requires.get("cann"))
+    except LoadError as error:
+        return str(error)
+    return None
 
 
 def prepare(manifest: Mapping[str, Any]) -> None:

@@ -3,8 +3,8 @@ package:
   name: "kernelyard-moe-dispatch-a2a3"
   version: "0.1.0"
 build:
-  number: 0
-  string: "a2a3_0"
+  number: 1
+  string: "a2a3_1"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" moe-dispatch moe-dispatch-a2a3 ASCEND_HOME_PATH"
   script_env:
     - "CCACHE_DISABLE"
@@ -15,13 +15,32 @@ build:
     - "ASCEND_HOME_PATH"
   binary_relocation: false
   missing_dso_whitelist:
+    - "*/libacl_op_compiler.so"
+    - "*/libacl_tdt_channel.so"
+    - "*/libascend_dump.so"
+    - "*/libascendalog.so"
     - "*/libascendcl.so"
     - "*/libc_sec.so"
+    - "*/liberror_manager.so"
+    - "*/libexe_graph.so"
+    - "*/libge_common_base.so"
+    - "*/libge_runner.so"
+    - "*/libgraph.so"
+    - "*/libgraph_base.so"
+    - "*/libhccl.so"
     - "*/libhcomm.so"
+    - "*/libmmpa.so"
     - "*/libnnopbase.so"
+    - "*/libopapi.so"
+    - "*/libopapi_math.so"
+    - "*/libops_base.so"
+    - "*/liboptiling.so"
     - "*/libplatform.so"
+    - "*/libprofapi.so"
+    - "*/libregister.so"
     - "*/libruntime.so"
     - "*/libtiling_api.so"
+    - "*/libunified_dlog.so"
   run_exports:
     - {{ pin_subpackage('kernelyard-moe-dispatch-a2a3', max_pin='x.x') }}
 requirements:

@@ -4,8 +4,8 @@ package:
   name: "kernelyard-moe-dispatch-a2a3"
   version: "0.1.0"
 build:
-  number: 0
-  string: "a2a3_0"
+  number: 1
+  string: "a2a3_1"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" moe-dispatch moe-dispatch-a2a3 ASCEND_HOME_PATH"
     env:
@@ -18,13 +18,32 @@ build:
   dynamic_linking:
     overlinking_behavior: "error"
     missing_dso_allowlist:
+      - "**/libacl_op_compiler.so"
+      - "**/libacl_tdt_channel.so"
+      - "**/libascend_dump.so"
+      - "**/libascendalog.so"
       - "**/libascendcl.so"
       - "**/libc_sec.so"
+      - "**/liberror_manager.so"
+      - "**/libexe_graph.so"
+      - "**/libge_common_base.so"
+      - "**/libge_runner.so"
+      - "**/libgraph.so"
+      - "**/libgraph_base.so"
+      - "**/libhccl.so"
       - "**/libhcomm.so"
+      - "**/libmmpa.so"
       - "**/libnnopbase.so"
+      - "**/libopapi.so"
+      - "**/libopapi_math.so"
+      - "**/libops_base.so"
+      - "**/liboptiling.so"
       - "**/libplatform.so"
+      - "**/libprofapi.so"
+      - "**/libregister.so"
       - "**/libruntime.so"
       - "**/libtiling_api.so"
+      - "**/libunified_dlog.so"
 requirements:
   build:
     - ${{ compiler('c') }}

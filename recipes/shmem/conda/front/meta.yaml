@@ -1,12 +1,12 @@
 # Written by `kernelyard render` from package.toml. Edit that instead.
 package:
   name: "kernelyard-shmem"
-  version: "1.0.0"
+  version: "1.3.1.dev0"
 source:
   path: "../../../../wheels/shmem/front"
 build:
-  number: 1
-  string: "py_1"
+  number: 0
+  string: "py_0"
   noarch: "python"
   script: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do echo conda >\"$info/INSTALLER\"; done"
   script_env:
@@ -20,7 +20,7 @@ requirements:
   run:
     - "python >=3.10"
     - "kernelyard-runtime >=1.3,<2"
-    - "kernelyard-libshmem ==1.0.0"
+    - "kernelyard-libshmem ==1.3.1.dev0"
 about:
   summary: "One-sided communication between Ascend NPUs, for use on Huawei AI processors only"
   license: "MIT"

@@ -2,12 +2,12 @@
 schema_version: 1
 package:
   name: "kernelyard-shmem"
-  version: "1.0.0"
+  version: "1.3.1.dev0"
 source:
   path: "../../../../wheels/shmem/front"
 build:
-  number: 1
-  string: "py_1"
+  number: 0
+  string: "py_0"
   noarch: "python"
   script:
     content: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do echo conda >\"$info/INSTALLER\"; done"
@@ -22,7 +22,7 @@ requirements:
   run:
     - "python >=3.10"
     - "kernelyard-runtime >=1.3,<2"
-    - "kernelyard-libshmem ==1.0.0"
+    - "kernelyard-libshmem ==1.3.1.dev0"
 about:
   summary: "One-sided communication between Ascend NPUs, for use on Huawei AI processors only"
   license: "MIT"

@@ -2,10 +2,10 @@
 schema_version: 1
 package:
   name: "kernelyard-libshmem"
-  version: "1.0.0"
+  version: "1.3.1.dev0"
 build:
-  number: 1
-  string: a2a3_py${{ cpython | replace('.', '') }}_1
+  number: 0
+  string: a2a3_py${{ cpython | replace('.', '') }}_0
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" shmem shmem-a2a3 KY_PYTHON ASCEND_HOME_PATH"
     env:
@@ -19,13 +19,33 @@ build:
   dynamic_linking:
     overlinking_behavior: "error"
     missing_dso_allowlist:
+      - "**/libmpi.so.12"
+      - "**/libacl_op_compiler.so"
+      - "**/libacl_tdt_channel.so"
+      - "**/libascend_dump.so"
+      - "**/libascendalog.so"
       - "**/libascendcl.so"
       - "**/libc_sec.so"
+      - "**/liberror_manager.so"
+      - "**/libexe_graph.so"
+      - "**/libge_common_base.so"
+      - "**/libge_runner.so"
+      - "**/libgraph.so"
+      - "**/libgraph_base.so"
+      - "**/libhccl.so"
+      - "**/libhcomm.so"
+      - "**/libmmpa.so"
       - "**/libnnopbase.so"
+      - "**/libopapi.so"
+      - "**/libopapi_math.so"
+      - "**/libops_base.so"
+      - "**/liboptiling.so"
       - "**/libplatform.so"
+      - "**/libprofapi.so"
+      - "**/libregister.so"
       - "**/libruntime.so"
       - "**/libtiling_api.so"
-      - "**/libmpi.so.12"
+      - "**/libunified_dlog.so"
 requirements:
   build:
     - ${{ compiler('c') }}

@@ -4,8 +4,8 @@ package:
   name: "kernelyard-xlite-a2a3"
   version: "0.2.0rc4"
 build:
-  number: 1
-  string: a2a3_py${{ cpython | replace('.', '') }}_1
+  number: 2
+  string: a2a3_py${{ cpython | replace('.', '') }}_2
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" xlite xlite-a2a3 KY_PYTHON ASCEND_HOME_PATH"
     env:
@@ -19,17 +19,32 @@ build:
   dynamic_linking:
     overlinking_behavior: "error"
     missing_dso_allowlist:
-      - "**/libascendcl.so"
+      - "**/libacl_op_compiler.so"
+      - "**/libacl_tdt_channel.so"
       - "**/libascend_dump.so"
       - "**/libascendalog.so"
+      - "**/libascendcl.so"
       - "**/libc_sec.so"
       - "**/liberror_manager.so"
+      - "**/libexe_graph.so"
       - "**/libge_common_base.so"
+      - "**/libge_runner.so"
+      - "**/libgraph.so"
+      - "**/libgraph_base.so"
       - "**/libhccl.so"
+      - "**/libhcomm.so"
       - "**/libmmpa.so"
+      - "**/libnnopbase.so"
+      - "**/libopapi.so"
+      - "**/libopapi_math.so"
+      - "**/libops_base.so"
+      - "**/liboptiling.so"
+      - "**/libplatform.so"
       - "**/libprofapi.so"
       - "**/libregister.so"
       - "**/libruntime.so"
+      - "**/libtiling_api.so"
+      - "**/libunified_dlog.so"
       - "**/libc10.so"
       - "**/libtorch_cpu.so"
       - "**/libtorch.so"

@@ -8,13 +8,14 @@ from kernelyard.recipe.folders import bundled_root
 _CANN = "/usr/local/Ascend/ascend-toolkit/latest"
 
 
-def pc_facts(cell: Cell) -> dict[str, str]:
+def pc_facts(cell: Cell, external: list[str]) -> dict[str, str]:
+    """`external` are the host's libraries. A build with CANN adds more, in `record_cann.py`."""
     settings, variables = cell.settings, ""
     libs = [_link_flag(settings.library or "")]
     if settings.hardware == "ascend":
         # CANN is on no loader's path, and our rpaths cannot know its place. So the program loads
         # its libraries itself, by an RPATH, which unlike a RUNPATH serves what they need in turn.
-        needed = [e for e in settings.external if e not in settings.optional and "*" not in e]
+        needed = [name for name in external if name not in settings.optional and "*" not in name]
         variables = f"cann={_CANN}\n"
         libs += ["-L${cann}/lib64", "-Wl,--disable-new-dtags,-rpath,${cann}/lib64"]
         libs += ["-Wl,--allow-shlib-undefined,--push-state,--no-as-needed"]
@@ -22,9 +23,9 @@ def pc_facts(cell: Cell) -> dict[str, str]:
     return {"KY_PC_VARIABLES": variables, "KY_PC_LIBS": " ".join(libs)}
 
 
-def pc_file(cell: Cell) -> bytes:
+def pc_file(cell: Cell, external: list[str]) -> bytes:
     """For a package whose headers are in `include`, on Linux."""
-    facts = pc_facts(cell) | {
+    facts = pc_facts(cell, external) | {
         "name": cell.library.name,
         "KY_VERSION": cell.recipe.package.version,
         "cflags": "-I${includedir}",

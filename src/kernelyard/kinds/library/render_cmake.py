@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kernelyard.kinds.library.names import wheel_folder
 from kernelyard.kinds.library.pkgconfig import pc_facts
+from kernelyard.model import cann
 from kernelyard.recipe import Cell
 from kernelyard.render.text import NOTICE, cmake_string
 
@@ -19,8 +20,10 @@ def target_cmake(cells: Sequence[Cell]) -> bytes:
         "KY_DEPENDENCY_FOLDERS": ";".join(dict.fromkeys(cell.settings.from_dependencies.values())),
         "KY_MACOS": cell.recipe.toolchain.macos,
         "KY_CPU_LEVELS": ";".join(dict.fromkeys(n for each in cells for n in each.cpu_levels)),
-        **pc_facts(cell),
+        **pc_facts(cell, cell.settings.external),
     }
+    if cell.uses_cann:
+        facts["KY_CANN_LIBRARIES"] = ";".join(cann.LIBRARIES)
     lines = [f"set({name} {cmake_string(value)})" for name, value in facts.items()]
     lines += [
         f'set({name} {cmake_string(value)} CACHE STRING "From the recipe" FORCE)'

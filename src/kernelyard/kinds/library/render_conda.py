@@ -142,7 +142,7 @@ def binary_recipe(cells: Sequence[Cell]) -> CondaRecipe:
     run = [f"__cuda >={cell.cuda.major}"] if cell.cuda else []
     stem, number = cell.names.conda_stem, package.build_number
     string, variables = conda_build_string(stem, None, number), {}
-    unsolved = list(settings.external)
+    unsolved = cell.host_sonames
     if settings.pythons:
         # The extension's own libraries are in its locked Python, which the builder does not see.
         unsolved += settings.from_dependencies

@@ -41,18 +41,20 @@ def repackage(cache: Cache, cell: Cell, form: Format, root: Path, out: Path) -> 
     with step(cache, f"Repackage {cell} {form}") as current:
         contents = Contents(cell, root / pin.sha256, _licences(info))
         _lay_out(upstream, tree, contents.folder)
-        pc = contents.folder / f"lib/pkgconfig/{cell.library.name}.pc"
-        if (contents.folder / "include").is_dir() and not pc.exists():
-            files.write(pc, pc_file(cell))
         floors = [cell.recipe.toolchain.glibc]
         for path, binary in _binaries(contents.folder):
             path.chmod(0o755)
             _relink(current, patchelf, upstream, contents, form, path)
             floors += _glibcs(binary)
+        external = _external(cell, contents.folder)
+        pc = contents.folder / f"lib/pkgconfig/{cell.library.name}.pc"
+        if (contents.folder / "include").is_dir() and not pc.exists():
+            files.write(pc, pc_file(cell, external))
 
         def described(*more: str) -> Manifest:
             locked = Toolchain(glibc=max([*floors, *more], key=Version))
-            return _manifest(cell, locked, upstream, pin, info)
+            whole = _manifest(cell, locked, upstream, pin, info)
+            return whole.model_copy(update={"external": external})
 
         if form is WHEEL:  # It takes libgcc from the host, where a conda package depends on one.
             pack_wheel(cache, current, contents, described(pin.manylinux or "0"), out)
@@ -111,6 +113,13 @@ def _binaries(folder: Path) -> list[tuple[Path, Binary]]:
     except DamagedError as error:
         raise InputError(f"upstream's wheel is damaged: {error}", _REMEDY) from error
     return [(path, b) for path, member in read for b in member.binaries if b.kind != "device"]
+
+
+def _external(cell: Cell, folder: Path) -> list[str]:
+    """The host's libraries that the recipe names, and the vendor's that the binaries need."""
+    needed = {soname for _, binary in _binaries(folder) for soname in binary.needed}
+    needed.update(cell.settings.external)
+    return [soname for soname in cell.host_sonames if soname in needed]
 
 
 def _relink(

@@ -9,7 +9,7 @@ set(CMAKE_CXX_COMPILER bisheng)
 set(CMAKE_INSTALL_PREFIX "${PROJECT_SOURCE_DIR}/install/shmem")
 set(CMAKE_SKIP_RPATH TRUE)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-set(CMAKE_CCE_COMPILE_OPTIONS -xcce)
+set(CMAKE_CCE_COMPILE_OPTIONS -xasc)
 
 add_compile_definitions("SOC_TYPE=\"${SOC_TYPE}\"" "_GLIBCXX_USE_CXX11_ABI=$<BOOL:${USE_CXX11_ABI}>")
 include_directories("${ASCEND_HOME_PATH}/include")

@@ -9,7 +9,8 @@ endfunction()
 
 installed(shmem_utils host/utils/log/log.cpp)
 installed(shmem host/init.cpp device/kernel.cpp)
-set_source_files_properties(device/kernel.cpp PROPERTIES COMPILE_OPTIONS -xcce)
+set_source_files_properties(device/kernel.cpp PROPERTIES COMPILE_OPTIONS -xasc)
+target_link_options(shmem PRIVATE --cce-fatobj-link)
 
 find_package(MPI)
 set(plugins uid config_store)

@@ -11,6 +11,7 @@ link_directories("$ENV{ASCEND_HOME_PATH}/lib64")
 add_library(moe_dispatch_kernel SHARED moe_dispatch_kernel.cpp)
 set_property(TARGET moe_dispatch_kernel PROPERTY LIBRARY_OUTPUT_DIRECTORY lib)
 target_compile_options(moe_dispatch_kernel PRIVATE -xcce)
+target_link_options(moe_dispatch_kernel PRIVATE --cce-fatobj-link)
 target_link_libraries(moe_dispatch_kernel PRIVATE runtime)
 
 add_executable(moe_dispatch main.cpp)

@@ -1,0 +1,1 @@
+// Kernels are only preprocessed, for their signatures, so they need none of Ascend C.
