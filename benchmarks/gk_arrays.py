@@ -1,4 +1,4 @@
-"""`kernelyard_gk.arrays` beside the same calls from C, and beside the `gguf` package.
+"""`quantize` and `dequantize` beside the same calls from C, and beside the `gguf` package.
 
 usage: gk_arrays.py [SIZE [TYPE...]]     a SIZE x SIZE matrix, 4096 by default
 """
@@ -19,17 +19,18 @@ import gguf
 import numpy as np
 from gk_cpu import installed, run
 
-COLUMNS, THREADS = 16, len(os.sched_getaffinity(0))
+THREADS = len(os.sched_getaffinity(0))
 # gk has no function of its own for most of what is done with these.
 NOT_GKS = {"f32", "f64", "i8", "i16", "i32", "i64", "q8_1", "q8_k"}
 PEER = """
 #include <gk.h>
 
 /* A cast of a to `type` or, given x, the product of the two. */
-int compute(void *a, int a_type, void *x, void *to, int type, int size, int columns, int threads) {
+int compute(void *a, int a_type, void *x, void *to, int type, int rows, int length, int x_rows,
+            int threads) {
     struct gk_ctx *context = gk_init((struct gk_init_params){1 << 14, NULL, true});
-    struct gk_tensor *left = gk_new_tensor_2d(context, a_type, size, size);
-    struct gk_tensor *right = gk_new_tensor_2d(context, GK_TYPE_F32, size, columns);
+    struct gk_tensor *left = gk_new_tensor_2d(context, a_type, length, rows);
+    struct gk_tensor *right = gk_new_tensor_2d(context, GK_TYPE_F32, length, x_rows);
     struct gk_tensor *node = x ? gk_mul_mat(context, left, right) : gk_cast(context, left, type);
     left->data = a, right->data = x, node->data = to;
     struct gk_cgraph *graph = gk_new_graph_custom(context, 8, false);
@@ -58,37 +59,34 @@ def best(*calls: Call, seconds: float) -> list[float]:
     return list(np.min(rounds, axis=0) * 1000)
 
 
-def row(arrays: Any, peer: Any, name: str, weights: np.ndarray, x: np.ndarray) -> str:
+def row(arrays: Any, peer: Any, name: str, weights: np.ndarray) -> str:
     number, made = arrays.qtypes()[name], {}
 
-    def in_c(a: np.ndarray, a_type: int, other: Any, like: np.ndarray, new: int) -> np.ndarray:
+    def in_c(a: np.ndarray, a_type: int, like: np.ndarray, new: int) -> np.ndarray:
         result = np.empty_like(like)  # Fresh pages, as `arrays` has.
-        first, second, third = (None if e is None else e.ctypes for e in (a, other, result))
-        assert peer(first, a_type, second, third, new, len(weights), COLUMNS, THREADS) == 0
+        assert peer(a.ctypes, a_type, None, result.ctypes, new, *weights.shape, 1, THREADS) == 0
         return result
 
-    def timed(ours: Call, theirs: Call, in_gguf: Call | None = None) -> list[str]:
+    def timed(ours: Call, theirs: Call, in_gguf: Call) -> list[str]:
         calls = (lambda: made.update(ours=ours()), lambda: made.update(theirs=theirs()))
         mine, c = best(*calls, seconds=0.7)
         assert np.allclose(made["ours"], made["theirs"], rtol=0, atol=1e-3)
-        cells = [f"{mine:.1f}", f"{mine / c:.2f}", *([""] if in_gguf else [])]
+        cells = [f"{mine:.1f}", f"{mine / c:.2f}", ""]
         with suppress(NotImplementedError, ValueError):
-            if in_gguf:
-                cells[-1] = f"{best(in_gguf, seconds=0.3)[0]:.0f}"
+            cells[-1] = f"{best(in_gguf, seconds=0.3)[0]:.0f}"
         return cells
 
     cells = timed(
         lambda: arrays.quantize(weights, name),
-        lambda: in_c(weights, 0, None, made["ours"], number),
+        lambda: in_c(weights, 0, made["ours"], number),
         lambda: gguf.quantize(weights, gguf.GGMLQuantizationType(number)),
     )
     packed = made["ours"]
     cells += timed(
         lambda: arrays.dequantize(packed, name),
-        lambda: in_c(packed, number, None, weights, 0),
+        lambda: in_c(packed, number, weights, 0),
         lambda: gguf.dequantize(packed, gguf.GGMLQuantizationType(number)),
     )
-    cells += timed(lambda: arrays.matmul(packed, name, x), lambda: in_c(packed, number, x, x, 0))
     return f"| `{name}` | {' | '.join(cells)} |"
 
 
@@ -98,11 +96,11 @@ def main(folder: Path, size: int, names: list[str]) -> None:
     from kernelyard_gk import arrays
 
     peer, random = compiled_peer(python, folder), np.random.default_rng(0)
-    weights, x = (random.standard_normal((rows, size), np.float32) for rows in (size, COLUMNS))
-    print("| Type | quantize | ÷ C | gguf | dequantize | ÷ C | gguf | matmul | ÷ C |")
-    print("| --- " * 9 + "|")
+    weights = random.standard_normal((size, size), np.float32)
+    print("| Type | quantize | ÷ C | gguf | dequantize | ÷ C | gguf |")
+    print("| --- " * 7 + "|")
     for name in names or sorted(arrays.qtypes().keys() - NOT_GKS):
-        print(row(arrays, peer, name, weights, x), flush=True)
+        print(row(arrays, peer, name, weights), flush=True)
 
 
 if __name__ == "__main__":

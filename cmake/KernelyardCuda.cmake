@@ -25,9 +25,10 @@ if(KY_CPU_LEVEL)
 endif()
 
 string(APPEND CMAKE_CUDA_FLAGS_INIT " -Xcompiler=-ffile-prefix-map=${KY_SOURCE}=upstream")
-set(CMAKE_CUDA_COMPILER_LAUNCHER ${KY_LAUNCHER})
+# The number of threads changes no byte, so machines of any size share their objects.
+set(CMAKE_CUDA_COMPILER_LAUNCHER ${KY_LAUNCHER} "CCACHE_IGNOREOPTIONS=--threads=*")
 
-# The front end of a large file takes 3 GB, so memory limits the parallel jobs, as well as cores.
+# A large file takes 3 GB for each architecture, so memory limits the compilers, as well as cores.
 cmake_host_system_information(RESULT megabytes QUERY AVAILABLE_PHYSICAL_MEMORY)
 foreach(limit /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes)
   if(EXISTS "${limit}")
@@ -40,9 +41,30 @@ foreach(limit /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_by
     endif()
   endif()
 endforeach()
-math(EXPR jobs "${megabytes} / 3500")
-if(jobs LESS 1)
-  set(jobs 1)
+math(EXPR compilers "${megabytes} / 3500")
+if(compilers LESS 1)
+  set(compilers 1)
+endif()
+
+# One file may be nearly all of a library's work, so nvcc compiles a file's architectures side by
+# side. Only the memory that this leaves goes to other files.
+if("$ENV{CMAKE_BUILD_PARALLEL_LEVEL}" GREATER 0)
+  set(threads "$ENV{CMAKE_BUILD_PARALLEL_LEVEL}")
+else()
+  include(ProcessorCount) # Unlike the count of cores, it heeds a cluster job's CPU set.
+  ProcessorCount(threads)
+endif()
+list(LENGTH KY_SMS architectures)
+foreach(limit ${architectures} ${compilers})
+  if(limit LESS threads)
+    set(threads ${limit})
+  endif()
+endforeach()
+if(threads GREATER 1)
+  string(APPEND CMAKE_CUDA_FLAGS_INIT " --threads=${threads}")
+  math(EXPR jobs "${compilers} / ${threads}")
+else()
+  set(jobs ${compilers})
 endif()
 set_property(GLOBAL APPEND PROPERTY JOB_POOLS within_memory=${jobs})
 set(CMAKE_JOB_POOL_COMPILE within_memory)

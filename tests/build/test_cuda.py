@@ -19,6 +19,12 @@ import kernelyard_tiny
 kernelyard_tiny.load("sm90")
 print(*{line.split(maxsplit=5)[5] for line in open("/proc/self/maps") if "libcudart" in line})
 """
+SHIPS_FLAGS = """
+string(REGEX MATCH "--threads=[0-9]+" threads "${CMAKE_CUDA_FLAGS}")
+file(WRITE "${CMAKE_BINARY_DIR}/flags.txt" "${threads}")
+install(FILES "${CMAKE_BINARY_DIR}/flags.txt" DESTINATION "${KY_PREFIX}")
+kernelyard_package()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -93,6 +99,23 @@ def test_it_loads_through_symlinks(roots, tmp_path):
 def test_the_drivers_gpu_selects_the_binary(roots, tmp_path, sm, target):
     program = "import kernelyard_tiny; print(kernelyard_tiny.load().target)"
     assert python(program, *roots, env=cuda_driver(tmp_path, sm)).stdout.strip() == target
+
+
+def test_architectures_compile_side_by_side_to_the_same_bytes(built, tmp_path):
+    tiny = TinyCuda(shutil.copytree(built[0].root, tmp_path / "copy"))
+    tiny.edit(tiny.recipe, '["sm_90"]', '["sm_90", "sm_100"]')
+    tiny.edit("wheels/tiny/CMakeLists.txt", "kernelyard_package()", SHIPS_FLAGS)
+    libraries = {}
+    for threads in (1, 2):
+        # The edit keeps the cache from giving the last package.
+        tiny.edit("wheels/tiny/CMakeLists.txt", "project(", "# \nproject(")
+        env = {"CMAKE_BUILD_PARALLEL_LEVEL": threads, "CCACHE_DISABLE": 1}
+        tiny.kernelyard("build", "tiny-sm90", "--format", "wheel", env=env)
+        wheel = zipfile.ZipFile(tiny.wheel())
+        flags = wheel.read("kernelyard_tiny_sm90/flags.txt").decode()
+        assert re.findall(r"--threads=(\d+)", flags) == ["2"] * (threads - 1)
+        libraries[threads] = wheel.read("kernelyard_tiny_sm90/lib/libtiny.so")
+    assert libraries[1] == libraries[2]
 
 
 def test_a_flag_narrows_the_devices_and_such_a_build_is_never_published(built, tmp_path):

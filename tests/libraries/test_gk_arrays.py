@@ -1,7 +1,9 @@
 """`kernelyard_gk.arrays` on the real gk-cpu, against the `gguf` package and NumPy."""
 
 import os
+import re
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 
@@ -79,10 +81,111 @@ def test_a_product_is_numpys(arrays, name):
     assert error(arrays.matmul(packed, name, X[0, 0]), expected[0, 0]) < 5e-2
 
 
-@pytest.mark.parametrize("name", ["bf16", "q8_k"])
-def test_a_product_that_is_widened_in_parts_is_whole(arrays, name):
-    packed = arrays.quantize(np.resize(VALUES[:5], (4099, 512)), name)
-    assert error(arrays.matmul(packed, name, X), X @ arrays.dequantize(packed, name).T) < 1e-5
+@pytest.mark.parametrize("name", NAMES)
+def test_a_product_with_many_rows_is_exact(arrays, name):
+    packed, x = arrays.quantize(VALUES * 20, name), np.resize(X, (200, 512))
+    assert error(arrays.matmul(packed, name, x), x @ arrays.dequantize(packed, name).T) < 1e-5
+
+
+@pytest.mark.parametrize("rows", [3, 4099])
+@pytest.mark.parametrize("name", ["f32", "bf16", "q8_k", "q4_0"])
+def test_a_product_that_is_made_in_parts_is_whole(arrays, monkeypatch, name, rows):
+    monkeypatch.setattr("kernelyard_gk._product._GK_WEIGHTS", 1 << 19)
+    packed, x = arrays.quantize(np.resize(VALUES[:5], (4099, 512)), name), np.resize(X, (rows, 512))
+    errors = arrays.matmul(packed, name, x) - x @ arrays.dequantize(packed, name).T
+    assert np.abs(errors).max() < 1
+
+
+def test_w_is_never_held_whole_as_floats(arrays):
+    packed = np.tile(arrays.quantize(VALUES, "q4_0"), (8192, 1))
+    tracemalloc.start()
+    arrays.matmul(packed, "q4_0", np.ones((50, 512), np.float32))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < len(packed) * 512 * 4 / 4
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_scale_of_a_row_of_x_changes_no_digit(arrays, name):
+    packed = arrays.quantize(VALUES * 20, name)
+    for scales in ([2.0**-90], [2.0**-20], [2.0**90], [2.0**-60, 1, 2.0**11, 0]):
+        scale = np.float32(scales)[:, None]
+        x = np.abs(X.reshape(-1, 512)[: len(scale)])  # Of one sign, so that blocks' sums are large.
+        expected = arrays.matmul(packed, name, x) * scale
+        np.testing.assert_array_equal(arrays.matmul(packed, name, x * scale), expected)
+
+
+@pytest.mark.parametrize("value", [2100, 1e-6, 1e-42, 1e35])
+@pytest.mark.parametrize("name", ["q4_1", "q5_1", "q8_0", "q4_k", "f16"])
+def test_a_constant_x_of_any_size_is_summed(arrays, name, value):
+    packed, x = arrays.quantize(np.ones((2, 256)), name), np.full(256, value, np.float32)
+    np.testing.assert_allclose(arrays.matmul(packed, name, x), 256 * x[0], rtol=1e-2)
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_nan_and_infinity_in_x_come_through(arrays, name, odd):
+    packed, x = arrays.quantize(VALUES * 20, name), X[0].copy()
+    x[1, 77] = odd
+    expected = x @ arrays.dequantize(packed, name).T
+    np.testing.assert_allclose(arrays.matmul(packed, name, x), expected, rtol=1e-3, atol=1e-2)
+    assert not np.isfinite(expected[1]).any()
+
+
+@pytest.mark.parametrize("odd", [np.nan, np.inf, -np.inf, 3e3, -7e4, 1e7, 1e12, -1e30])
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_quantize_keeps_an_odd_value_or_refuses_it(arrays, name, odd):
+    data = VALUES.copy()
+    data[4, 256:] = odd
+    try:
+        found = arrays.dequantize(arrays.quantize(data, name), name)[4, 256:]
+    except ValueError as refusal:
+        assert re.search("holds|cannot hold", str(refusal))  # noqa: PT017
+        assert name not in ("f16", "bf16", "f32", "f64")
+        assert name in ("i8", "nvfp4") or odd != 3e3
+        return
+    with np.errstate(over="ignore"):
+        expected = np.float16(odd) if name == "f16" else odd
+    np.testing.assert_allclose(found.mean(), expected, rtol=0.3)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "arrays.quantize(np.resize(values, 1 << 26), 'iq3_s')",
+        "arrays.matmul(np.zeros((1 << 16, 2304), 'u1'), 'q4_k', np.resize(values, (8192, 4096)))",
+    ],
+    ids=["quantize", "matmul"],
+)
+def test_ctrl_c_stops_a_call_that_would_take_half_a_minute(gk_site, call):
+    """The time is this process's own CPU time, which a busy machine does not lengthen."""
+    program = f"""if True:
+        import signal, time, numpy as np
+        from kernelyard_gk import arrays
+        values = np.random.default_rng(0).standard_normal(1 << 20, np.float32)
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 1.5)
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(time.process_time())
+    """
+    assert float(run(sys.executable, "-c", program, cwd=gk_site).stdout) < 10
+
+
+def test_a_forked_child_can_multiply(gk_site):
+    program = """if True:
+        import os, signal, numpy as np
+        from kernelyard_gk import arrays
+        packed = arrays.quantize(np.ones((4096, 4096)), "q8_0")
+        if os.fork():
+            raise SystemExit(os.waitstatus_to_exitcode(os.wait()[1]))
+        signal.alarm(60)
+        print(round(arrays.matmul(packed, "q8_0", np.ones(4096))[-1], -1))
+    """
+    assert run(sys.executable, "-c", program, cwd=gk_site).stdout == "4100.0\n"
 
 
 @pytest.mark.parametrize("name", PLAIN)
@@ -152,7 +255,9 @@ def test_threads_change_no_result(arrays):
     long = np.tile(VALUES.ravel(), 32)
     expected = np.tile(arrays.quantize(VALUES, "q5_0", threads=1).ravel(), 32)
     with ThreadPoolExecutor(4) as pool:
-        found = pool.map(lambda n: arrays.quantize(long, "q5_0", threads=n), [None, 1, 2, 7] * 2)
+        found = pool.map(
+            lambda n: arrays.quantize(long, "q5_0", threads=n), [None, 1, np.int64(2), 7] * 2
+        )
     assert all((each == expected).all() for each in found)
 
 
@@ -196,7 +301,7 @@ def test_no_shape_or_value_aborts(arrays, name, leading, length, odd):
     try:
         packed = arrays.quantize(data, name)
     except ValueError:
-        assert name in PLAIN or 0 < length < 256
+        assert name in PLAIN or 0 < length < 256 or not abs(odd) <= 1
         return
     assert arrays.dequantize(packed, name).shape == data.shape
     if data.ndim == 2:
@@ -209,7 +314,8 @@ def test_without_numpy_the_error_says_what_to_install(gk_site):
 
 
 def test_the_cpu_build_prints_nothing(gk_site):
-    program = "from kernelyard_gk.arrays import *; print(matmul(quantize([[2]], 1), 1, [3]))"
+    program = "from kernelyard_gk.arrays import *; quantize([1.0] * 2**22, 1)"
+    program += "; print(matmul(quantize([[2]], 1), 1, [3]))"
     said = run(sys.executable, "-c", program, cwd=gk_site)
     assert (said.stdout, said.stderr) == ("[6.]\n", "")
 

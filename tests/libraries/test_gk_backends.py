@@ -1,13 +1,18 @@
 """gk's Vulkan backend on lavapipe, and the choice among backends."""
 
 import json
+import re
 import shutil
 import sys
 import zipfile
 
 import pytest
 
+from kernelyard.fetch.source import fetch_source
+from kernelyard.model.platforms import PLATFORMS
 from kernelyard.model.receipt import receipts_in
+from kernelyard.plumbing.cache import Cache
+from kernelyard.repository import Repository
 from tests.support.commands import CHECKOUT, kernelyard, run
 from tests.support.drivers import cuda_driver, lavapipe_as_gpu
 from tests.support.layout import lay_out_target
@@ -132,3 +137,13 @@ def test_a_broken_backend_gives_way_to_the_next(site, lavapipe, tmp_path, body, 
     target, verdicts = choose(site, lavapipe | cuda_driver(tmp_path, 90))
     assert target == "gk-vulkan"
     assert said in verdicts["gk-cuda"]
+
+
+def test_metals_structs_that_hold_arc_pointers_start_as_zeros():
+    """No compiler here has Metal's headers, so this reads the patched source."""
+    (cell,) = Repository(CHECKOUT).select(["gk-metal"], PLATFORMS["macos-arm64"])
+    tree = fetch_source(Cache.default(), cell.library, cell.recipe.source)
+    source = (tree / "vendor/engine/gk/src/metal/gk_metal.m").read_text()
+    holders = re.findall(r"^struct (\w+) \{[^}]*\bid<", source, re.MULTILINE)
+    allocated = re.findall(r"(\w+alloc)\((?:1, )?sizeof\(struct (\w+)\)", source)
+    assert [function for function, name in allocated if name in holders] == ["calloc", "calloc"]

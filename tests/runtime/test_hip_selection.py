@@ -1,6 +1,8 @@
 """Which AMD hosts gk-hip fits. The kernel's list of GPUs, and ROCm's runtime, are stand-ins."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -61,6 +63,17 @@ def test_a_radeon_without_rocm_7_does_not_fit(host, runtime):
 )
 def test_rocm_is_found_where_it_is(host, folder, env):
     assert host(RX_7900, runtime=f"{folder}/libamdhip64.so.7", **env) is None
+
+
+def test_a_rocm_from_pip_is_found_and_is_the_one_that_is_loaded(host, tmp_path, monkeypatch):
+    from_pip = tmp_path / "site/_rocm_sdk_core/lib/libamdhip64.so.7"
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    assert host(RX_7900, runtime=from_pip) is None
+    shutil.copytree(from_pip.parent, tmp_path / "opt/rocm/lib")
+    hip.prepare(PROMISE)
+    mapped = Path("/proc/self/maps").read_text()
+    assert str(from_pip) in mapped
+    assert str(tmp_path / "opt") not in mapped
 
 
 def test_hardware_that_is_only_named_needs_no_rocm(host):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import re
+import sys
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ TOPOLOGY = Path("/sys/class/kfd/kfd/topology/nodes")
 OPT = Path("/opt")
 _OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 _RUNTIME = "libamdhip64.so"
+_FROM_PIP = "_rocm_sdk_core"
 
 
 def gpus() -> dict[int, str]:
@@ -55,7 +57,8 @@ def missing_software(needs: Needs) -> str | None:
     if hardware.named("gfx") is None and not (_in_rocm(major) or _on_loader_path(major)):
         return (
             f"it needs ROCm{f' {major}' if major else ''}, whose {_RUNTIME} is neither in "
-            f"{OPT / 'rocm'} nor on the loader's path: install ROCm, or set ROCM_PATH"
+            f"{OPT / 'rocm'}, nor in this Python's packages, nor on the loader's path: "
+            "install ROCm, or set ROCM_PATH"
         )
     return None
 
@@ -106,8 +109,13 @@ def _major(promise: Mapping[str, Any]) -> str:
 
 
 def _in_rocm(major: str) -> Path | None:
-    named = os.environ.get("ROCM_PATH")
-    roots = [Path(named)] if named else [OPT / "rocm", *sorted(OPT.glob("rocm-*"), reverse=True)]
+    """The runtime in the ROCm that is named, or else in the first that is found."""
+    if named := os.environ.get("ROCM_PATH"):
+        roots = [Path(named)]
+    else:
+        # A process can use only one runtime, and a torch beside a ROCm from pip loads that one.
+        roots = [Path(folder, _FROM_PIP) for folder in sys.path]
+        roots += [OPT / "rocm", *sorted(OPT.glob("rocm-*"), reverse=True)]
     found = (path for root in roots for path in root.glob(f"lib/{_RUNTIME}.{major or '[0-9]'}"))
     return next(found, None)
 

@@ -6,8 +6,8 @@ package:
 source:
   path: "../../../../wheels/gk/front"
 build:
-  number: 1
-  string: "py_1"
+  number: 2
+  string: "py_2"
   noarch: "python"
   script:
     content: "python=\"$\u007bKY_BUILD_PYTHON:-$PYTHON}\"; \"$python\" -m build --wheel --no-isolation -o built && \"$python\" -m installer --prefix \"$PREFIX\" --no-compile-bytecode built/*.whl && for info in \"$SP_DIR\"/kernelyard_*.dist-info; do echo conda >\"$info/INSTALLER\"; done"

@@ -3,8 +3,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 1001
-  string: "cpu_1"
+  number: 1002
+  string: "cpu_2"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cpu"
   script_env:
     - "CCACHE_DISABLE"

@@ -3,8 +3,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 4001
-  string: "cu12_cuda_1"
+  number: 4002
+  string: "cu12_cuda_2"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda-cu12"
   script_env:
     - "CCACHE_DISABLE"

@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 4301
-  string: "cuda_1"
+  number: 4302
+  string: "cuda_2"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-cuda"
     env:

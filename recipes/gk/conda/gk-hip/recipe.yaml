@@ -4,8 +4,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 1
-  string: "hip_1"
+  number: 2
+  string: "hip_2"
   script:
     content: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-hip"
     env:

@@ -3,8 +3,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 1
-  string: "metal_1"
+  number: 2
+  string: "metal_2"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-metal"
   script_env:
     - "CCACHE_DISABLE"

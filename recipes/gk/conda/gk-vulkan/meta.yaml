@@ -3,8 +3,8 @@ package:
   name: "kernelyard-libgk"
   version: "0.9.7"
 build:
-  number: 1
-  string: "vulkan_1"
+  number: 2
+  string: "vulkan_2"
   script: "bash \"$RECIPE_DIR/../../../../cmake/conda-build.sh\" gk gk-vulkan"
   script_env:
     - "CCACHE_DISABLE"
