@@ -15,6 +15,11 @@ jobs:
   checks:
     name: Lint and test
     runs-on: ubuntu-24.04
+    # .ci/run installs Debian 12's packages. The tests start containers and make namespaces.
+    container:
+      image: python:3.11-bookworm
+      options: --privileged
+      volumes: [/var/lib/containers] # podman cannot keep its layers on Docker's.
     timeout-minutes: 120
     permissions:
       contents: read
@@ -24,5 +29,6 @@ jobs:
           persist-credentials: false
           # A test runs the first release's tool, from its commit.
           fetch-depth: 0
-      # As root, it installs the programs that the tests need.
-      - run: sudo --preserve-env=CI .ci/run
+      # The checkout is the runner's, and the container's user is root.
+      - run: git config --system safe.directory "$PWD"
+      - run: .ci/run

@@ -7,7 +7,9 @@ on:
 
 permissions: {}
 
-concurrency: kernelyard-release
+concurrency:
+  group: kernelyard-release
+  queue: max
 
 jobs:
   release:

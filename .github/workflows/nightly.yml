@@ -14,6 +14,11 @@ jobs:
   slow:
     name: Slow tests
     runs-on: ubuntu-24.04
+    # .ci/run installs Debian 12's packages. The tests start containers and make namespaces.
+    container:
+      image: python:3.11-bookworm
+      options: --privileged
+      volumes: [/var/lib/containers] # podman cannot keep its layers on Docker's.
     timeout-minutes: 300
     permissions:
       contents: read
@@ -22,5 +27,7 @@ jobs:
         with:
           persist-credentials: false
           fetch-depth: 0
-      # As root, it installs the programs that the tests need.
-      - run: sudo --preserve-env=CI .ci/run -m slow
+      # The checkout is the runner's, and the container's user is root.
+      - run: git config --system safe.directory "$PWD"
+      - run: apt-get update && apt-get install --yes npm
+      - run: .ci/run -m slow

@@ -28,7 +28,10 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     environment: github-pages
-    concurrency: kernelyard-site
+    # By default a job that starts to wait cancels the one that was waiting.
+    concurrency:
+      group: kernelyard-site
+      queue: max
     permissions:
       contents: write # the site's branch, and release assets
       pages: write # the deployment

@@ -25,7 +25,10 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     environment: github-pages
-    concurrency: kernelyard-site
+    # By default a job that starts to wait cancels the one that was waiting.
+    concurrency:
+      group: kernelyard-site
+      queue: max
     permissions:
       contents: write # the site's branch
       pages: write # the deployment

@@ -1,5 +1,6 @@
 """Git repositories, a stand-in for `gh`, and the linters."""
 
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -39,9 +40,13 @@ def linters():
 
 
 def actionlint(folder):
-    """It does not know `$/`. Given `./` instead, it checks each call against what is called."""
+    """It does not know `$/`. Given `./` instead, it checks each call against what is called.
+
+    Nor does it know `queue`, which GitHub added to `concurrency` in May 2026.
+    """
     for path in folder.glob(".github/workflows/*"):
-        path.write_text(path.read_text().replace("uses: $/", "uses: ./"))
+        text = path.read_text().replace("uses: $/", "uses: ./")
+        path.write_text(re.sub(r"(?m)^ +queue: max\n", "", text))
     git(folder, "init")
     run(linters() / "actionlint", f"-shellcheck={linters() / 'shellcheck'}", cwd=folder)
 

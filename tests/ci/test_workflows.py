@@ -59,6 +59,23 @@ def test_what_a_pull_request_runs_has_no_credentials(name):
     assert "secrets." not in str(document)
 
 
+def test_no_job_that_changes_the_site_is_cancelled_by_the_next():
+    writers = [
+        job
+        for name in WORKFLOWS
+        for job in workflow(name)["jobs"].values()
+        if any(step.get("uses", "").endswith("/deploy") for step in job.get("steps", ()))
+    ]
+    expected = {"group": "kernelyard-site", "queue": "max"}
+    assert [job["concurrency"] for job in writers] == [expected, expected]
+
+
+@pytest.mark.parametrize("name", ["ci.yml", "nightly.yml"])
+def test_the_checks_run_on_the_system_whose_packages_they_install(name):
+    (job,) = workflow(name)["jobs"].values()
+    assert job["container"]["image"].endswith("-bookworm")
+
+
 def test_a_login_that_is_not_given_leaves_twine_to_trusted_publishing():
     (step,) = (each for each in action_steps("index") if "publish" in each.get("run", ""))
     env = expand(step["env"], {"inputs": {"url": "http://127.0.0.1/"}})

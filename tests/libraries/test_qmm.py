@@ -11,17 +11,8 @@ import pytest
 from tests.support.commands import CHECKOUT, kernelyard, run
 from tests.support.drivers import cuda_driver
 from tests.support.layout import lay_out_front, lay_out_target
+from tests.support.xla import EMPTY_HANDLER
 
-HANDLER = """
-#include "xla/ffi/api/c_api.h"
-#ifdef MAJOR
-#undef XLA_FFI_API_MAJOR
-#define XLA_FFI_API_MAJOR MAJOR
-#endif
-#include "xla/ffi/api/ffi.h"
-static xla::ffi::Error nothing() { return xla::ffi::Error::Success(); }
-XLA_FFI_DEFINE_HANDLER_SYMBOL(ejk_qmm_cuda, nothing, xla::ffi::Ffi::Bind());
-"""
 LOWER = """
 from unittest import mock
 import jax, numpy as np
@@ -84,7 +75,7 @@ def python(tmp_path_factory):
 def with_handler(python, site, *flags):
     (headers,) = python.parents[1].glob("lib/*/site-packages/jaxlib/include")
     lay_out_front(site, "qmm")
-    lay_out_target(site, "qmm-sm90", HANDLER, "-std=c++17", f"-I{headers}", *flags)
+    lay_out_target(site, "qmm-sm90", EMPTY_HANDLER, "-std=c++17", f"-I{headers}", *flags)
     return site
 
 

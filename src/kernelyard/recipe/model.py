@@ -18,8 +18,9 @@ from kernelyard.recipe.project import PythonProject
 from kernelyard.recipe.upstream import UpstreamWheels
 
 _ONLY_FOR_LIBRARIES = (
-    *("commands", "default-target", "from-dependencies", "front-revision", "headers", "imports"),
-    *("library", "opens", "python-libraries", "upstream-wheels", "vendor"),
+    *("commands", "conda-python", "default-target", "from-dependencies", "front-revision"),
+    *("headers", "imports", "library", "opens", "python-libraries", "upstream-wheels"),
+    "vendor",
 )
 
 
@@ -52,6 +53,8 @@ class Package(TomlModel):
     """Why this version may break the ABI of the last published one."""
     conda_name: v.Name | None = None
     """One conda name for all targets, when they provide the same files."""
+    conda_python: v.Range | None = None
+    """The Pythons that the conda front allows, where what it is used with takes only some."""
     default_target: v.Name | None = None
     """A CPU target that the front's wheel requires, so that its plain name is enough to install."""
     imports: list[v.Identifier] = Field(default=[])
@@ -193,11 +196,11 @@ class Settings(TomlModel):
     libraries: list[v.CondaSpec] = Field(default=[])
     """conda-forge packages for the target's platform, to link against and for a wheel to bundle."""
     external: list[v.Glob] = Field(default=[])
-    """Sonames that the host provides, and that are never bundled."""
+    """Sonames that the host provides, and that are never bundled. CANN's need not be named."""
     optional: list[v.Glob] = Field(default=[])
     """Those of `external` that a host may lack, such as what only an optional plugin needs."""
     host_requires: dict[v.Name, v.Floor] = Field(default={})
-    """The oldest version of what the host provides, such as `cann` or `libgcc`."""
+    """The oldest version of what the host provides, such as `libgcc`. A build raises `cann`."""
     pythons: list[v.CPython] = Field(default=[])
     """For a target that holds a CPython extension: one package for each of these."""
     python_libraries: list[v.CondaSpec] = Field(default=[])

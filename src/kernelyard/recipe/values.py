@@ -76,6 +76,9 @@ Floor = Annotated[
     str, matching(r"\d+(\.\d+)*", 'a version in quotes, such as "8.3"', placeholders=True)
 ]
 CPython = Annotated[str, matching(r"3\.\d+", 'a version of Python in quotes, such as "3.12"')]
+Range = Annotated[
+    str, matching(r"[<>]=?3\.\d+(, ?[<>]=?3\.\d+)?", 'a range of Pythons, such as ">=3.11,<3.14"')
+]
 Minor = Annotated[str, matching(r"\d+\.\d+", 'a minor release in quotes, such as "2.14"')]
 Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "an environment variable's name")]
 Identifier = Annotated[str, matching(r"[A-Za-z_]\w*", "a name of letters, digits and _")]

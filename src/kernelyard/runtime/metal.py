@@ -13,6 +13,17 @@ def is_present() -> bool:
     return sys.platform == "darwin" if named is None else bool(named)
 
 
+def is_paravirtual() -> bool:
+    """Whether this is a virtual Mac, as GitHub's are. Its GPU lacks features of every real one."""
+    import subprocess
+
+    try:
+        said = subprocess.run(["sysctl", "-n", "kern.hv_vmm_present"], capture_output=True)
+    except OSError:
+        return False
+    return said.stdout.strip() == b"1"
+
+
 def describe() -> str:
     return "Apple GPU" if is_present() else "there is no Metal outside macOS"
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelyard.errors import InputError, KernelyardError
-from kernelyard.runtime import LoadError, cann, hardware
+from kernelyard.runtime import LoadError, cann, hardware, metal
 from kernelyard.runtime.host import ThisHost, device_fault
 from kernelyard.smoke import driver, observed
 
@@ -82,7 +82,11 @@ def smoke(kit: Path, run: dict[str, Any], log: Path, *, require_device: bool) ->
         (tests / "run.json").write_text(json.dumps(facts))
         command = [str(python), *observed.PYTEST]
         failed = subprocess.call(command, cwd=tests, env=env, stdout=output, stderr=output)
-        environment = "stand-in" if is_stand_in else "real"
+        environment = "real"
+        if is_stand_in:
+            environment = "stand-in"
+        elif kind == "metal" and metal.is_paravirtual():
+            environment = "emulated"
         outcome = observed.outcome(tests, run["binaries"], environment, ok=not failed)
     device = None if reason or kind == "cpu" else hardware.describe(kind)
     return {**subject, "host": observed.host(here, None, device), "fresh": not borrows, **outcome}

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,10 @@ from kernelyard.model.platforms import host_platform
 from kernelyard.model.receipt import Environment, Host, Receipt
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import Step, step
+from kernelyard.plumbing.steps import Step, logger, step
 from kernelyard.recipe import Cell
 from kernelyard.render.inputs import tests_key
-from kernelyard.runtime import hardware
+from kernelyard.runtime import hardware, metal
 from kernelyard.runtime.fit import Needs, fits
 from kernelyard.runtime.host import ThisHost, device_fault
 from kernelyard.smoke import (
@@ -45,6 +45,7 @@ class Conditions:
     require_device: bool = False
     image: str | None = None
     on_lavapipe: bool = False
+    on_paravirtual_gpu: bool = False
 
 
 AS_IT_IS = Conditions()
@@ -58,12 +59,29 @@ def smoke_runs(
     conditions: Conditions = AS_IT_IS,
     companions: Sequence[Artifact] = (),
 ) -> Iterator[Receipt]:
-    """As far as this machine can go. With no Vulkan GPU that is a real load, and then lavapipe."""
+    """As far as this machine can go. An emulated GPU gets a run of its own, after a real load."""
     first = smoke(cache, cell, artifact, dist, conditions, companions)
     yield first
     assert artifact.manifest is not None
     if conditions == AS_IT_IS and first.host.device is None and lavapipe.serves(artifact.manifest):
         yield smoke(cache, cell, artifact, dist, Conditions(on_lavapipe=True), companions)
+    if _has_paravirtual_gpu(cell):
+        on_gpu = replace(conditions, on_paravirtual_gpu=True)
+        try:
+            yield smoke(cache, cell, artifact, dist, on_gpu, companions)
+        except KernelyardError as error:
+            if conditions.require_device:
+                raise
+            logger.warning(
+                "%s loads, and does not compute on this virtual Mac's GPU. That says nothing of a "
+                "real one, so it is not held against the package. See %s",
+                cell,
+                error.log,
+            )
+
+
+def _has_paravirtual_gpu(cell: Cell) -> bool:
+    return cell.settings.hardware == "metal" and metal.is_paravirtual()
 
 
 def smoke(
@@ -105,6 +123,10 @@ def _machine(cache: Cache, cell: Cell, manifest: Manifest, wanted: Conditions) -
         emulator = "wine"
     if wanted.on_lavapipe:
         has_device, emulator = True, "lavapipe"
+    elif wanted.on_paravirtual_gpu:
+        emulator = "paravirtual GPU"
+    elif _has_paravirtual_gpu(cell):
+        has_device, device = False, None
     return _Machine(has_device, device, launcher, emulator)
 
 
@@ -146,7 +168,8 @@ def _smoke(
             host=Host(**host),
             fresh=wanted.python is None,
         )
-        receipt.save(dist)
+        if receipt.passed or not wanted.on_paravirtual_gpu:
+            receipt.save(dist)
         if not receipt.passed:
             silence = observed.NOT_CLAIMED if manifest.project else observed.NOT_SELECTED
             raise failure or KernelyardError(*silence)

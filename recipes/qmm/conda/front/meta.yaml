@@ -20,6 +20,7 @@ requirements:
   run:
     - "python >=3.10"
     - "kernelyard-runtime >=1.3,<2"
+    - "python >=3.11,<3.14"
   run_constrained:
     - "kernelyard-qmm-sm100 ==0.0.80.3"
     - "kernelyard-qmm-sm110 ==0.0.80.3"

@@ -14,7 +14,7 @@ from kernelyard.audit.read.binary import Export, ObjectFile, dotted, numbers
 from kernelyard.audit.read.device import ordered
 from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.read.paths import read_packages, refusing
-from kernelyard.audit.read.x86 import level_name, level_number
+from kernelyard.audit.read.x86 import NO_DECODER, has_decoder, level_name, level_number
 from kernelyard.audit.report import FORMAT
 from kernelyard.errors import InputError
 from kernelyard.plumbing.archive import MAX_UNPACKED, REFETCH
@@ -257,12 +257,18 @@ def _floors(before: Distribution, after: Distribution) -> Changes:
             yield True, Change("floor", file, text)
 
 
-def _levels(package: Distribution, files: list[str]) -> dict[str, int]:
-    """Each file's level: the promised one or, with no promise, what its instructions take."""
+def _levels(package: Distribution, files: list[str]) -> dict[str, int] | None:
+    """Each file's level: the promised one or, with no promise, what its instructions take.
+
+    None if that takes a decoder, and there is none.
+    """
     promised = package.manifest.binaries if package.manifest else {}
     stated = {f: level_number(each.cpu_level) for f, each in promised.items() if each.cpu_level}
     if stated:
         return {file: stated.get(file, min(stated.values())) for file in files}
+    has_x86 = any(b.machine == "x86_64" for file, b in package.binaries() if file in files)
+    if has_x86 and not has_decoder():
+        return None
     return {file: usage.level for file, usage in package.instructions(set(files)).items()}
 
 
@@ -274,6 +280,10 @@ def _cpu_floor(before: Distribution, after: Distribution, pairs: list[_Pair]) ->
     pairs = [pair for pair in pairs if not (same(pair) or HWCAPS.search(f"/{pair.file}"))]
     old = _levels(before, [pair.old_file for pair in pairs])
     new = _levels(after, [pair.file for pair in pairs])
+    if old is None or new is None:
+        text = f"the CPU floor may have risen: {NO_DECODER}, so compare them on x86-64"
+        yield True, Change("cpu-level", after.path.name, text)
+        return
     for pair in pairs:
         was, now = old.get(pair.old_file), new.get(pair.file)
         if was and now and was != now:

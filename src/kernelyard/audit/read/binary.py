@@ -131,7 +131,7 @@ class ObjectFile:
         # ELF alone.
         self.interpreter: str | None = None
         self.has_ifuncs = False
-        self.sets_fp_mode = False
+        self.sets_fp_mode: bool | None = False
 
         # Mach-O alone.
         self.is_bundle = False

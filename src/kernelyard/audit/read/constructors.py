@@ -7,6 +7,7 @@ the control register. A constructor that does so in a function that it calls is 
 import struct
 from collections.abc import Iterable
 
+from kernelyard.audit.read.x86 import has_decoder
 from kernelyard.plumbing.patterns import pattern
 
 # STMXCSR or FNSTCW on the stack, which such a function starts with: a quick test before decoding.
@@ -16,12 +17,16 @@ _WRITES_MODE = pattern(rb"\xae[\x10-\x17\x50-\x57\x90-\x97]|\xd9[\x28-\x2f\x68-\
 _MSR_FPCR, _RET = 0xD51B4400, 0xD65F03C0
 
 
-def sets_fp_mode(machine: str, starts: Iterable[bytes]) -> bool:
+def sets_fp_mode(machine: str, starts: Iterable[bytes]) -> bool | None:
+    """None if it may, and there is no decoder to tell."""
     if machine == "aarch64":
         return any(map(_on_arm, starts))
-    is_x86 = machine in ("x86_64", "i686")
-    suspects = filter(_WRITES_MODE.search, filter(_READS_MODE.search, starts))
-    return is_x86 and any(_on_x86(code, machine) for code in suspects)
+    if machine not in ("x86_64", "i686"):
+        return False
+    suspects = [code for code in starts if _READS_MODE.search(code) and _WRITES_MODE.search(code)]
+    if suspects and not has_decoder():
+        return None
+    return any(_on_x86(code, machine) for code in suspects)
 
 
 def _on_arm(code: bytes) -> bool:

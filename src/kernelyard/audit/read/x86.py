@@ -1,6 +1,7 @@
 """The x86-64 level that a binary's instructions need."""
 
 from functools import cache
+from importlib import util
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,6 +23,9 @@ _ADDED = {
 _BATCH = 1 << 18
 _LEVEL_OF = {name: level for level, names in _ADDED.items() for name in names.split()}
 
+NO_DECODER = "this machine has no decoder for x86 instructions"
+GET_DECODER = "Run it on an x86-64 machine, or install Rust and then `pip install iced-x86`."
+
 
 class Usage(NamedTuple):
     features: dict[str, int]
@@ -41,6 +45,11 @@ def level_number(name: str) -> int:
 
 def level_name(number: int) -> str:
     return LEVELS[number - 1] if number <= len(LEVELS) else f"more than {LEVELS[-1]}"
+
+
+def has_decoder() -> bool:
+    """The tool brings iced-x86 only to x86-64 machines, since others would have to compile it."""
+    return util.find_spec("iced_x86") is not None
 
 
 def decode(binary: ObjectFile, data: Data) -> Usage:

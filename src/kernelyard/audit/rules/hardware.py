@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from kernelyard.audit.loader import GRAFTED, HWCAPS
 from kernelyard.audit.read.device import ANY_ASCEND, ordered
 from kernelyard.audit.read.package import Distribution
-from kernelyard.audit.read.x86 import level_name, level_number
+from kernelyard.audit.read.x86 import GET_DECODER, NO_DECODER, has_decoder, level_name, level_number
 from kernelyard.audit.report import Finding, some
 from kernelyard.audit.subject import Subject
 from kernelyard.runtime.devices import holds, serves
@@ -32,6 +32,12 @@ def promised_levels(package: Distribution, asked: str | None) -> dict[str, int]:
 
 def cpu_level(subject: Subject) -> Iterator[Finding]:
     levels = promised_levels(subject.package, subject.cpu_level)
+    if levels and not has_decoder():
+        # An error, since `build` and the gate would let a warning through unseen.
+        message = f"whether it runs on the CPU level that it promises is undecided: {NO_DECODER}"
+        for file in sorted(levels):
+            yield Finding("cpu-level", "error", file, message, GET_DECODER, undecided=True)
+        return
     for file, usage in sorted(subject.package.instructions(levels).items()):
         if above := usage.above(levels[file]):
             promised = level_name(levels[file])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from kernelyard.audit.layout import File
 from kernelyard.audit.loader import HWCAPS, Load, Node
 from kernelyard.audit.read.binary import ObjectFile
+from kernelyard.audit.read.x86 import GET_DECODER, NO_DECODER
 from kernelyard.audit.report import Finding, Severity, some
 from kernelyard.audit.subject import Subject
 from kernelyard.plumbing.patterns import pattern
@@ -142,3 +143,6 @@ def fp_mode(subject: Subject) -> Iterator[Finding]:
     for file, binary in subject.host_binaries():
         if binary.sets_fp_mode:
             yield Finding("fp-mode", "warning", file, message, fix)
+        elif binary.sets_fp_mode is None:
+            doubt = f"whether loading it changes the floating-point mode is undecided: {NO_DECODER}"
+            yield Finding("fp-mode", "warning", file, doubt, GET_DECODER, undecided=True)

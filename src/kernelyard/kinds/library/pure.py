@@ -119,6 +119,8 @@ def front_package(library: LibrarySpec) -> PurePackage:
     binaries = sorted({f"{target.names.conda_name} =={version}" for target in library.cells()})
     # Where targets are packages of their own, the user names the ones to install.
     needed, optional = (binaries, []) if len(binaries) == 1 else ([], binaries)
+    if pythons := library.recipe.package.conda_python:
+        needed.append(f"python {pythons.replace(' ', '')}")
     conda_version, build_number = front_order(library, CONDA)
     wheel_version, build_tag = front_order(library, WHEEL)
     return PurePackage(
