@@ -118,14 +118,22 @@ jobs:
         run: sudo apt-get update && xargs sudo apt-get install --yes <<<"$PACKAGES"
         env:
           PACKAGES: ${{ matrix.packages }}
-      - uses: actions/cache@v5
+      # A saved cache cannot be replaced, so each attempt has a key of its own.
+      - uses: actions/cache/restore@v5
         with:
           path: ~/.cache/kernelyard/ccache
-          key: kernelyard-${{ matrix.cell }}-${{ github.sha }}
-          restore-keys: kernelyard-${{ matrix.cell }}-
-      - run: >-
+          key: kernelyard-${{ matrix.cell }}-at-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: kernelyard-${{ matrix.cell }}-at-
+      # It ends before the job's own limit, which leaves time to save what was compiled.
+      - timeout-minutes: 330
+        run: >-
           kernelyard build "$TARGET" --platform "$PLATFORM" --builder "$BUILDER"
           ${SITE:+--site "$SITE"} --dist "built/$CELL"
+      - if: always()
+        uses: actions/cache/save@v5
+        with:
+          path: ~/.cache/kernelyard/ccache
+          key: kernelyard-${{ matrix.cell }}-at-${{ github.run_id }}-${{ github.run_attempt }}
       - if: matrix.kit != ''
         run: xargs kernelyard smoke "$TARGET" --platform "$PLATFORM" --dist "built/$CELL" <<<"$KIT"
       - if: matrix.kit != ''

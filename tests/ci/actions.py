@@ -57,6 +57,7 @@ def evaluate(expression, context, folder=Path(), failed=False):
 
     functions = {
         "fromJSON": json.loads,
+        "always": lambda: True,
         "cancelled": lambda: False,
         "failure": lambda: failed,
         "format": str.format,
@@ -75,7 +76,7 @@ def evaluate(expression, context, folder=Path(), failed=False):
 def is_run(part, context, folder=Path(), failed=False):
     """After a failure, only what asks about the status goes on."""
     condition = part.get("if", "'yes'").strip().removeprefix("${{").removesuffix("}}")
-    is_skipped = failed and not re.search(r"(cancelled|failure)\(\)", condition)
+    is_skipped = failed and not re.search(r"(always|cancelled|failure)\(\)", condition)
     return not is_skipped and evaluate(condition, context, folder, failed)
 
 

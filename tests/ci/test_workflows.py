@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.ci.actions import evaluate, expand, workflow
+from tests.ci.actions import evaluate, expand, is_run, workflow
 from tests.ci.support import actionlint, commit, install_gh, linters, zizmor
 from tests.publish.support import PUBLISH, answer, install, rebuild
 from tests.support.commands import CHECKOUT, run
@@ -57,6 +57,23 @@ def test_what_a_pull_request_runs_has_no_credentials(name):
         assert set(part.get("permissions", {}).values()) <= {"read"}
         assert not {"secrets", "environment"} & part.keys()
     assert "secrets." not in str(document)
+
+
+def test_a_build_that_fails_or_runs_out_of_time_keeps_what_it_compiled():
+    job = workflow("targets.yml")["jobs"]["build"]
+    actions = [step.get("uses", "").partition("@")[0] for step in job["steps"]]
+    restore, build, save = job["steps"][actions.index("actions/cache/restore") :][:3]
+    assert build["run"].startswith("kernelyard build")
+    assert build["timeout-minutes"] <= job["timeout-minutes"] - 30
+    assert is_run(save, {}, failed=True)
+    assert save["with"]["path"] == restore["with"]["path"]
+
+    def key(attempt):
+        context = {"matrix": {"cell": "a"}, "github": {"run_id": 7, "run_attempt": attempt}}
+        return expand(save["with"]["key"], context)
+
+    assert key(1) != key(2)
+    assert key(1).startswith(expand(restore["with"]["restore-keys"], {"matrix": {"cell": "a"}}))
 
 
 def test_no_job_that_changes_the_site_is_cancelled_by_the_next():

@@ -91,6 +91,17 @@ def test_arrays_computes_on_the_device_what_that_can_do(site, lavapipe):
     assert said.split() == ["q4_k=device,device", "nvfp4=cpu,cpu", "q8_0=device,cpu"]
 
 
+def test_integers_are_decoded_rightly_on_the_device(site, lavapipe):
+    code = """
+import numpy as np
+from kernelyard_gk import arrays
+for bits in (8, 16, 32, 64):
+    values = np.arange(-32, 32, dtype=f"int{bits}").reshape(2, 32)
+    np.testing.assert_array_equal(arrays.dequantize(values.view(np.uint8), f"i{bits}"), values)
+"""
+    run(sys.executable, "-c", code, cwd=site, env=lavapipe)
+
+
 def test_the_backends_have_one_interface(site):
     def interface(folder):
         symbols = run("nm", "-D", "--defined-only", "--just-symbols", folder / "lib/libgk.so")

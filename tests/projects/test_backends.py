@@ -5,6 +5,12 @@ import tarfile
 
 import pytest
 
+from kernelyard.kinds.project.backend import backend_python
+from kernelyard.model.platforms import host_platform
+from kernelyard.plumbing.cache import Cache
+from kernelyard.repository import Repository
+from kernelyard.toolchain.compilers import toolchain
+from kernelyard.toolchain.wheels import site_packages
 from tests.support.commands import run
 from tests.support.conda import conda_prefix
 from tests.support.environments import make_venv
@@ -43,6 +49,37 @@ def test_abi3_counts_once_and_serves_a_later_python(tmp_path):
     run(conda_prefix("python 3.12.*") / "bin/python", "-m", "venv", tmp_path / "env")
     project.install(tmp_path / "env")
     assert answer(tmp_path / "env") == "42"
+
+
+@pytest.mark.slow
+def test_a_free_threaded_python_gets_a_wheel_of_its_own(tmp_path):
+    project = TinyProject.create(tmp_path / "project")
+    project.edit("answer.c", "#define Py_LIMITED_API 0x030A0000", "")
+    project.new("--python", "3.14,3.14t")
+    project.kernelyard("release", "tiny-ops", "--to", "site")
+    assert tags(project) == ["cp314-cp314", "cp314-cp314t"]
+    run(conda_prefix("python 3.14.* *_cp314t") / "bin/python", "-m", "venv", tmp_path / "env")
+    project.install(tmp_path / "env")
+    assert answer(tmp_path / "env") == "42"
+
+
+def test_a_build_requirement_with_no_wheel_is_not_dropped(tiny_project):
+    tiny_project.edit(tiny_project.recipe, "build-requires = [", 'build-requires = ["docopt", ')
+    assert "docopt" in tiny_project.failure("lock", "tiny-ops", code=1)
+
+
+def test_two_backends_share_the_files_of_a_package(tiny_project):
+    def setuptools_file():
+        (cell,) = Repository(tiny_project.root).select(["tiny-ops"], host_platform())
+        prefix = backend_python(Cache.default(), cell, toolchain(cell))
+        return site_packages(prefix) / "setuptools/dist.py"
+
+    first = setuptools_file()
+    tiny_project.edit(tiny_project.recipe, "build-requires = [", 'build-requires = ["six", ')
+    tiny_project.kernelyard("lock", "tiny-ops")
+    second = setuptools_file()
+    assert first != second
+    assert first.samefile(second)
 
 
 @pytest.mark.slow
@@ -103,6 +140,10 @@ def test_stock_cibuildwheel_builds_what_fetch_lays_out(container, tmp_path):
         ({"pyproject.toml": "build-system.requires = ['a b']"}, (), "not as the standard"),
         (SETUPTOOLS, ("--python", "three"), "three"),
         (SETUPTOOLS, ("--cuda", "13.0"), "--sm"),
+        ({"pyproject.toml": "build-system.requires = ['maturin']"}, (), "in Rust"),
+        (SETUPTOOLS, ("--platform", "macos-arm64"), "only for Linux"),
+        (SETUPTOOLS, ("--platform", "windows-x86_64"), "only for Linux"),
+        ({"setup.py": "from torch import CppExtension\nCUDAExtension()"}, (), "only CUDA"),
     ],
 )
 def test_bad_input_is_named_and_nothing_is_written(files, arguments, message, tmp_path):

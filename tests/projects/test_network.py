@@ -63,6 +63,15 @@ def before_setup(project, code):
     project.edit("setup.py", "module = ", f"{code}\nmodule = ")
 
 
+def test_new_sets_the_switch_against_downloading(tmp_path):
+    switch = 'os.getenv("TINY_FORCE_BUILD", "FALSE") == "TRUE"'
+    script = DOWNLOADING.replace('os.environ.get("FORCE_BUILD")', switch)
+    project = TinyProject.create(tmp_path, SETUPTOOLS | {"setup.py": script})
+    assert "TINY_FORCE_BUILD" in project.new().stderr
+    project.build_wheel()
+    assert project.run_in_wheel("answer()") == "42"
+
+
 def test_a_download_is_refused_by_its_address_and_a_switch_turns_it_off(downloading):
     project, url, asked = downloading
     message = project.refusal()

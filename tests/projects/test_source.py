@@ -42,7 +42,7 @@ HATCHLING = SETUPTOOLS | {
 }
 MESON = SETUPTOOLS | {
     "pyproject.toml": BACKEND.sub(
-        'requires = ["meson-python", "patchelf"]\nbuild-backend = "mesonpy"',
+        'requires = ["meson-python"]\nbuild-backend = "mesonpy"',
         SETUPTOOLS["pyproject.toml"],
     ),
     "setup.py": None,

@@ -178,6 +178,54 @@ TORCH = _COMMON | {
         TORCH_LIBRARY_IMPL(tinyops, CUDA, m) { m.impl("twice", &launch); }
     """,
 }
+STABLE_TORCH = TORCH | {
+    "kernel.cu": None,
+    "twice.cpp": """
+        #include <Python.h>
+        #include <torch/csrc/stable/library.h>
+        #include <torch/csrc/stable/ops.h>
+
+        using torch::stable::Tensor;
+        static Tensor twice(Tensor x) {
+            return torch::stable::fill_(torch::stable::clone(x), *x.const_data_ptr<float>() * 2);
+        }
+        STABLE_TORCH_LIBRARY(tinyops, m) { m.def("twice(Tensor x) -> Tensor"); }
+        STABLE_TORCH_LIBRARY_IMPL(tinyops, CPU, m) { m.impl("twice", TORCH_BOX(&twice)); }
+        static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_C", "NONCE"};
+        PyMODINIT_FUNC PyInit__C() { return PyModule_Create(&module); }
+    """,
+}
+JAX_FFI = _COMMON | {
+    "pyproject.toml": _pyproject(["setuptools>=77", "jaxlib==0.10.2"], "setuptools.build_meta"),
+    "tinyops/__init__.py": """
+        import ctypes, importlib.util
+        import jax
+
+        library = ctypes.CDLL(importlib.util.find_spec("tinyops._C").origin)
+        jax.ffi.register_ffi_target("answer", jax.ffi.pycapsule(library.Answer))
+
+        def answer():
+            return int(jax.ffi.ffi_call("answer", jax.ShapeDtypeStruct((), "int32"))())
+    """,
+    "setup.py": """
+        import jaxlib
+        from setuptools import Extension, setup
+
+        headers = [f"{jaxlib.__path__[0]}/include"]
+        module = Extension("tinyops._C", ["answer.cpp"], include_dirs=headers)
+        setup(packages=["tinyops"], ext_modules=[module])
+    """,
+    "answer.cpp": """
+        #include <Python.h>
+        #include "xla/ffi/api/ffi.h"
+
+        using namespace xla::ffi;
+        static Error answer(ResultBuffer<S32> out) { *out->typed_data() = 42; return {}; }
+        XLA_FFI_DEFINE_HANDLER_SYMBOL(Answer, answer, Ffi::Bind().Ret<Buffer<S32>>());
+        static PyModuleDef module = {PyModuleDef_HEAD_INIT, "_C", "NONCE"};
+        PyMODINIT_FUNC PyInit__C() { return PyModule_Create(&module); }
+    """,
+}
 # One CMake project for the CPU and for CUDA, with no torch.
 CUDA = SETUPTOOLS | {
     "pyproject.toml": _pyproject(

@@ -13,13 +13,14 @@ from kernelyard.plumbing.archive import MAX_UNPACKED
 
 if TYPE_CHECKING:
     from kernelyard.audit.dependencies import Fetch
+    from kernelyard.audit.read.package import Distribution
     from kernelyard.audit.report import Report
 
 
 def audit(
     paths: Sequence[Path],
     *,
-    with_: Sequence[Path] = (),
+    with_: "Sequence[Path | Distribution]" = (),
     external: Sequence[str] = (),
     cpu_level: str | None = None,
     devices: Sequence[str] = (),
@@ -43,7 +44,10 @@ def audit(
     devices = validate(cpu_level, devices, waivers or {})
     # Importing the rules takes as long as inflating 40 MB, so the two go on side by side.
     packages = read_packages(paths, max_unpacked, _prepare)
-    given = read_packages(with_, max_unpacked)
+    from kernelyard.audit.read.package import Distribution
+
+    given = [package for package in with_ if isinstance(package, Distribution)]
+    given += read_packages([p for p in with_ if not isinstance(p, Distribution)], max_unpacked)
     from kernelyard.audit.judge import company, judge, subject_of
     from kernelyard.audit.read.metadata import canonical
     from kernelyard.audit.report import Report

@@ -5,6 +5,7 @@ import shutil
 import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from importlib.metadata import PackageMetadata
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ from kernelyard.errors import InputError
 from kernelyard.fetch import index, survey
 from kernelyard.fetch.source import fetch_source
 from kernelyard.kinds.project.metadata import ask
-from kernelyard.kinds.project.pyproject import Declared, declared
+from kernelyard.kinds.project.pyproject import Declared, declared, is_on_stable_torch_abi
+from kernelyard.model.axes import Python
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import logger
 from kernelyard.recipe import LibrarySpec
@@ -57,8 +59,14 @@ def new_project(cache: Cache, root: Path, release: Release, given: NewOptions) -
         outline = drafted(root, data)
         tree = fetch_source(cache, outline, outline.recipe.source)
         found = declared(tree)
+        _require_buildable(found, given)
+        if switches := {k: v for k, v in found.switches.items() if k not in given.environment}:
+            logger.info("Set %s, or it would download a prebuilt wheel", ", ".join(switches))
+            given = replace(given, environment=switches | given.environment)
         data["package"]["version"] = version or found.version or _NO_VERSION
         data["project"] = _project(found, given)
+        if found.uses_torch and is_on_stable_torch_abi(tree):
+            data["project"]["torch-abi"] = "stable"
         matrix = _matrix(given, given.torches or ([_newest_torch()] if found.uses_torch else []))
         data = {key: data[key] for key in ("format", "package", "source", "project")} | matrix
         about = _metadata(cache, root, data, reads_tags=version is None)
@@ -69,6 +77,16 @@ def new_project(cache: Cache, root: Path, release: Release, given: NewOptions) -
     own = {f"recipes/{name}/package.toml": templates.recipe(data), **templates.project_tests(name)}
     put_in_place(root, {f"recipes/{name}/toolchain.lock": lock, **own})
     return list(own)
+
+
+def _require_buildable(found: Declared, given: NewOptions) -> None:
+    if found.is_rust and not given.network:
+        raise InputError(
+            "the project is in Rust, and kernelyard locks neither that compiler nor its crates",
+            "Build it with maturin or cibuildwheel. `kernelyard audit` can check those wheels.",
+        )
+    if found.is_cuda_only and not given.sms:
+        raise InputError("the project has only CUDA extensions", "Name its GPUs, as in --sm 80,90.")
 
 
 @contextmanager
@@ -192,7 +210,7 @@ def _field(about: PackageMetadata, name: str) -> str:
 
 def _require_pythons(about: PackageMetadata, pythons: list[str]) -> None:
     allowed = SpecifierSet(_field(about, "Requires-Python"))
-    if others := [each for each in pythons if f"{each}.99" not in allowed]:
+    if others := [each for each in pythons if f"{Python(each).release}.99" not in allowed]:
         raise InputError(
             f"the project requires Python {allowed}, and so not {others[0]}", "Correct --python."
         )

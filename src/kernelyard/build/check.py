@@ -5,7 +5,9 @@ from pathlib import Path
 
 from kernelyard.audit import RULES, Report, audit
 from kernelyard.audit.report import LOADER_RULES
+from kernelyard.build.dependencies import read_dependencies
 from kernelyard.build.once import audit_code_digest
+from kernelyard.build.stable_abi import require_stable_abi
 from kernelyard.errors import KernelyardError, listing
 from kernelyard.model.artifact import Artifact
 from kernelyard.model.formats import WHEEL
@@ -18,7 +20,9 @@ def require_sound(cache: Cache, artifact: Artifact) -> None:
     """A pass is remembered for these bytes and this audit, since torch takes long to read."""
 
     def check(_verdict: Path) -> None:
-        report = audit([artifact.path], with_=built_against(cache, artifact))
+        require_stable_abi(artifact)
+        dependencies = read_dependencies(cache, built_against(cache, artifact))
+        report = audit([artifact.path], with_=dependencies)
         if problems := _problems(artifact, report):
             raise KernelyardError(
                 listing(f"{artifact.path.name} failed its audit:", problems, 6),

@@ -52,7 +52,7 @@ def run(
     else:
         settings |= sandbox.variables
         sandbox.warn_of_network()
-    with sandbox.reporting():
+    with sandbox.compiling(), sandbox.reporting():
         sandbox.step.run(
             [sys.executable, "-m", "cibuildwheel", *arguments],
             cwd=sandbox.root,

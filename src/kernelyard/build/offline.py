@@ -5,7 +5,8 @@
 
 The command gets a network namespace of its own, where the system grants one. It is also told to
 use a proxy, which is ours: the proxy refuses every request, and adds its address to
-`REPORT/refused`. `REPORT/uncut` is made if there is no namespace.
+`REPORT/refused`. `REPORT/uncut` is made if there is no namespace. If `REPORT` holds the socket
+of a shared cache's relay, a port is opened that leads to it, and ccache is told of that port.
 
 This is a script, which runs on the standard library alone.
 """
@@ -18,10 +19,14 @@ import struct
 import subprocess
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 CONTAINER_PORT = 3128
 REFUSED, UNCUT = "refused", "uncut"
+RELAY_SOCKET, CCACHE_SETTINGS = "relay", "ccache.conf"
+CCACHE_TEMPLATE, RELAY_PORT = "ccache.template", "@PORT@"
 
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
@@ -51,6 +56,61 @@ def _refusing_proxy(report: Path, port: int) -> socketserver.TCPServer:
     server = socketserver.ThreadingTCPServer(("127.0.0.1", port), Refuser)
     server.daemon_threads = True
     return server
+
+
+@contextmanager
+def short_path(folder: Path, name: str) -> Iterator[str]:
+    """A socket's path may have 107 bytes, and a folder in the cache can be longer."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/{name}"
+    finally:
+        os.close(descriptor)
+
+
+def join_sockets(first: socket.socket, second: socket.socket) -> None:
+    """Pass on what each receives to the other, until one closes."""
+
+    def pass_on(source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    for end in (first, second):
+        if end.family != socket.AF_UNIX:  # Otherwise each small request would wait for 40 ms.
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    with first, second:
+        answers = threading.Thread(target=pass_on, args=(second, first), daemon=True)
+        answers.start()
+        pass_on(first, second)
+        answers.join()
+
+
+def _cache_relays(report: Path) -> list[socketserver.TCPServer]:
+    """The server for the shared cache, if there is one."""
+    if not (report / CCACHE_TEMPLATE).exists():
+        return []
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            outside = socket.socket(socket.AF_UNIX)
+            with suppress(OSError), outside, short_path(report, RELAY_SOCKET) as path:
+                outside.connect(path)
+                join_sockets(self.request, outside)
+
+    server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay)
+    server.daemon_threads = True
+    settings = (report / CCACHE_TEMPLATE).read_text()
+    port = str(server.server_address[1])
+    (report / CCACHE_SETTINGS).write_text(settings.replace(RELAY_PORT, port))
+    return [server]
+
+
+def _start(servers: list[socketserver.TCPServer]) -> None:
+    for server in servers:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
 
 
 def _unshare(flags: int) -> None:
@@ -95,14 +155,15 @@ def _run(report: Path, command: list[str]) -> int:
     if not _cut_network():
         (report / UNCUT).touch()
     proxy = _refusing_proxy(report, 0)
-    threading.Thread(target=proxy.serve_forever, daemon=True).start()
+    _start([proxy, *_cache_relays(report)])
     return subprocess.call(command, env=os.environ | proxy_variables(proxy.server_address[1]))
 
 
 def _serve_in_background(report: Path) -> int:
-    proxy = _refusing_proxy(report, CONTAINER_PORT)
+    proxy, relays = _refusing_proxy(report, CONTAINER_PORT), _cache_relays(report)
     if os.fork() == 0:
         os.closerange(0, 3)
+        _start(relays)
         proxy.serve_forever()
     return 0
 

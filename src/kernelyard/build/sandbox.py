@@ -4,11 +4,12 @@ import functools
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelyard.build import offline
+from kernelyard.build import offline, progress
+from kernelyard.build.shared_cache import SharedCache
 from kernelyard.errors import KernelyardError
 from kernelyard.plumbing import containers, files
 from kernelyard.plumbing.cache import Cache
@@ -49,7 +50,10 @@ class Sandbox:
 
     @property
     def outputs(self) -> Path:
-        """Where the compiler wrappers copy what they make. cmake/conda-build.sh knows this name."""
+        """Where the compiler wrappers copy what they make. cmake/conda-build.sh knows this name.
+
+        The wrappers find `compiled` and `network/` beside it.
+        """
         return self._folder("outputs")
 
     @property
@@ -68,9 +72,10 @@ class Sandbox:
         caches = dict.fromkeys(("CCACHE_DIR", "SCCACHE_DIR"), self._folder("other-caches"))
         env = {**self.variables, **caches, **env}
         if self.network:
-            self.step.run(command, cwd=cwd, env=env, remedy=remedy)
+            with self.compiling():
+                self.step.run(command, cwd=cwd, env=env, remedy=remedy)
             return
-        with self.reporting():
+        with self.compiling(), self.reporting():
             self.step.run(
                 [sys.executable, "-I", "-S", offline.__file__, self._report, *command],
                 cwd=cwd,
@@ -94,12 +99,15 @@ class Sandbox:
         inside = containers.launcher(self.cache, image, self.root, cwd, env, options)
         if not self.network:
             command = [python, "-I", "-S", self._script(), self._report, *command]
-        with self.reporting(is_cut=True):
+        with self.compiling(), self.reporting(is_cut=True):
             remedy = f"{containers.REMEDY} If it got as far as compiling: {remedy}"
             self.step.run([*inside, *command], remedy=remedy)
 
     def container_options(self) -> list[str]:
         options, variables = [], self.variables
+        shared = SharedCache.from_environment()
+        if shared and shared.local_path and shared.local_path.exists():
+            options.append(f"--volume={shared.local_path}:{shared.local_path}")
         if not self.network:
             options.append("--network=none")
             variables |= offline.proxy_variables(offline.CONTAINER_PORT)
@@ -108,6 +116,16 @@ class Sandbox:
     def container_proxy(self) -> str | None:
         """The shell command that starts the proxy which `container_options` names."""
         return None if self.network else f"python -I -S {self._script()} {self._report}"
+
+    @contextmanager
+    def compiling(self) -> Iterator[None]:
+        """Count the files that the block's commands compile, and give them any shared cache."""
+        with ExitStack() as services:
+            services.enter_context(progress.counting(self.step, self.outputs.with_name("compiled")))
+            if shared := SharedCache.from_environment():
+                is_cut = not self.network and sys.platform == "linux"
+                services.enter_context(shared.offered(self._report, is_cut=is_cut))
+            yield
 
     @contextmanager
     def reporting(self, *, is_cut: bool = False) -> Iterator[None]:

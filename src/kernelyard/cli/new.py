@@ -85,7 +85,7 @@ def register(commands: Commands) -> None:
 def _add_project_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("a Python project, which its own backend builds")
     group.add_argument("--project", action="store_true", help="the source is one")
-    meaning = "the Pythons to build for, as 3.11,3.12 (default: this one)"
+    meaning = "the Pythons to build for, as 3.12,3.14t (default: this one)"
     group.add_argument("--python", type=_minors, metavar="VERSIONS", help=meaning)
     meaning = "the torches to build for, as 2.13,2.14 (default: the newest, if it uses torch)"
     group.add_argument("--torch", type=_minors, metavar="VERSIONS", help=meaning)
@@ -110,7 +110,9 @@ def _commas(text: str) -> list[str]:
 
 def _minors(text: str) -> list[str]:
     """A patch release stands for its minor one, whose ABI it has."""
-    return list(dict.fromkeys(re.sub(r"^(\d+\.\d+)\..*", r"\1", each) for each in _commas(text)))
+    return list(
+        dict.fromkeys(re.sub(r"^(\d+\.\d+)\..*?(t?)$", r"\1\2", name) for name in _commas(text))
+    )
 
 
 def _define(text: str) -> tuple[str, str]:
@@ -166,6 +168,7 @@ def _require_consistent(options: Options) -> None:
     if options.cuda and not options.sm:
         raise InputError("--cuda is for CUDA targets", "Name their GPUs too, as in --sm 80,90.")
     if options.project:
+        _require_linux(options.platform)
         others, cause, remedy = ["subdir", "cmake_target"], "a library", "Leave it out."
     elif options.sm and options.cpu_levels:
         raise InputError("a library's targets are for --sm or for --cpu-levels", "Leave one out.")
@@ -174,6 +177,16 @@ def _require_consistent(options: Options) -> None:
         cause, remedy = "a Python project", "Pass --project. A library's axes go in its recipe."
     if given := [name for name in others if getattr(options, name)]:
         raise InputError(f"--{given[0].replace('_', '-')} is for {cause}", remedy)
+
+
+def _require_linux(platforms: list[str] | None) -> None:
+    from kernelyard.model.platforms import host_platform
+    from kernelyard.recipe.model import ONLY_ON_LINUX
+
+    if not all(name.startswith("linux-") for name in [*(platforms or ()), host_platform().name]):
+        raise InputError(
+            ONLY_ON_LINUX, "Run it on Linux, for Linux. cibuildwheel builds the others."
+        )
 
 
 def _new_root(options: Options) -> Path:

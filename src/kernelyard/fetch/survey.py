@@ -1,11 +1,12 @@
 """What can be read from a source tree: its CMake project, licence, version and options."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from email.parser import HeaderParser
 from pathlib import Path
 
 from kernelyard.errors import InputError
+from kernelyard.plumbing import files
 
 _MAX_READ_BYTES = 1 << 20
 _LICENCE_FILE = re.compile(r"(licen[cs]e|copying|copyright|notice)([-._].*)?", re.I)
@@ -119,3 +120,9 @@ def _own_files(project: Path, pattern: str) -> list[Path]:
     """Those that are not a test's, a benchmark's or an example's."""
     found = (path for path in sorted(project.rglob(pattern)) if path.is_file())
     return [p for p in found if not re.search(r"test|bench|example", str(p.relative_to(project)))]
+
+
+def code_in(tree: Path) -> Iterator[str]:
+    """The text of each C, C++ and CUDA file."""
+    suffixes = (".c", ".cc", ".cpp", ".cxx", ".cu", ".h", ".hh", ".hpp", ".cuh")
+    return (text_of(path) for path in files.walk(tree) if path.suffix in suffixes)

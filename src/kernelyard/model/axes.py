@@ -36,6 +36,8 @@ _TOOLKIT_WHEEL = re.compile(
     r"|cublas|cufft|cufile|curand|cusolver|cusparse|nvjitlink|nvjpeg|nvtx)(?![\w-])"
 )
 _ONE_FOLDER_SINCE = 13
+AND_LATER = "+"
+"""Ends the torch in the manifest of a package that is on torch's stable ABI, as in 2.13+."""
 
 
 @dataclass(frozen=True)
@@ -97,14 +99,20 @@ class Torch:
 
     version: str
     is_first: bool
+    is_floor: bool = False
+    """Whether the binaries use only its stable ABI, and so work with every later release too."""
 
     @classmethod
     def values(cls, versions: Sequence[str]) -> list["Torch"]:
         return [cls(version, version == versions[0]) for version in dict.fromkeys(versions)]
 
     @property
+    def promised(self) -> str:
+        return self.version + AND_LATER if self.is_floor else self.version
+
+    @property
     def tag(self) -> str:
-        return f"torch{self.version.replace('.', '')}"
+        return torch_tag(self.promised)
 
     @property
     def label(self) -> str | None:
@@ -116,10 +124,16 @@ class Torch:
 
     @property
     def wheel_requirement(self) -> str:
-        return f"torch=={self.version}.*"
+        return f"torch>={self.version}" if self.is_floor else f"torch=={self.version}.*"
 
     def conda_requirement(self, *, for_cuda: bool) -> str:
-        return f"pytorch {self.version}.*" + " cuda*" * for_cuda
+        versions = f">={self.version}" if self.is_floor else f"{self.version}.*"
+        return f"pytorch {versions} cuda*" if for_cuda else f"pytorch {versions}"
+
+
+def torch_tag(promised: str) -> str:
+    """Its part of a project's names: torch214 for 2.14, and torch214plus for 2.14+."""
+    return f"torch{promised.replace('.', '').replace(AND_LATER, 'plus')}"
 
 
 @dataclass(frozen=True)
@@ -127,6 +141,20 @@ class Python:
     """One of a target's `pythons`. Its packages share a name, and installers choose by tag."""
 
     version: str
+    """Such as 3.12, or 3.14t for a free-threaded one."""
+
+    @property
+    def release(self) -> str:
+        return self.version.removesuffix("t")
+
+    @property
+    def is_free_threaded(self) -> bool:
+        return self.version != self.release
+
+    @property
+    def conda_spec(self) -> str:
+        build = f" *_{self.tag}" if self.is_free_threaded else ""
+        return f"python {self.release}.*{build}"
 
     @property
     def digits(self) -> str:
@@ -138,7 +166,7 @@ class Python:
 
     @property
     def conda_requirements(self) -> list[str]:
-        return python_requirements(self.version, self.digits)
+        return python_requirements(self.release, self.digits)
 
 
 def python_requirements(version: str, digits: str) -> list[str]:

@@ -93,11 +93,13 @@ class Manifest(Model):
     picks_devices: bool = False
     """Whether it passes over the GPUs that it has no code for."""
     torch: str | None = None
-    """The minor release of torch that it was built with, and that it needs."""
+    """The minor release of torch that it was built with, and needs. 2.13+ allows later ones."""
     project: ProjectBuild | None = None
     network: str | None = None
     """The recipe's reason, if its build could reach the network."""
     changes: list[FileChange] = Field(default=[])
+    device_code: list[str] = Field(default=[])
+    """For a project, all the code that its binaries were found to hold, such as sm_90a."""
 
     @property
     def promised_files(self) -> list[str]:
@@ -127,5 +129,5 @@ class Manifest(Model):
 
 def released_python(location: str) -> str | None:
     """For manifests and evidence from before they had `python`: what the file's name says."""
-    found = re.search(r"-cp3(\d+)-cp3|_py3(\d+)_\d+\.conda$", location)
+    found = re.search(r"-cp3\d+-cp3(\d+t?)|_py3(\d+t?)_\d+\.conda$", location)
     return f"3.{found[1] or found[2]}" if found else None

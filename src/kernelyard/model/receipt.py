@@ -62,7 +62,12 @@ class Receipt(Model):
     """The binary that the front chose on this host."""
     binaries: list[Evidence]
     inputs: dict[str, str] = Field(default={})
-    """Digests of the `tests` that ran, and of the `front`'s code. Older receipts have none."""
+    """Digests of the `tests` that ran, and of the `front`'s code; and any `torch`, as below."""
+
+    @property
+    def torch(self) -> str | None:
+        """For a package on torch's stable ABI, the release with which it ran."""
+        return self.inputs.get("torch")
 
     def save(self, dist: Path) -> Path:
         """It replaces earlier runs of the same files on the same kind of host, and no later one.
@@ -70,7 +75,8 @@ class Receipt(Model):
         Its name has its time, so that an older receipt which is copied in overwrites no other.
         """
         environments = sorted({each.environment for each in self.binaries})
-        run = files.digest(self.host.model_dump(), self.fresh, environments, self.installed_with)
+        setting = (self.host.model_dump(), self.fresh, environments, self.installed_with)
+        run = files.digest(*setting, *filter(None, [self.torch]))
         stem = f"{Path(self.artifact).name}.{self.sha256[:12]}.{run[:8]}"
         moment = "".join(filter(str.isdigit, self.created))[:14]
         path = dist / "receipts" / f"{stem}.{moment}.json"

@@ -24,6 +24,8 @@ class Request:
 class WheelRequest(Request):
     """Wheels to choose from pip's indexes. `specs` are pip's requirements."""
 
+    essential: tuple[str, ...]
+    """Those of `specs` that must have a wheel. Any other is left out if it has only an sdist."""
     python: str
     machine: str
     cuda: int | None

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 KINDS = {
     "artifacts": "built packages",
-    "audits": "audits that packages have passed",
+    "audits": "passed audits, and what was read in locked wheels",
     "ccache": "compiled objects",
     "channels": "locked conda packages",
     "changed": "edits to fetched sources",

@@ -124,6 +124,10 @@ class Batch:
         passed = [each for each in every if self.ran_current_tests(each, artifact)]
         if every and not passed:
             raise KernelyardError("its smoke tests changed after they were run", _SMOKE)
+        cell = self.cell_of(built)
+        for torch in cell.tested_torches if cell else ():
+            if not any(receipt.torch == torch for receipt in passed):
+                raise KernelyardError(f"it has not passed its tests with torch {torch}", _SMOKE)
         is_revised = artifact is not built
         if (built.format.is_reproducible or is_revised) and self._code_has_passed(built):
             # The destination keeps its own runtime, which a newer tool's may differ from.

@@ -92,7 +92,7 @@ def about(library: LibrarySpec, earlier: About | None) -> About:
             hardware=first.settings.hardware,
             devices=first.settings.devices,
             cuda=first.axes["cuda"],
-            torch=first.axes["torch"],
+            torch=first.torch.promised if first.torch else None,
             runners={cell.platform.name: cell.runner for cell in cells},
             # A front ranks by these. A project has none, and its manifests have neither.
             priority=first.settings.priority if library.companions else 0,

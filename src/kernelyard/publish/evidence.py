@@ -12,7 +12,7 @@ def standing_failures(receipts: list[Receipt]) -> list[Receipt]:
         for failed in receipts
         if not failed.passed
         and not any(
-            (later.sha256, later.host) == (failed.sha256, failed.host)
+            (later.sha256, later.host, later.torch) == (failed.sha256, failed.host, failed.torch)
             and later.created >= failed.created
             and later.fresh >= failed.fresh
             for later in passed

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelyard.audit import Report, abi_diff, audit
+from kernelyard.build.dependencies import read_dependencies
+from kernelyard.build.stable_abi import require_stable_abi
 from kernelyard.errors import KernelyardError, listing
 from kernelyard.model import contents
 from kernelyard.model.artifact import Artifact
@@ -101,7 +103,8 @@ class Gate:
         yield settled_audit(cache, of_libraries, limit, receipts)
         for each in artifacts:
             if each.is_project and each.format is WHEEL:
-                yield audit([each.path], with_=built_against(cache, each), size_limit=limit)
+                dependencies = read_dependencies(cache, built_against(cache, each))
+                yield audit([each.path], with_=dependencies, size_limit=limit)
             elif each.is_project:
                 yield settled_audit(cache, [each.path], limit, receipts)
 
@@ -145,6 +148,7 @@ class Gate:
                 "Build it with the vendor's toolchain.",
             )
         cell = self.batch.cell_of(built)
+        require_stable_abi(built)
         self.batch.require_no_failure(built)
         if front.is_front(built) and (reason := front.dangling(artifact, present)):
             raise KernelyardError(reason, front.TOGETHER)

@@ -45,9 +45,9 @@ def _updated(site: SiteReader, entry: SiteFile, new: list[Receipt]) -> FileEvide
     updated = entry.model_copy(update=changes)
     # Another pass on a known machine, with the same result, would only make the site grow.
     # Another failure is kept, since only a pass that comes after that one may clear it.
-    hosts = {receipt.host for receipt in stored.receipts}
+    known = {(receipt.host, receipt.torch) for receipt in stored.receipts}
     added = every[len(stored.receipts) :]
-    if updated == entry and all(receipt.passed and receipt.host in hosts for receipt in added):
+    if updated == entry and all(run.passed and (run.host, run.torch) in known for run in added):
         return None
     updated = updated.model_copy(update={"runs": describe.runs(every)})
     return stored.model_copy(update={"receipts": every, "entry": updated, "waiver": updated.waiver})

@@ -173,12 +173,31 @@ class Target:
         return self.library.recipe.settings(self.key)
 
     def cells(self) -> list[Cell]:
-        cells = [cell for cell in self._combinations() if not self._excludes(cell)]
+        cells = [cell for cell in self._allowed() if not cell.torch or self._builds_with_it(cell)]
         # One wheel serves all the Pythons that share an ABI, and the oldest of them builds it.
         sharing = [cell for cell in cells if cell.python and not cell.only_python]
-        sharing.sort(key=lambda cell: Version(cell.axes["python"] or "0"))
+        sharing.sort(key=lambda cell: Version(cell.python.release if cell.python else "0"))
         oldest = one_for_each_id(sharing)
         return [cell for cell in cells if cell not in sharing or cell in oldest]
+
+    def torches_beside(self, cell: Cell) -> list[Torch]:
+        """Those that the recipe allows with the cell's other coordinates, oldest first."""
+        torches = [
+            other.torch
+            for other in self._allowed()
+            if other.torch
+            and (other.platform, other.cuda, other.python)
+            == (cell.platform, cell.cuda, cell.python)
+        ]
+        return sorted(torches, key=lambda torch: Version(torch.version))
+
+    def _builds_with_it(self, cell: Cell) -> bool:
+        """On the stable ABI, only the oldest torch builds."""
+        assert cell.torch is not None
+        return not cell.torch.is_floor or cell.torch == self.torches_beside(cell)[0]
+
+    def _allowed(self) -> list[Cell]:
+        return [cell for cell in self._combinations() if not self._excludes(cell)]
 
     def _combinations(self) -> list[Cell]:
         settings, toolchain = self.settings, self.library.recipe.toolchain
@@ -189,7 +208,7 @@ class Target:
             ]
         platforms = [PLATFORMS[name] for name in dict.fromkeys(settings.platforms)]
         pythons: list[Python | None] = [*map(Python, settings.pythons)] or [None]
-        torches: list[Torch | None] = [*toolchain.torches] or [None]
+        torches: list[Torch | None] = [*self.library.recipe.torches] or [None]
         return [
             Cell(self, platform, cuda, python, torch)
             for cuda, torch, platform, python in product(cudas, torches, platforms, pythons)
@@ -266,8 +285,15 @@ class Cell:
 
     def loads_in(self, python: str) -> bool:
         if self.python and self.kind.python_abi(self) == "abi3":
-            return not is_below(python, self.python.version)
+            return not (python.endswith("t") or is_below(python, self.python.version))
         return self.only_python in (None, python)
+
+    @property
+    def tested_torches(self) -> list[str]:
+        """On the stable ABI, the releases with which it must pass its tests. Otherwise none."""
+        if not (self.torch and self.torch.is_floor):
+            return []
+        return [torch.version for torch in self.target.torches_beside(self)]
 
     def for_each_python(self) -> list[Cell]:
         """The cells that share its `id`, and so its job in a workflow."""

@@ -1,5 +1,6 @@
 """`package.toml`: the one description of a library."""
 
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 from packaging.version import Version
@@ -17,6 +18,7 @@ from kernelyard.recipe import values as v
 from kernelyard.recipe.project import PythonProject
 from kernelyard.recipe.upstream import UpstreamWheels
 
+ONLY_ON_LINUX = "kernelyard builds Python projects only for Linux, not for macOS or Windows"
 _ONLY_FOR_LIBRARIES = (
     *("commands", "conda-python", "default-target", "from-dependencies", "front-revision"),
     *("headers", "imports", "library", "opens", "python-libraries", "upstream-wheels"),
@@ -158,7 +160,7 @@ class ToolchainVersions(TomlModel):
 class Combination(TomlModel):
     """The cells that have all of these values."""
 
-    python: v.CPython | None = None
+    python: v.AnyCPython | None = None
     """One of `pythons`."""
     torch: v.Minor | None = None
     """One of `toolchain.torch`."""
@@ -201,8 +203,8 @@ class Settings(TomlModel):
     """Those of `external` that a host may lack, such as what only an optional plugin needs."""
     host_requires: dict[v.Name, v.Floor] = Field(default={})
     """The oldest version of what the host provides, such as `libgcc`. A build raises `cann`."""
-    pythons: list[v.CPython] = Field(default=[])
-    """For a target that holds a CPython extension: one package for each of these."""
+    pythons: list[v.AnyCPython] = Field(default=[])
+    """For a target that holds a CPython extension: one package for each. 3.14t is free-threaded."""
     python_libraries: list[v.CondaSpec] = Field(default=[])
     """conda-forge packages that the extension is built with, locked for each of `pythons`."""
     from_dependencies: dict[v.FileName, v.InnerPath] = Field(default={})
@@ -257,6 +259,11 @@ class Recipe(TomlModel):
     @property
     def sources(self) -> list[Source]:
         return [self.source, *self.headers.values()]
+
+    @property
+    def torches(self) -> list[Torch]:
+        is_stable = self.project is not None and self.project.torch_abi == "stable"
+        return [replace(torch, is_floor=is_stable) for torch in self.toolchain.torches]
 
     def settings(self, variant: str) -> TargetSettings:
         """`[targets.<variant>]` laid over `[build]`."""
@@ -322,6 +329,8 @@ class Recipe(TomlModel):
     def _suits_a_library(self, variant: str, settings: TargetSettings) -> None:
         if settings.library is None:
             raise ValueError(f"`library` is missing from [build] and [targets.{variant}]")
+        if any(python.endswith("t") for python in settings.pythons):
+            raise ValueError("only a project can be built for a free-threaded Python")
         if settings.environment:
             raise ValueError("`environment` is for projects; a library's wrapper takes `defines`")
         if self.toolchain.torch[1:] and "{torch}" not in settings.model_dump_json():
@@ -344,7 +353,9 @@ class Recipe(TomlModel):
         if settings.hardware not in ("cpu", "cuda", "vulkan"):
             raise ValueError("a project's `hardware` should be cpu, cuda or vulkan")
         if not all(name.startswith("linux-") for name in settings.platforms):
-            raise ValueError("a project's `platforms` should be linux-x86_64 or linux-aarch64")
+            raise ValueError(f"{ONLY_ON_LINUX}: `platforms` takes linux-x86_64 and linux-aarch64")
+        if self.project and self.project.torch_abi == "stable" and not self.toolchain.torch:
+            raise ValueError("`torch-abi` needs `toolchain.torch`, whose oldest is the floor")
         if settings.cpu_levels[1:]:
             raise ValueError("a project's wheel has one CPU level; give each a target of its own")
         if Version(self.toolchain.glibc) < Version("2.28"):

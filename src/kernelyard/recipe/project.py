@@ -17,6 +17,8 @@ class PythonProject(TomlModel):
     """How the backend tags its wheel. With `abi3` or `none`, the oldest Python builds for all."""
     abi3_from: v.CPython | None = None
     """The first Python for which the backend makes an `abi3` wheel. Each older one gets its own."""
+    torch_abi: Literal["c++", "stable"] = "c++"
+    """With `stable`, the oldest torch builds one wheel for all, and the others only test it."""
     config_settings: dict[v.Line, v.Line] = Field(default={})
     """Settings for the backend, as `build --config-setting` passes them."""
     tests: list[v.InnerPath] = Field(default=[])

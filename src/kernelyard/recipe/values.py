@@ -76,6 +76,9 @@ Floor = Annotated[
     str, matching(r"\d+(\.\d+)*", 'a version in quotes, such as "8.3"', placeholders=True)
 ]
 CPython = Annotated[str, matching(r"3\.\d+", 'a version of Python in quotes, such as "3.12"')]
+AnyCPython = Annotated[
+    str, matching(r"3\.\d+t?", 'a version of Python in quotes, such as "3.12" or "3.14t"')
+]
 Range = Annotated[
     str, matching(r"[<>]=?3\.\d+(, ?[<>]=?3\.\d+)?", 'a range of Pythons, such as ">=3.11,<3.14"')
 ]

@@ -10,7 +10,7 @@ from kernelyard.recipe import Cell
 from kernelyard.recipe.model import Source
 from kernelyard.render.sbom import sbom
 
-_LATER_FIELDS = ("torch", "project", "network", "changes")
+_LATER_FIELDS = ("torch", "project", "network", "changes", "device_code")
 
 
 def manifest(cell: Cell, toolchain: Toolchain) -> Manifest:
@@ -58,7 +58,7 @@ def from_recipe(
         hardware=settings.hardware,
         cuda=cell.axes["cuda"],
         python=cell.axes["python"],
-        torch=cell.axes["torch"],
+        torch=cell.torch.promised if cell.torch else None,
         project=project,
         vendor=toolchain.vendor,
         external=settings.external,

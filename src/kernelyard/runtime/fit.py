@@ -7,6 +7,7 @@ imports this, so it does without `dataclasses`, `enum` and `re`, which are slow 
 from __future__ import annotations
 
 from .cpu import LEVELS
+from .versions import is_below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -48,8 +49,14 @@ class Needs:
         return self.but(platforms=None, glibc=None, cpu_level=None, hardware="cpu")
 
     @property
+    def oldest_torch(self) -> str | None:
+        """A build on torch's stable ABI has a torch such as 2.13+, and takes any later one."""
+        return self.torch and self.torch.rstrip("+")
+
+    @property
     def torch_title(self) -> str:
-        return f"torch {self.torch} for CUDA {self.cuda}" if self.cuda else f"torch {self.torch}"
+        title = f"torch {self.torch}".replace("+", " or later")
+        return f"{title} for CUDA {self.cuda}" if self.cuda else title
 
 
 def listed_needs(targets: Sequence[Mapping[str, Any]]) -> list[Needs]:
@@ -63,7 +70,11 @@ def listed_needs(targets: Sequence[Mapping[str, Any]]) -> list[Needs]:
 
 def _without_axes(name: str) -> list[str]:
     """The words of a name such as a-sm90-cu12, less those for a CUDA or a torch."""
-    return [word for word in name.split("-") if word.rstrip("0123456789") not in ("cu", "torch")]
+    return [
+        word
+        for word in name.split("-")
+        if word.removesuffix("plus").rstrip("0123456789") not in ("cu", "torch")
+    ]
 
 
 class Devices:
@@ -175,7 +186,7 @@ def rank(builds: Iterable[Needs], host: HostFacts, *, are_installed: bool = Fals
             not (are_installed and build.is_default),
             build.priority,
             HARDWARE.index(build.hardware) if build.hardware in HARDWARE else -1,
-            _numbers(build.torch or "0"),
+            _numbers(build.oldest_torch or "0"),
             build.cuda == in_use,
             build.cuda or 0,
             min(sms, default=0),
@@ -239,7 +250,11 @@ def _torch(needs: Needs, host: HostFacts) -> Misfit | None:
     if not needs.torch or (torch := host.torch()) is None:
         return None
     is_same_cuda = needs.cuda is None or torch.cuda in (None, needs.cuda)
-    if is_same_cuda and f"{torch.version}.".startswith(f"{needs.torch}."):
+    if needs.oldest_torch == needs.torch:
+        is_suitable = f"{torch.version}.".startswith(f"{needs.torch}.")
+    else:
+        is_suitable = not is_below(torch.version, needs.torch)
+    if is_same_cuda and is_suitable:
         return None
     return WrongTorch(f"it needs {needs.torch_title}, and this environment has {torch}")
 

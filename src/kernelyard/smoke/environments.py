@@ -14,8 +14,10 @@ from packaging.version import Version
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model import host
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.axes import AND_LATER, Python
 from kernelyard.model.formats import CONDA, WHEEL
 from kernelyard.model.platforms import WINDOWS, host_platform
+from kernelyard.model.toolchain import WheelRequest
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.plumbing.steps import Step
@@ -24,7 +26,7 @@ from kernelyard.runtime import child
 from kernelyard.smoke import wine
 from kernelyard.toolchain import compilers, vendor
 from kernelyard.toolchain.install import index_folder, install
-from kernelyard.toolchain.wheels import built_against
+from kernelyard.toolchain.wheels import built_against, choose_wheels, wheelhouse
 
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 _PIP_REMEDY = "Check the network and the configured index, and the recipe's requirements."
@@ -61,7 +63,8 @@ def python_version(python: Path) -> str:
     """Such as 3.12. One that could not run the tests is refused here, and so leaves no receipt."""
     ask = (
         "import importlib.util, sysconfig\n"
-        "answer = sysconfig.get_python_version(), bool(importlib.util.find_spec('pytest'))"
+        "free = 't' if sysconfig.get_config_var('Py_GIL_DISABLED') else ''\n"
+        "answer = sysconfig.get_python_version() + free, bool(importlib.util.find_spec('pytest'))"
     )
     try:
         version, has_pytest = child.evaluate([str(python), "-E", "-s"], ask)
@@ -72,10 +75,20 @@ def python_version(python: Path) -> str:
     return str(version)
 
 
+def python_options(version: str) -> list[str]:
+    """pip's, to take the wheels of another Python than its own."""
+    python = Python(version)
+    options = ["--python-version", python.release]
+    if python.is_free_threaded:
+        options += ["--abi", python.tag]
+    return options
+
+
 def with_existing(step: Step, python: Path, wheels: Sequence[Artifact], root: Path) -> Interpreter:
     """Our wheels beside an interpreter that has the rest. It needs no network, and is unchanged."""
     command = [*PIP, "install", "--no-index", "--no-deps", "--no-compile", "--target", str(root)]
-    command += ["--python-version", wheels[0].python] if wheels[0].python else []
+    if wheels[0].python:
+        command += python_options(wheels[0].python)
     step.run([*command, *(wheel.path for wheel in wheels)], remedy="Build for this platform.")
     return Interpreter(python, [root])
 
@@ -114,9 +127,10 @@ def device_index(cell: Cell) -> list[str]:
 def _install_conda(
     cache: Cache, step: Step, cell: Cell, packages: Sequence[Artifact], root: Path, for_device: bool
 ) -> Interpreter:
-    _conda_environment(
-        cache, cell, packages, root, cell.settings.device_conda_requires * for_device
-    )
+    more = list(cell.settings.device_conda_requires) if for_device else []
+    if cell.torch:  # A package on the stable ABI would take the newest.
+        more.append(cell.torch.conda_requirement(for_cuda=bool(cell.cuda)))
+    _conda_environment(cache, cell, packages, root, more)
     return Interpreter(root / cell.platform.system.conda_python)
 
 
@@ -153,6 +167,11 @@ def _in_turn(cache: Cache, cell: Cell, wheels: Sequence[Artifact]) -> list[list[
     if cell.recipe.package.default_target:
         binary, front, runtime = paths
         return [[binary, runtime], ["--no-deps", front]]
+    built = wheels[0].manifest
+    if cell.torch and built and built.torch and built.torch.rstrip(AND_LATER) != cell.torch.version:
+        request = cell.kind.requests(cell, cell.platform)["dependencies"]
+        assert isinstance(request, WheelRequest)
+        return [[*paths, *wheelhouse(cache, choose_wheels(cache, request), request.torch_index)]]
     # A wheel is tested with the very torch that it was built with, whatever the index has now.
     return [[*paths, *built_against(cache, wheels[0])]]
 
@@ -165,9 +184,9 @@ def _python_specs(cell: Cell, version: str, for_device: bool) -> list[str]:
     """Another Python comes from conda-forge, and so does what a library's wheel depends on."""
     settings = cell.settings
     if _pip_brings_dependencies(cell):
-        return [f"python {version}.*"]
+        return [Python(version).conda_spec]
     return [
-        f"python {version}.*",
+        Python(version).conda_spec,
         *settings.conda_requires,
         *settings.device_conda_requires * for_device,
     ]

@@ -20,7 +20,7 @@ from kernelyard.runtime.host import ThisHost, device_fault
 from kernelyard.smoke import driver, observed
 
 PLAN = "kit.json"
-PYTHON = sysconfig.get_python_version()
+PYTHON = sysconfig.get_python_version() + ("t" if "t" in getattr(sys, "abiflags", "") else "")
 _COPY_AGAIN = "Copy the kit's whole folder to this machine again."
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "TMPDIR")
 

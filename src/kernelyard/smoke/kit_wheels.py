@@ -40,9 +40,8 @@ class Downloader:
         tools = self._download([*_ANY_PYTHON, *_TOOLS])
         carried, dropped = {}, set()
         for python in pythons or [sysconfig.get_python_version()]:
-            found = (
-                self._download([*options, "--python-version", python, *wanted]) if wanted else {}
-            )
+            for_python = [*options, *environments.python_options(python)]
+            found = self._download([*for_python, *wanted]) if wanted else {}
             dropped |= {name for name in found if name not in tools and self._is_left_out(name)}
             kept = [path for name, path in (tools | found).items() if name not in dropped]
             carried[python] = [path.name for path in kept]

@@ -8,6 +8,7 @@ from typing import Any
 
 from kernelyard.errors import InputError, KernelyardError
 from kernelyard.model.artifact import Artifact
+from kernelyard.model.axes import Torch
 from kernelyard.model.host import cpu_level
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.platforms import host_platform
@@ -46,6 +47,8 @@ class Conditions:
     image: str | None = None
     on_lavapipe: bool = False
     on_paravirtual_gpu: bool = False
+    torch: str | None = None
+    """For a package on torch's stable ABI, the release to install."""
 
 
 AS_IT_IS = Conditions()
@@ -60,6 +63,10 @@ def smoke_runs(
     companions: Sequence[Artifact] = (),
 ) -> Iterator[Receipt]:
     """As far as this machine can go. An emulated GPU gets a run of its own, after a real load."""
+    if cell.tested_torches and not conditions.python:
+        for torch in cell.tested_torches:
+            yield smoke(cache, cell, artifact, dist, replace(conditions, torch=torch), companions)
+        return
     first = smoke(cache, cell, artifact, dist, conditions, companions)
     yield first
     assert artifact.manifest is not None
@@ -139,9 +146,13 @@ def _smoke(
     machine = _machine(cache, cell, manifest, wanted)
     tests = suite.tests_of(cell.library)
     known = subject(cell, artifact, companions, tests)
+    if wanted.torch:
+        known["inputs"]["torch"] = wanted.torch
     tests = {**tests, **project.own_tests(cache, cell.library)}
     promised, emulator = [each.file for each in manifest.binaries], machine.emulator
     where = f" under {emulator}" if emulator else f" in {wanted.image}" if wanted.image else ""
+    if wanted.torch:
+        where += f" with torch {wanted.torch}"
 
     with (
         step(cache, f"Smoke-test {cell} {artifact.format}{where}") as current,
@@ -192,7 +203,13 @@ def _venue(
         interpreter = environments.with_existing(current, wanted.python, packages, root)
     else:
         interpreter = environments.fresh(
-            cache, current, cell, packages, root, machine.has_device, portable=bool(wanted.image)
+            cache,
+            current,
+            _with_torch(cell, wanted.torch),
+            packages,
+            root,
+            machine.has_device,
+            portable=bool(wanted.image),
         )
     if wanted.image:
         python = interpreter.python
@@ -204,6 +221,11 @@ def _venue(
     if under_wine := wine.is_needed(cell):
         variables |= wine.variables(cache, current, machine.launcher[0])
     return suite.Venue(interpreter, variables, machine.launcher, wanted.image, under_wine), host
+
+
+def _with_torch(cell: Cell, version: str | None) -> Cell:
+    """The cell as if it were built for that very torch, whose requirements are then installed."""
+    return replace(cell, torch=Torch(version, is_first=True)) if version else cell
 
 
 def _drivers(

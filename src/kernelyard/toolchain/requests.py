@@ -57,7 +57,7 @@ def compiler_requests(
 
 def python_request(cell: Cell, python: Python, more: Sequence[str] = ()) -> Request:
     name = f"{request_name(cell)} python{python.version}"
-    return Request(name, cell.platform.subdir, (f"python {python.version}.*", *more))
+    return Request(name, cell.platform.subdir, (python.conda_spec, *more))
 
 
 def requests_on(machine: Platform, cells: Iterable[Cell]) -> list[Request]:

@@ -2,7 +2,8 @@
 # What every compiler wrapper runs: run-compiler.sh cc|nvcc|uncached COMPILER ARGUMENT...
 #
 # It compiles through the `ccache` script beside this file. If KERNELYARD_OUTPUTS names a
-# folder, it copies what was made there, so that a package's binaries can be traced to this build.
+# folder, it copies what was made there, so that a package's binaries can be traced to this build,
+# and adds a line to `compiled` beside that folder for each source file.
 set -f
 here=${0%/*} kind=$1 compiler=$2
 shift 2
@@ -10,6 +11,7 @@ if [ "$kind" = nvcc ]; then
   # nvcc would read these behind ccache's back.
   set -- $NVCC_PREPEND_FLAGS "$@" $NVCC_APPEND_FLAGS
   unset NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS
+  export KERNELYARD_IN_NVCC=yes
 fi
 
 output= previous= compiles= preprocesses= lists_headers=
@@ -45,9 +47,10 @@ for word; do
   set -- "$@" "$word"
 done
 
-case $kind:$compiles in
-  cc:yes) "$here/ccache" "$compiler" "$@" ;;
-  nvcc:yes)
+# nvcc's own object is cached, so caching its host half too would only store it twice.
+case $kind:$compiles:$KERNELYARD_IN_NVCC in
+  cc:yes:) "$here/ccache" "$compiler" "$@" ;;
+  nvcc:yes:*)
     # `nvcc -E` shows only the device's side of a file, so ccache must go by the files that were
     # read. Given no list of those, it would fall back to -E, and serve stale host code.
     [ -n "$lists_headers" ] || set -- "$@" -MD
@@ -55,6 +58,13 @@ case $kind:$compiles in
     ;;
   *) "$compiler" "$@" ;;
 esac || exit
+
+case $kind:$compiles:$KERNELYARD_IN_NVCC:$PWD in
+  */CMakeScratch/* | */CompilerId* | */meson-private/*) ;; # The build system is trying the compiler.
+  cc:yes::* | nvcc:yes:*)
+    [ -z "$KERNELYARD_OUTPUTS" ] || echo "$output" >>"$KERNELYARD_OUTPUTS/../compiled"
+    ;;
+esac
 
 keep() {
   [ -f "$1" ] || return 0

@@ -4,6 +4,8 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -21,7 +23,7 @@ from kernelyard.model.platforms import host_platform
 from kernelyard.model.toolchain import WHEELS, Pin, WheelRequest
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
-from kernelyard.plumbing.steps import step
+from kernelyard.plumbing.steps import Step, step
 from kernelyard.resolve.offers import OfferedWheel, Offers
 from kernelyard.resolve.target import WheelTarget
 from kernelyard.resolve.wheels import WheelChooser, usable
@@ -31,6 +33,9 @@ if TYPE_CHECKING:
     from unearth import Package
 
 _ROOT = "the recipe"
+_PARALLEL_INSTALLS = 4
+_SITE_PACKAGES = re.compile(r"^lib/python3\.\d+t?/site-packages")
+_PYTHON_IN_CACHE = re.compile(rb"/[\w./+@-]*\.partial-\w+/bin/python[\d.t]*")
 # The default build has no local version, and shows its CUDA only by what it requires.
 _CUDA_OF = re.compile(r"nvidia-cuda-runtime-cu(\d\d)|(?:cuda-toolkit|nvidia-cuda-runtime)\D+(\d\d)")
 
@@ -84,6 +89,7 @@ def choose_wheels(cache: Cache, request: WheelRequest) -> list[Pin]:
         except KernelyardError as error:
             remedy = "Correct `build-requires` or `wheel-requires`, or check pip's index."
             raise KernelyardError(error.cause, remedy) from error
+        _require_essentials(request, target, [link.filename for link in links])
         return [
             Pin(
                 f"{WHEELS}/{link.filename}",
@@ -91,6 +97,17 @@ def choose_wheels(cache: Cache, request: WheelRequest) -> list[Pin]:
             )
             for link in links
         ]
+
+
+def _require_essentials(request: WheelRequest, target: WheelTarget, chosen: list[str]) -> None:
+    names = {canonicalize_name(file.partition("-")[0]) for file in chosen}
+    for wanted in map(Requirement, request.essential):
+        if target.needs(wanted, "") and canonicalize_name(wanted.name) not in names:
+            raise KernelyardError(
+                f"the build requires {wanted}, of which the index has no wheel for {target}",
+                "Put a wheel of it on your index or in pip's `find-links`. If it is a program, "
+                "name its conda-forge package under `tools` instead.",
+            )
 
 
 def _torch(
@@ -114,15 +131,20 @@ def _torch(
 
 
 def wheelhouse(cache: Cache, pins: Sequence[Pin], torch_index: str | None) -> list[Path]:
-    """The locked files, under their own names."""
+    """The locked files, under their own names. Each has one path, whichever lock names it."""
 
-    def make(folder: Path) -> None:
-        with step(cache, "Fetch the locked wheels"), cache.scratch("wheels") as scratch:
-            for pin in pins:
+    def fetched(pin: Pin) -> Path:
+        def make(folder: Path) -> None:
+            with cache.scratch("wheels") as scratch:
                 locate = partial(_locate, cache, scratch, pin, torch_index)
                 os.link(download(cache, pin.sha256, locate), folder / pin.name)
 
-    return sorted(cache.entry("wheels", pins_key(pins), make).iterdir()) if pins else []
+        return cache.entry("wheels", pins_key([pin]), make) / pin.name
+
+    pins = sorted(pins, key=lambda pin: pin.name)
+    is_cached = all(cache.path("wheels", pins_key([pin])).is_dir() for pin in pins)
+    with nullcontext() if is_cached else step(cache, "Fetch the locked wheels"):
+        return [fetched(pin) for pin in pins]
 
 
 def built_against(cache: Cache, package: Artifact) -> list[Path]:
@@ -153,20 +175,52 @@ def _locate(cache: Cache, scratch: Path, pin: Pin, torch_index: str | None) -> s
 def backend_environment(
     cache: Cache, title: str, python: Sequence[Pin], wheels: Sequence[Pin], torch_index: str | None
 ) -> Path:
-    """The prefix of a Python that has the locked wheels, and nothing else."""
+    """The prefix of a Python that has the locked wheels, and nothing else.
+
+    Each wheel is installed once, in a prefix of its own, and its files are then hard-linked.
+    """
     key = pins_key([*python, *wheels])
 
     def make(folder: Path) -> None:
-        paths, final = wheelhouse(cache, wheels, torch_index), cache.path("envs", key)
+        paths = {path.name: path for path in wheelhouse(cache, wheels, torch_index)}
+        final, subdir = cache.path("envs", key), host_platform().subdir
         with step(cache, f"Install {title}") as current:
-            subdir = host_platform().subdir
             install(cache, locked_records(cache, python), subdir, folder, final=final)
-            own = set((folder / "bin").iterdir())
-            pip = [sys.executable, "-m", "pip", "--isolated", "--python", f"{folder}/bin/python"]
-            options = ["install", "--no-index", "--no-deps", "--no-compile", "--no-input"]
-            current.run([*pip, *options, *paths], remedy="Check that the disk has room.")
-            for script in set((folder / "bin").iterdir()) - own:  # The folder is about to move.
-                if (content := script.read_bytes()).startswith(b"#!"):
-                    script.write_bytes(content.replace(bytes(folder), bytes(final)))
+
+            def installed(pin: Pin) -> Path:
+                fill = partial(_pip_install, current, folder / "bin/python", paths[pin.name])
+                return cache.entry("envs", f"wheel-{files.digest(pin.sha256)}", fill)
+
+            with ThreadPoolExecutor(_PARALLEL_INSTALLS) as pool:
+                for prefix in pool.map(installed, wheels):
+                    _link(prefix, folder, final)
 
     return cache.entry("envs", key, make)
+
+
+def _pip_install(current: Step, python: Path, wheel: Path, prefix: Path) -> None:
+    pip: list[str | Path] = [sys.executable, "-m", "pip", "--isolated", "--python", python]
+    options = ["--no-index", "--no-deps", "--no-compile", "--no-input", "--ignore-installed"]
+    command = [*pip, "install", *options, "--prefix", prefix, wheel]
+    current.run(command, remedy="Check that the disk has room.")
+
+
+def _link(prefix: Path, environment: Path, final: Path) -> None:
+    """Add one wheel's files to an environment that is about to be moved to `final`."""
+    site = site_packages(environment).relative_to(environment)
+    for path in files.walk(prefix):
+        # A pure wheel may have been installed by another Python.
+        name = _SITE_PACKAGES.sub(str(site), path.relative_to(prefix).as_posix())
+        link = environment / name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        if name.startswith("bin/") and (script := path.read_bytes()).startswith(b"#!"):
+            link.write_bytes(_PYTHON_IN_CACHE.sub(bytes(final / "bin/python"), script))
+            link.chmod(0o755)
+        else:
+            os.link(path, link)
+
+
+def site_packages(environment: Path) -> Path:
+    """conda also makes `python3.1`, a link to the real folder."""
+    return max(environment.glob("lib/python3.*/site-packages"), key=lambda path: len(str(path)))

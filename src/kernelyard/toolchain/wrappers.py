@@ -37,6 +37,13 @@ _PASS_THROUGH = """\
 case $1 in -* | '') exec {ccache} "$@" ;; esac
 exec "$@"
 """
+# The only file of settings that it reads is the one in which a build is told of a shared cache.
+_CCACHE = """\
+#!/bin/sh
+export CCACHE_CONFIGPATH="${{KERNELYARD_OUTPUTS:-/dev/null}}/../network/ccache.conf"
+[ -f "$CCACHE_CONFIGPATH" ] || CCACHE_CONFIGPATH=/dev/null
+exec {command} "$@"
+"""
 
 
 def triplet(cell: Cell) -> str:
@@ -45,16 +52,24 @@ def triplet(cell: Cell) -> str:
 
 
 def wrappers(
-    cache: Cache, cell: Cell, locked: Toolchain, first: Sequence[str] = (), last: Sequence[str] = ()
+    cache: Cache,
+    cell: Cell,
+    locked: Toolchain,
+    first: Sequence[str] = (),
+    last: Sequence[str] = (),
+    launcher: Sequence[str] = (),
 ) -> Path:
     """A prefix with the wrappers in `bin/`, and with CUDA a `cuda/` that serves as CUDA_HOME.
 
     The C and C++ compilers get `first` before a build's own arguments, and `last` after them.
+    `launcher` is a command that every wrapper runs through.
     """
     real, host = installed(cache, cell, locked), host_libraries(cache, cell, locked)
     # The environments are named after their lock entries, so this key stands for the compilers.
     code = [_RUNNER.read_bytes(), Path(__file__).read_bytes()]
-    key = files.digest(real.name, host.name, cell.platform.name, first, last, code)
+    # It leaves out where the cache is, so that machines can share objects.
+    given = [shlex.join(words).replace(str(cache.root), "") for words in (first, last, launcher)]
+    key = files.digest(real.name, host.name, cell.platform.name, given, code)
     final = cache.path("envs", key)
 
     def make(folder: Path) -> None:
@@ -63,7 +78,7 @@ def wrappers(
         (folder / _RUNNER.name).chmod(0o755)
 
         def wrap(name: str, kind: str, command: Sequence[str], after: Sequence[str] = ()) -> None:
-            before = shlex.join([f"{final}/{_RUNNER.name}", kind, *command])
+            before = shlex.join([*launcher, f"{final}/{_RUNNER.name}", kind, *command])
             _script(folder / "bin" / name, f'#!/bin/sh\nexec {before} "$@" {shlex.join(after)}\n')
 
         flags = [f"-ffile-prefix-map={cache.root}=cache", *first]
@@ -106,7 +121,7 @@ def _write_ccache(cache: Cache, folder: Path, real: Path, key: str) -> None:
     }
     # On the command line they outrank any variable or file that a project has for its own ccache.
     command = shlex.join([f"{real}/bin/ccache", *(f"{k}={v}" for k, v in settings.items())])
-    _script(folder / "ccache", f'#!/bin/sh\nCCACHE_CONFIGPATH=/dev/null exec {command} "$@"\n')
+    _script(folder / "ccache", _CCACHE.format(command=command))
     for name in ("ccache", "sccache"):
         _script(folder / "bin" / name, _PASS_THROUGH.format(ccache=real / "bin/ccache"))
 

@@ -66,6 +66,12 @@ class SymbolTable:
         """A program holds these as copies of a library's data, so it imports them."""
         self._described: dict[tuple[int, int, int], Exports] = {}
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """Its columns are views, which cannot be pickled."""
+        layout = (self._order, 64 if self._is_wide else 32)
+        given = (self.packed, layout, self.marks, self.versions, self.strings, self._copied)
+        return SymbolTable, given
+
     def _column(self, code: Literal["H", "I", "Q"], offset: int) -> Sequence[int]:
         words: array[int] | memoryview = memoryview(self.packed).cast(code)
         if (self._order == "<") != (sys.byteorder == "little"):

@@ -10,15 +10,19 @@ from kernelyard.build import cibuildwheel
 from kernelyard.build.sandbox import EPOCH, Sandbox, search_path
 from kernelyard.fetch import history
 from kernelyard.fetch.source import fetch_source, local_folder
+from kernelyard.kinds.project import launcher
 from kernelyard.kinds.project.compilers import project_wrappers
-from kernelyard.kinds.project.names import interpreter, options, torch_index
+from kernelyard.kinds.project.headers import sensitive_headers
+from kernelyard.kinds.project.jobs import parallel_jobs
+from kernelyard.kinds.project.names import options, torch_index
 from kernelyard.model.toolchain import Toolchain
 from kernelyard.plumbing import files
 from kernelyard.plumbing.cache import Cache
 from kernelyard.recipe import Cell
 from kernelyard.render.text import cmake_string, toml
 from kernelyard.toolchain.compilers import host_libraries, installed
-from kernelyard.toolchain.wheels import backend_environment
+from kernelyard.toolchain.tools import tools
+from kernelyard.toolchain.wheels import backend_environment, site_packages
 
 CONFIG = "cibuildwheel.toml"
 PRETENDED_VERSION = "SETUPTOOLS_SCM_PRETEND_VERSION"
@@ -28,7 +32,6 @@ _REMEDY = (
     "raise `glibc` under [toolchain]; then run `kernelyard lock`. "
     "Its switches go in `environment`, `defines` or `config-settings`."
 )
-_HEADER_SUFFIXES = ("", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".def", ".inc", ".inl", ".ipp", ".tcc")
 
 
 @dataclass(frozen=True)
@@ -46,35 +49,50 @@ class Workspace:
     wrappers: Path
     toolchain: Path
     host: Path
+    cache: Cache
 
     @property
     def site_packages(self) -> Path:
-        return self.python / f"lib/python{interpreter(self.cell).version}/site-packages"
+        return site_packages(self.python)
 
     @property
     def variables(self) -> dict[str, str]:
         """For a build on this machine."""
-        path = search_path(self.wrappers, self.python, self.toolchain)
-        return {"PATH": path, "TMPDIR": str(self.root / "tmp"), **_variables(self, str(self.root))}
+        path = search_path(self.wrappers, self.python, self.toolchain, self.root)
+        own = {"PATH": path, "TMPDIR": str(self.root / "tmp")}
+        # The workspace is in the cache, so ccache can name the compilers' headers relatively.
+        return own | _variables(self, str(self.root)) | {"CCACHE_BASEDIR": str(self.cache.root)}
 
 
 def workspace(cache: Cache, cell: Cell, locked: Toolchain, root: Path) -> Workspace:
     pinned = fetch_source(cache, cell.library, cell.recipe.source)
-    title = f"the backend of {cell}"
     made = Workspace(
         cell,
         root,
         source=_copy_source(cell, pinned, root / "source"),
         pinned=pinned,
-        python=backend_environment(cache, title, locked.python, locked.backend, torch_index(cell)),
+        python=backend_python(cache, cell, locked),
         wrappers=project_wrappers(cache, cell, locked),
         toolchain=installed(cache, cell, locked),
         host=host_libraries(cache, cell, locked),
+        cache=cache,
     )
     (root / "tmp").mkdir(exist_ok=True)
-    own = {"toolchain.cmake": _cmake(made), CONFIG: _cibuildwheel(cache, made)}
-    files.write_tree(root, own | {"headers.txt": _header_names(pinned)})
+    own = {"toolchain.cmake": _cmake(made), CONFIG: _cibuildwheel(made)}
+    headers = sensitive_headers(cache, pinned, [made.toolchain, made.host, made.python])
+    # Another torch has other headers too, and those are not listed.
+    own["headers.txt"] = headers + f"\ntorch {cell.axes['torch']}".encode()
+    files.write_tree(root, own)
+    for name, target in {"python": made.python, "site-packages": made.site_packages}.items():
+        files.symlink(root / launcher.ALIASES / name, target)
+    # meson-python needs it. The other packaging tools stay out of the build's reach.
+    files.symlink(root / "bin/patchelf", tools(cache) / "bin/patchelf")
     return made
+
+
+def backend_python(cache: Cache, cell: Cell, locked: Toolchain) -> Path:
+    title = f"the backend of {cell}"
+    return backend_environment(cache, title, locked.python, locked.backend, torch_index(cell))
 
 
 def _copy_source(cell: Cell, pinned: Path, top: Path) -> Path:
@@ -88,13 +106,6 @@ def _copy_source(cell: Cell, pinned: Path, top: Path) -> Path:
     shutil.copytree(pinned, copy, symlinks=True)
     history.copy_history(checkout, top)
     return copy
-
-
-def _header_names(tree: Path) -> bytes:
-    """For ccache to hash. It knows only the headers that a file did read, and so would miss a new
-    one that hides another, or that `__has_include` asks for."""
-    headers = (path for path in files.walk(tree) if path.suffix in _HEADER_SUFFIXES)
-    return b"\n".join(bytes(path.relative_to(tree)) for path in headers)
 
 
 def build_here(sandbox: Sandbox, space: Workspace, out: Path) -> None:
@@ -136,6 +147,8 @@ def _variables(space: Workspace, root: str) -> dict[str, str]:
         "PKG_CONFIG_LIBDIR": f"{space.host}/lib/pkgconfig:{space.host}/share/pkgconfig",
         "CCACHE_BASEDIR": root,
         "CCACHE_EXTRAFILES": f"{root}/headers.txt",
+        "CCACHE_NOHASHDIR": "1",
+        launcher.WORKSPACE: root,
         # The wrappers call ccache already, with the settings that nvcc needs.
         "TORCH_NO_COMPILER_WRAPPER": "1",
         # A repository around the cache is not the source's.
@@ -153,9 +166,11 @@ def _variables(space: Workspace, root: str) -> dict[str, str]:
             "CUDA_HOME": str(home),
             "CPLUS_INCLUDE_PATH": os.pathsep.join(map(str, [home / "include", *theirs])),
             "FORCE_CUDA": "1",
+            launcher.DEVICES: " ".join(cell.settings.devices),
             "TORCH_CUDA_ARCH_LIST": ";".join(map(_for_torch, cell.settings.devices)),
         }
-    return found | cell.settings.environment
+    jobs = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", launcher.JOBS)
+    return found | cell.settings.environment | dict.fromkeys(jobs, str(parallel_jobs(cell)))
 
 
 def _for_torch(device: str) -> str:
@@ -195,9 +210,9 @@ def _cmake(space: Workspace) -> bytes:
     return "".join(lines).encode()
 
 
-def _cibuildwheel(cache: Cache, space: Workspace) -> bytes:
+def _cibuildwheel(space: Workspace) -> bytes:
     """The image supplies the Python and the system. The rest is reached in the cache."""
-    cell, top = space.cell, cache.root  # The cache's path needs no quoting.
+    cell, top = space.cell, space.cache.root  # The cache's path needs no quoting.
     variables = _variables(space, "/project") | {
         "PYTHONPATH": str(space.site_packages),
         "PYTHONDONTWRITEBYTECODE": "1",
@@ -216,7 +231,7 @@ def _cibuildwheel(cache: Cache, space: Workspace) -> bytes:
             "rm -f /tmp/own/python* /tmp/own/pip*",
         ],
         "environment": " ".join(quoted),
-        "environment-pass": ["CCACHE_DISABLE", "CMAKE_BUILD_PARALLEL_LEVEL"],
+        "environment-pass": ["CCACHE_DISABLE"],
         "config-settings": options(cell.recipe).config_settings,
         "build-frontend": {"name": "build", "args": _frontend_arguments(cell)},
         # Both happen afterwards, against the locked torch.

@@ -68,12 +68,17 @@ def with_waived_rpaths(
 
 
 def between(
-    cache: Cache, cell: Cell, original: Distribution, grafted: Distribution, plan: RepairPlan
+    cache: Cache,
+    cell: Cell,
+    original: Distribution,
+    grafted: Distribution,
+    plan: RepairPlan,
+    added_requirements: Sequence[str],
 ) -> Iterator[FileChange]:
     """Found by comparing the files, so that nothing which a tool has done goes unsaid."""
     before = {_unversioned(name): member for name, member in original.members.items()}
     after = {_unversioned(name): member for name, member in grafted.members.items()}
-    metadata = [f"required {each}" for each in cell.settings.wheel_requires]
+    metadata = [f"required {requirement}" for requirement in added_requirements]
     # The folder's name has the version.
     if before[".dist-info/METADATA"].name != after[".dist-info/METADATA"].name:
         metadata.insert(0, f"set the version to {cell.names.wheel_version}")

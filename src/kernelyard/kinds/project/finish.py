@@ -3,15 +3,18 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from zipfile import ZipFile
 
+from kernelyard.audit.read.device import ordered
 from kernelyard.audit.read.package import Distribution
 from kernelyard.audit.read.paths import read_packages
 from kernelyard.build import licences, wheels
+from kernelyard.build.dependencies import read_dependencies
 from kernelyard.build.provenance import require_own_binaries
 from kernelyard.build.sandbox import EPOCH, Sandbox, search_path
 from kernelyard.fetch.source import fetch_source
 from kernelyard.kinds.project import changes
+from kernelyard.kinds.project.backend import backend_python
+from kernelyard.kinds.project.jax_ffi import jax_floor, jax_requirements
 from kernelyard.kinds.project.names import options, torch_index
 from kernelyard.model.manifest import Manifest
 from kernelyard.model.names import PROJECT_MANIFEST, module_of
@@ -24,7 +27,7 @@ from kernelyard.repair.run import plan_repair, write_repaired
 from kernelyard.toolchain.compilers import host_libraries, installed
 from kernelyard.toolchain.install import local_channel
 from kernelyard.toolchain.tools import tools
-from kernelyard.toolchain.wheels import wheelhouse
+from kernelyard.toolchain.wheels import site_packages, wheelhouse
 
 _LIBRARY = re.compile(r"[^/]*\.so(\.[\d.]+)?$")
 # auditwheel is never to copy these in, even where the recipe forgot the wheel that has them.
@@ -41,17 +44,34 @@ def finish(
     cache = sandbox.cache
     (original,) = read_packages([raw])
     changes.require_harmless(cache, cell, original)
-    dependencies = wheelhouse(cache, locked.dependencies, torch_index(cell))
+    dependencies = read_dependencies(
+        cache, wheelhouse(cache, locked.dependencies, torch_index(cell))
+    )
+    described = _with_jax_floor(cache, cell, locked, described, original)
     labelled = _labelled(sandbox, cell, locked, described, raw)
-    (grafted,) = read_packages([_grafted(sandbox, cell, locked, labelled, dependencies)])
+    bundled = _grafted(sandbox, cell, locked, labelled, [original, *dependencies])
+    (grafted,) = read_packages([bundled])
     _require_locked_grafts(sandbox, cell, locked, original, grafted)
     clears_stack = options(cell.recipe).clear_exec_stack
-    plan = plan_repair(grafted, read_packages(dependencies), clears_stack=clears_stack)
+    plan = plan_repair(grafted, dependencies, clears_stack=clears_stack)
     plan = changes.with_waived_rpaths(cache, cell, original, plan)
-    made = list(changes.between(cache, cell, original, grafted, plan))
-    recorded = records(described.model_copy(update={"changes": made}), cell)["manifest.json"]
+    made = list(changes.between(cache, cell, original, grafted, plan, described.requires))
+    held = ordered({code for _, binary in grafted.binaries() for code in binary.device_code})
+    final = described.model_copy(update={"changes": made, "device_code": held})
+    recorded = records(final, cell)["manifest.json"]
     replaced = {f"{_stem(cell)}.dist-info/{PROJECT_MANIFEST}": recorded}
     write_repaired(cache, grafted, plan, out, tools(cache) / "bin/patchelf", replaced)
+
+
+def _with_jax_floor(
+    cache: Cache, cell: Cell, locked: Toolchain, described: Manifest, original: Distribution
+) -> Manifest:
+    source = fetch_source(cache, cell.library, cell.recipe.source)
+    floor = jax_floor(source, site_packages(backend_python(cache, cell, locked)), locked.backend)
+    if floor is None:
+        return described
+    requires = [*described.requires, *jax_requirements(floor, original.requires)]
+    return described.model_copy(update={"requires": requires})
 
 
 def _stem(cell: Cell) -> str:
@@ -69,7 +89,7 @@ def _labelled(
             folder.rename(unpacked / f"{stem}{suffix}")
     info = unpacked / f"{stem}.dist-info"
     lines = [f"Version: {cell.names.wheel_version}"]
-    lines += [f"Requires-Dist: {requirement}" for requirement in cell.settings.wheel_requires]
+    lines += [f"Requires-Dist: {requirement}" for requirement in described.requires]
     added, before = "\n".join(lines).encode(), (info / "METADATA").read_bytes()
     (info / "METADATA").write_bytes(
         re.sub(rb"(?m)^Version: [^\r\n]*", lambda _: added, before, count=1)
@@ -93,15 +113,16 @@ def _licences(cache: Cache, cell: Cell, locked: Toolchain) -> dict[str, bytes]:
 
 
 def _grafted(
-    sandbox: Sandbox, cell: Cell, locked: Toolchain, wheel: Path, dependencies: Sequence[Path]
+    sandbox: Sandbox, cell: Cell, locked: Toolchain, wheel: Path, present: Sequence[Distribution]
 ) -> Path:
     """The wheel with the libraries that auditwheel bundles, and with its manylinux tag."""
     packaging, host = tools(sandbox.cache), host_libraries(sandbox.cache, cell, locked)
     command: list[str | Path] = [packaging / "bin/auditwheel"]
     command += wheels.repair_arguments(cell, cell.platform.machine)
     # Its own libraries are left out too: where an rpath misses one, our repair adds that.
-    present = sorted(_libraries([wheel, *dependencies]))
-    command += [f"--exclude={soname}" for soname in (*_NEVER_BUNDLED, *present)]
+    matches = (_LIBRARY.search(name) for package in present for name in package.members)
+    sonames = sorted({match[0] for match in matches if match})
+    command += [f"--exclude={soname}" for soname in (*_NEVER_BUNDLED, *sonames)]
     # It would refuse any CPU level but the lowest. Our audit holds each binary to the cell's own.
     command.append("--disable-isa-ext-check")
     sandbox.step.run(
@@ -124,11 +145,3 @@ def _require_locked_grafts(
         source = fetch_source(cache, cell.library, cell.recipe.source)
         trees = [host_libraries(cache, cell, locked), source, installed(cache, cell, locked)]
         require_own_binaries(sandbox, grafted.path, trees, new)
-
-
-def _libraries(wheels: Sequence[Path]) -> set[str]:
-    found = set()
-    for wheel in wheels:
-        with ZipFile(wheel) as archive:
-            found |= {match[0] for match in map(_LIBRARY.search, archive.namelist()) if match}
-    return found

@@ -99,23 +99,27 @@ def requests(cell: Cell, machine: Platform) -> dict[str, Request]:
     wanted = compiler_requests(cell, machine, cell.settings.libraries if cell.cuda else ())
     name, subdir, python = request_name(cell), cell.platform.subdir, interpreter(cell)
 
-    def wheels(role: str, specs: list[str]) -> WheelRequest:
+    needs = list(cell.settings.wheel_requires)
+    if cell.torch and cell.torch.is_floor:  # Its headers and libraries then have nothing newer.
+        needs.append(f"torch=={cell.torch.version}.*")
+
+    def wheels(role: str, essential: list[str]) -> WheelRequest:
         return WheelRequest(
             f"{name} {role}{python.version}",
             subdir,
-            tuple(specs),
+            (*essential, *needs),
+            essential=tuple(essential),
             python=python.version,
             machine=cell.platform.machine,
             cuda=cell.cuda.major if cell.cuda else None,
             torch_index=torch_index(cell),
         )
 
-    needs = cell.settings.wheel_requires
     return wanted | {
         "python": python_request(cell, python),
         "libstdcxx": Request(f"{name} libstdcxx", subdir, (_OLDEST_LIBSTDCXX,)),
-        "backend": wheels("backend", ["build", *options(cell.recipe).build_requires, *needs]),
-        "dependencies": wheels("dependencies", needs),
+        "backend": wheels("backend", ["build", *options(cell.recipe).build_requires]),
+        "dependencies": wheels("dependencies", []),
     }
 
 

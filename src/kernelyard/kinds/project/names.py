@@ -26,6 +26,8 @@ def interpreter(cell: Cell) -> Python:
 def python_abi(cell: Cell) -> PythonAbi:
     """How the cell's wheel is tagged."""
     project = options(cell.recipe)
+    if interpreter(cell).is_free_threaded and project.abi == "abi3":
+        return "cpython"  # abi3 is for the Pythons with a GIL.
     if is_below(interpreter(cell).version, project.abi3_from or "0"):
         return "cpython"
     return project.abi
@@ -57,7 +59,7 @@ def _tags_suffice(library: LibrarySpec) -> bool:
     tags = [tag for each in settings for tag in product({*each.platforms}, {*each.pythons})]
     return (
         all(each.hardware == "cpu" and each.cpu_levels in ([], ["x86-64"]) for each in settings)
-        and len(library.recipe.toolchain.torches) <= 1
+        and len({cell.torch for cell in library.cells()}) == 1
         and len(tags) == len(set(tags))
     )
 

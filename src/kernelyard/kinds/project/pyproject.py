@@ -10,11 +10,23 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from kernelyard.errors import InputError
-from kernelyard.fetch.survey import text_of
+from kernelyard.fetch.survey import code_in, text_of
 
 _USES_TORCH = re.compile(r"^\s*(from|import)\s+torch\b|find_package\s*\(\s*Torch\b", re.M)
 # setuptools tags a wheel abi3 only if `bdist_wheel` is told which Python is the oldest.
 _LIMITED_API = re.compile(r"""py[-_]limited[-_]api["']?\s*[:=]\s*["']?cp3(\d+)""")
+_RUST_BACKENDS = ("maturin", "setuptools-rust")
+# Many a setup.py imports CppExtension and never uses it.
+_FOR_THE_CPU = re.compile(
+    r"\b(Cpp|Pybind11)?Extension\(|(=|else|return) CppExtension|FORCE_CUDA|is_available"
+)
+_DOWNLOADS = re.compile(r"urlretrieve|urlopen|requests\.get")
+_SWITCH = re.compile(
+    r"""(?:getenv|environ\.get)\(\s*["'](\w*(?:FORCE_BUILD|FROM_SOURCE|NO_DOWNLOAD)\w*)["'][^)]*\)"""
+    r"""(?:(?:\.\w+\(\))*\s*==\s*["'](\w+)["'])?"""
+)
+_TORCH_HEADER = re.compile(r'^\s*#\s*include\s*[<"]((?:torch|ATen|c10)/[^>"]+)', re.M)
+_STABLE_HEADER = re.compile(r"torch/(csrc/stable|csrc/inductor/aoti_torch/c|headeronly)/")
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,11 @@ class Declared:
     abi: str
     oldest_python: str | None
     """That of an `abi3` wheel."""
+    is_rust: bool
+    is_cuda_only: bool
+    """Whether it has torch extensions for CUDA, and none for the CPU."""
+    switches: dict[str, str]
+    """The variables that stop its setup.py from downloading a prebuilt wheel."""
 
 
 def declared(tree: Path) -> Declared:
@@ -53,7 +70,22 @@ def declared(tree: Path) -> Declared:
         version=version if isinstance(version, str) else None,
         abi="none" if is_any_python else "abi3" if limited else "cpython",
         oldest_python=f"3.{limited[1]}" if limited else None,
+        is_rust=any(canonicalize_name(Requirement(line).name) in _RUST_BACKENDS for line in own),
+        is_cuda_only="CUDAExtension(" in scripts and not _FOR_THE_CPU.search(scripts),
+        switches=_switches(scripts),
     )
+
+
+def _switches(scripts: str) -> dict[str, str]:
+    if not _DOWNLOADS.search(scripts):
+        return {}
+    return {name: compared_with or "1" for name, compared_with in _SWITCH.findall(scripts)}
+
+
+def is_on_stable_torch_abi(tree: Path) -> bool:
+    """Whether its code includes torch's stable headers, and no others of torch's."""
+    included = {header for code in code_in(tree) for header in _TORCH_HEADER.findall(code)}
+    return bool(included) and all(map(_STABLE_HEADER.match, included))
 
 
 def without_torch(requires: list[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kernelyard.model.axes import torch_tag
 from kernelyard.plumbing import files
 from kernelyard.site.ledger import ManifestSummary, SiteFile, VariantFile
 
@@ -20,7 +21,7 @@ _PROVIDERS = {
 
 def index_for(torch: str | None) -> str:
     """No provider knows which torch is installed, so each has an index."""
-    return f"auto.torch{torch.replace('.', '')}" if torch else "auto"
+    return f"auto.{torch_tag(torch)}" if torch else "auto"
 
 
 def plain_beside(index: str, wheels: Sequence[SiteFile]) -> list[SiteFile]:

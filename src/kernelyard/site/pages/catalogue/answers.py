@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from kernelyard.model.axes import AND_LATER
 from kernelyard.runtime.cpu import LEVELS
 from kernelyard.runtime.fit import Needs, OldDriver, OldSystem, WrongTorch, fits, rank
 from kernelyard.site.pages.catalogue import hardware
@@ -36,7 +37,8 @@ class Shelf:
         }
         self._targets = {row.id: row.target for row in rows}
         self.builds = [build for own in self._builds.values() for build in own]
-        self.torches = sorted({b.torch for b in self.builds if b.torch}, key=Version, reverse=True)
+        floors = {build.oldest_torch for build in self.builds}
+        self.torches = sorted(filter(None, floors), key=Version, reverse=True)
         has_floor = any(build.cpu_level not in (None, LEVELS[0]) for build in self.builds)
         self._levels = LEVELS if has_floor else LEVELS[:1]
 
@@ -108,7 +110,7 @@ class Shelf:
             driver = hardware.first_driver(min(cudas))
             return f"For {library} to use {CARD}, update the driver to {driver} or later."
         if torches := {str(b.torch) for b, misfit in misfits if isinstance(misfit, WrongTorch)}:
-            named = " and ".join(sorted(torches, key=Version))
+            named = " and ".join(sorted(torches, key=lambda name: Version(name.rstrip(AND_LATER))))
             return f"{library} has no build for your torch. It has one for torch {named}."
         newest = replace(host, level=LEVELS[-1])
         if floors := [
