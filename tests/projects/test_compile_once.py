@@ -85,10 +85,10 @@ def test_a_kernel_compiles_once_for_its_gpu_whatever_the_python(tmp_path):
 
 @pytest.mark.slow
 def test_for_another_python_only_what_reads_its_headers_compiles(tmp_path):
+    flags = {"nvcc": [*HARD_CODED, "-std=c++17"], "cxx": ["-std=c++17"]}  # As mamba-ssm has.
     files = TORCH | {
         "setup.py": TORCH["setup.py"]
-        .replace('"kernel.cu"]', f'"kernel.cu"], extra_compile_args={{"nvcc": {HARD_CODED}}}')
-        .replace('os.environ.get("FORCE_CUDA")', "True")
+        .replace('"kernel.cu"]', f'"kernel.cu"], extra_compile_args={flags}')
         .replace('CppExtension("tinyops._C", ["twice.cpp"])', "None"),
         "kernel.cu": TORCH["kernel.cu"] + 'const char *nonce = "NONCE";',
     }

@@ -1,13 +1,19 @@
-"""The two real projects in examples/, released by their recipes alone."""
+"""The real projects in examples/, built by their recipes alone."""
 
+import os
+import signal
+import subprocess
 import tarfile
+import time
 
 import pytest
 
 from benchmarks import ggk
 from kernelyard.fetch.download import download
+from kernelyard.model.artifact import Artifact
 from kernelyard.plumbing.cache import Cache
-from tests.support.commands import CHECKOUT, kernelyard, program, run
+from tests.support.commands import CHECKOUT, KERNELYARD, kernelyard, program, run
+from tests.support.compiles import calls
 from tests.support.environments import OUR_PATH, make_venv
 
 pytestmark = pytest.mark.slow
@@ -47,6 +53,32 @@ def test_torch_scatter_passes_its_own_tests(tmp_path):
         where = ("--index", tmp_path / "site", "--python", env, "--hardware", "cpu")
         kernelyard("install", "torch-scatter", *where)
         print(run(env / "bin/python", "-m", "pytest", "--quiet", cwd=tests).stdout[-80:])
+
+
+@pytest.mark.parametrize(("name", "count"), [("causal-conv1d", 3), ("mamba-ssm", 1)])
+def test_a_popular_extension_is_released_with_code_for_one_gpu(tmp_path, name, count):
+    assert released(tmp_path, name, "--format", "wheel").count("(real)") == count
+    wheels = list(tmp_path.glob("dist/*.whl"))
+    assert [Artifact(wheel).manifest.device_code for wheel in wheels] == [["sm_90"]] * count
+
+
+def test_flash_attn_compiles_nothing_again_after_a_kill(tmp_path):
+    def first_kernels(log, count):
+        """Build until that many are done. The result says of each whether it was cached."""
+        command = [*KERNELYARD, "build", "flash-attn", "--repo", CHECKOUT / "examples"]
+        env = os.environ | {"CCACHE_STATSLOG": str(log), "MAX_JOBS": "1"}
+        tool = subprocess.Popen([*command, "--dist", tmp_path], env=env, start_new_session=True)
+        try:
+            while len(done := [call for call in calls(log) if call[0].endswith(".cu")]) < count:
+                assert tool.poll() is None
+                time.sleep(1)
+        finally:
+            os.killpg(tool.pid, signal.SIGKILL)
+            tool.wait()
+        return dict(done[:count])
+
+    first = first_kernels(tmp_path / "first", 3)
+    assert first_kernels(tmp_path / "second", 3) == dict.fromkeys(first, True)
 
 
 def test_ggk_answers_a_chat_request_with_no_compiler(tmp_path):

@@ -1,4 +1,4 @@
-"""KERNELYARD_SHARED_CACHE, with a real Redis and a real nginx on loopback."""
+"""KERNELYARD_SHARED_CACHE, with a real Redis and a real WebDAV server on loopback."""
 
 import socket
 import subprocess
@@ -15,14 +15,6 @@ from tests.support.conda import conda_prefix
 from tests.support.server import dead_url
 
 PASSWORD = "s3cret-word"
-NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
-http {{
-  access_log off; client_body_temp_path body; proxy_temp_path body; fastcgi_temp_path body;
-  uwsgi_temp_path body; scgi_temp_path body;
-  server {{ listen 127.0.0.1:{port}; root objects; dav_methods PUT; create_full_put_path on; }}
-}}
-"""
 
 
 def free_port():
@@ -56,12 +48,14 @@ def redis(tmp_path):
 
 
 @pytest.fixture
-def nginx(tmp_path):
-    port = free_port()
-    (tmp_path / "nginx.conf").write_text(NGINX.format(port=port))
-    program = next(conda_prefix("nginx").glob("*bin/nginx"))
-    with listening(port, program, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"):
-        yield f"http://127.0.0.1:{port}/cache", lambda: len(list(tmp_path.glob("objects/*/*/*")))
+def webdav(tmp_path):
+    port, folder = free_port(), tmp_path / "objects"
+    folder.mkdir()
+    serve = (conda_prefix("rclone") / "bin/rclone", "serve", "webdav", "--config", "/dev/null")
+    login = ("--user", "us", "--pass", PASSWORD)
+    with listening(port, *serve, folder, "--addr", f"127.0.0.1:{port}", *login):
+        url = f"http://us:{PASSWORD}@127.0.0.1:{port}|layout=flat"
+        yield url, lambda: len(list(folder.iterdir()))
 
 
 @pytest.fixture
@@ -84,7 +78,7 @@ def test_a_pull_request_stores_nothing_and_the_build_reaches_nothing_else(projec
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("server", ["redis", "nginx"])
+@pytest.mark.parametrize("server", ["redis", "webdav"])
 def test_a_second_machine_compiles_nothing(project, server, request, tmp_path_factory):
     url, count = request.getfixturevalue(server)
     env = {VARIABLE: url, "GITHUB_EVENT_NAME": None}

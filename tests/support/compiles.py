@@ -35,8 +35,13 @@ def compiled(project, *arguments, env=None):
         return missed(log, project)
 
 
+def calls(log):
+    """Each source in ccache's log, and whether its object was cached."""
+    found = re.findall(r"^# (.*)\n([^#]*)", log.read_text(), re.M) if log.exists() else []
+    return [(Path(source).name, "cache_hit" in counters) for source, counters in found]
+
+
 def missed(log, project):
-    calls = re.findall(r"^# (.*)\n([^#]*)", log.read_text(), re.M) if log.exists() else []
-    names = [Path(source).name for source, counters in calls if "cache_hit" not in counters]
+    names = [name for name, is_cached in calls(log) if not is_cached]
     # A build system compiles files of its own too, to try the compiler.
     return sorted(name for name in names if (project.root / name).exists())

@@ -187,7 +187,7 @@ STABLE_TORCH = TORCH | {
 
         using torch::stable::Tensor;
         static Tensor twice(Tensor x) {
-            return torch::stable::fill_(torch::stable::clone(x), *x.const_data_ptr<float>() * 2);
+            return torch::stable::fill_(torch::stable::clone(x), *(float *)x.data_ptr() * 2);
         }
         STABLE_TORCH_LIBRARY(tinyops, m) { m.def("twice(Tensor x) -> Tensor"); }
         STABLE_TORCH_LIBRARY_IMPL(tinyops, CPU, m) { m.impl("twice", TORCH_BOX(&twice)); }

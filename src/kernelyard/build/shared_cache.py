@@ -86,7 +86,7 @@ class SharedCache:
 def _relay(report: Path, address: tuple[str, int]) -> Iterator[None]:
     down_since: list[float] = []
 
-    class Relay(socketserver.BaseRequestHandler):
+    class ToServer(socketserver.BaseRequestHandler):
         def handle(self) -> None:
             if down_since and time.monotonic() - down_since[-1] < _RETRY_SECONDS:
                 return
@@ -102,7 +102,7 @@ def _relay(report: Path, address: tuple[str, int]) -> Iterator[None]:
 
     (report / offline.RELAY_SOCKET).unlink(missing_ok=True)
     with offline.short_path(report, offline.RELAY_SOCKET) as path:
-        relay = socketserver.ThreadingUnixStreamServer(path, Relay)
+        relay = socketserver.ThreadingUnixStreamServer(path, ToServer)
     relay.daemon_threads = True
     with relay:
         threading.Thread(target=relay.serve_forever, args=[0.05], daemon=True).start()

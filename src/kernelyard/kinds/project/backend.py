@@ -1,6 +1,7 @@
 """Running a project's own backend with the locked toolchain, here or through cibuildwheel."""
 
 import os
+import re
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -169,8 +170,17 @@ def _variables(space: Workspace, root: str) -> dict[str, str]:
             launcher.DEVICES: " ".join(cell.settings.devices),
             "TORCH_CUDA_ARCH_LIST": ";".join(map(_for_torch, cell.settings.devices)),
         }
+    if cell.torch and not cell.torch.is_floor:
+        found[launcher.TORCH_STANDARD] = _torchs_standard(space)
     jobs = ("MAX_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", launcher.JOBS)
     return found | cell.settings.environment | dict.fromkeys(jobs, str(parallel_jobs(cell)))
+
+
+def _torchs_standard(space: Workspace) -> str:
+    """The oldest C++ that its headers take, such as 20. It is empty if they name none."""
+    header = space.site_packages / "torch/include/ATen/ATen.h"
+    demand = header.is_file() and re.search(r"#error C\+\+(\d\d)", header.read_text())
+    return demand[1] if demand else ""
 
 
 def _for_torch(device: str) -> str:

@@ -1,8 +1,8 @@
 """What a project's compiler wrappers run first: `launcher RUNNER KIND COMPILER ARGUMENT...`.
 
 It makes a compile the same for every Python, folder and machine, so that ccache knows it again. It
-also narrows nvcc's architectures, and holds the build to its number of jobs. It is copied into
-the cache, and keeps to the standard library.
+also narrows nvcc's architectures, raises the C++ standard to torch's, and holds the build to its
+number of jobs. It is copied into the cache, and keeps to the standard library.
 """
 
 import os
@@ -14,6 +14,7 @@ from contextlib import suppress
 from kernelyard.kinds.project import gencode
 
 WORKSPACE, DEVICES, JOBS = "KERNELYARD_WORKSPACE", "KERNELYARD_CODE_FOR", "KERNELYARD_JOBS"
+TORCH_STANDARD = "KERNELYARD_TORCH_STANDARD"
 ALIASES = "aliases"
 """The workspace's folder of links to what has another path for each Python."""
 
@@ -21,6 +22,7 @@ _NESTED = "KERNELYARD_IN_COMPILE"  # nvcc runs the host compiler, which is a wra
 _COMPILES = {"-c", "--compile", "-dc", "--device-c", "-ptx", "-cubin", "-fatbin"}
 _INCLUDE_PATHS = ("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH")
 _PYTHON_HEADERS = re.compile(r"/.*/include/python3\.\d+t?(?=/|$)")
+_STANDARD = re.compile(r"((?:^|-std=)(?:c|gnu)\+\+)(\d\d)\b")
 _ABSOLUTE_PATH = re.compile(r"(?:^(?:-[A-Za-z]+)?|[=,])(/[^,]*)")
 
 
@@ -77,6 +79,13 @@ def _portable(words: list[str], kind: str, paths: Paths) -> list[str]:
     return portable
 
 
+def with_standard(words: list[str], least: int) -> list[str]:
+    """Many a project names the standard of an older torch, which this one's headers refuse."""
+    if not any(word.endswith("/torch/include") for word in words):
+        return words
+    return [_STANDARD.sub(lambda old: f"{old[1]}{max(int(old[2]), least)}", word) for word in words]
+
+
 def _wait_for_a_slot(workspace: str, jobs: int) -> None:
     """A build system need not heed MAX_JOBS. The lock is held until the compiler ends."""
     import fcntl  # Windows has none, and must still import this module.
@@ -101,6 +110,8 @@ def main(cache: str) -> None:
     if kind == "nvcc" and devices and any(not word.startswith("-") for word in words):
         before, after = (os.environ.pop(f"NVCC_{end}_FLAGS", "") for end in ("PREPEND", "APPEND"))
         words = gencode.narrowed([*before.split(), *words, *after.split()], devices)
+    if standard := os.environ.get(TORCH_STANDARD):
+        words = with_standard(words, int(standard))
     if workspace and (compiles or is_nested):
         words = _portable(words, kind, Paths(workspace, cache))
         if not is_nested:

@@ -1,8 +1,9 @@
-"""Of the architectures that a project hard-codes, a cell compiles what its GPU would use."""
+"""What becomes of the architectures and the C++ standard that a project hard-codes."""
 
 import pytest
 
 from kernelyard.kinds.project.gencode import narrowed
+from kernelyard.kinds.project.launcher import with_standard
 
 
 def for_each(*numbers):
@@ -44,3 +45,16 @@ def test_a_flag_for_another_program_is_left_alone():
 def test_link_time_optimisation_is_left_alone():
     words = ["-gencode", "arch=compute_80,code=lto_80", "kernel.cu"]
     assert narrowed(words, ["sm_90"]) == words
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("-I/a/torch/include -std=c++17", "-I/a/torch/include -std=c++20"),
+        ("-isystem /torch/include --std gnu++14", "-isystem /torch/include --std gnu++20"),
+        ("-I/a/torch/include -std=c++23 -std=c11", "-I/a/torch/include -std=c++23 -std=c11"),
+        ("-I/a/vendored/include -std=c++11", "-I/a/vendored/include -std=c++11"),
+    ],
+)
+def test_the_standard_is_raised_only_for_torchs_headers(given, expected):
+    assert with_standard(given.split(), 20) == expected.split()
