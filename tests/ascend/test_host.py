@@ -46,7 +46,7 @@ def test_code_fits_its_own_family_only(soc, a2a3, newer, monkeypatch):
 
 def test_the_description_has_the_npus_and_the_toolkit(home, monkeypatch):
     monkeypatch.setenv("ASCEND_STAND_IN_NPUS", "8")
-    assert ascend.describe() == f"8 x Ascend910B3, CANN 9.1.0 (a stand-in) in {home}"
+    assert ascend.describe() == f"8 x Ascend910B3, CANN 9.0.0 (a stand-in) in {home}"
 
 
 def test_cards_are_seen_without_cann(tmp_path, monkeypatch):

@@ -48,7 +48,8 @@ def test_a_changed_input_is_built_again(built_tiny, name, old, new):
 
 def test_a_damaged_cache_entry_is_built_again(built_tiny):
     sha256 = sha256_file(built_tiny.wheel())
-    for cached in Cache.default().root.glob("artifacts/*/kernelyard_tiny_cpu-*.whl"):
+    finished = "?" * 24  # Another test's unfinished entry has a longer name, and may vanish.
+    for cached in Cache.default().root.glob(f"artifacts/{finished}/kernelyard_tiny_cpu-*.whl"):
         if sha256_file(cached) == sha256:
             cached.write_bytes(b"damaged")
     assert COMPILED in built_tiny.build_wheel().stderr

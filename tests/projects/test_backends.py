@@ -69,15 +69,15 @@ def test_a_build_requirement_with_no_wheel_is_not_dropped(tiny_project):
 
 
 def test_two_backends_share_the_files_of_a_package(tiny_project):
-    def setuptools_file():
+    def setuptools_beside(requirement):
+        listed = "build-requires = ["
+        tiny_project.edit(tiny_project.recipe, listed, f'{listed}"{requirement}", ')
+        tiny_project.kernelyard("lock", "tiny-ops")
         (cell,) = Repository(tiny_project.root).select(["tiny-ops"], host_platform())
         prefix = backend_python(Cache.default(), cell, toolchain(cell))
         return site_packages(prefix) / "setuptools/dist.py"
 
-    first = setuptools_file()
-    tiny_project.edit(tiny_project.recipe, "build-requires = [", 'build-requires = ["six", ')
-    tiny_project.kernelyard("lock", "tiny-ops")
-    second = setuptools_file()
+    first, second = setuptools_beside("six"), setuptools_beside("iniconfig")
     assert first != second
     assert first.samefile(second)
 
