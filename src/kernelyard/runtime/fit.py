@@ -7,7 +7,6 @@ imports this, so it does without `dataclasses`, `enum` and `re`, which are slow 
 from __future__ import annotations
 
 from .cpu import LEVELS
-from .versions import is_below
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -253,7 +252,7 @@ def _torch(needs: Needs, host: HostFacts) -> Misfit | None:
     if needs.oldest_torch == needs.torch:
         is_suitable = f"{torch.version}.".startswith(f"{needs.torch}.")
     else:
-        is_suitable = not is_below(torch.version, needs.torch)
+        is_suitable = _numbers(torch.version) >= _numbers(needs.torch.rstrip("+"))
     if is_same_cuda and is_suitable:
         return None
     return WrongTorch(f"it needs {needs.torch_title}, and this environment has {torch}")
