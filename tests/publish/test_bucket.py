@@ -88,6 +88,7 @@ def by_its_page(program, page, url, target):
     return next(target.glob("kernelyard_tiny_cpu-*.dist-info")).stem.partition("-")[2]
 
 
+@pytest.mark.slow
 def test_pip_and_uv_install_from_a_public_bucket_and_heed_a_yank(upgraded, s3, public, tmp_path):
     url = public.replace("s3:/", s3.url)
     assert f"{url}/index.html" in publish_both(upgraded, public).stdout
@@ -109,6 +110,7 @@ def test_pip_and_uv_install_from_a_public_bucket_and_heed_a_yank(upgraded, s3, p
     assert "can only be read" in upgraded.failure("publish", "--to", url, code=2)
 
 
+@pytest.mark.slow
 def test_a_private_bucket_is_read_with_its_login_or_through_a_proxy(
     built_tiny, s3, private, tmp_path
 ):
